@@ -1,0 +1,139 @@
+//! Who a connection logs in as. Never inherited: a secret goes only to the server that it was written for.
+
+use std::path::PathBuf;
+
+use secrecy::SecretString;
+
+use super::section::Section;
+use super::sources::Variables;
+use crate::error::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub enum Login {
+    Sql { user: String, password: Password },
+    /// `DOMAIN\user`, by NTLM.
+    Windows { user: String, password: Password },
+    /// The user that runs this process.
+    Integrated,
+    AzureCli { tenant: Option<String> },
+    ManagedIdentity { client: Option<String> },
+    ServicePrincipal { tenant: String, client: String, secret: Password },
+    TokenCommand(Vec<String>),
+}
+
+#[derive(Debug, Clone)]
+pub enum Password {
+    Given(SecretString),
+    /// Read again for every login, so that a rotated secret needs no restart.
+    File(PathBuf),
+}
+
+#[derive(Clone, Copy)]
+enum Method {
+    Sql,
+    Windows,
+    AzureCli,
+    ManagedIdentity,
+    ServicePrincipal,
+    TokenCommand,
+}
+
+/// The login settings as given, before they are checked against each other.
+pub(super) struct LoginParts {
+    method: Option<Method>,
+    user: Option<String>,
+    passwords: Vec<Password>,
+    tenant: Option<String>,
+    command: Option<Vec<String>>,
+}
+
+impl LoginParts {
+    pub fn read(section: &Section, variables: &Variables) -> Result<Self> {
+        let from_variable = section.own("password_env");
+        let passwords = [
+            section.own("password").verbatim()?.map(|password| Password::Given(password.into())),
+            section.own("password_file").text()?.map(|path| Password::File(path.into())),
+            from_variable.parsed("the name of a variable that is set", |name| {
+                variables.get(name).map(|password| Password::Given(password.clone().into()))
+            })?,
+        ];
+        let command = section.own("token_command");
+        let is_array = command.0.is_some_and(|value| matches!(value.kind, config::ValueKind::Array(_)));
+        Ok(Self {
+            method: section.own("auth").choice(&[
+                (&["sql"], Method::Sql),
+                (&["windows", "ntlm", "kerberos"], Method::Windows),
+                (&["azure-cli"], Method::AzureCli),
+                (&["managed-identity"], Method::ManagedIdentity),
+                (&["service-principal"], Method::ServicePrincipal),
+                (&["token-command"], Method::TokenCommand),
+            ])?,
+            user: section.own("user").text()?,
+            passwords: passwords.into_iter().flatten().collect(),
+            tenant: section.own("tenant_id").text()?,
+            command: if is_array { command.list()? } else { command.parsed("a command line", shlex::split)? },
+        })
+    }
+
+    pub fn into_login(mut self, connection: &str, variables: &Variables) -> Result<Login> {
+        let lacks = |what: &str| {
+            let hint = "Set it for this connection: MSSQL_USER and the like apply only to the one at MSSQL_HOST. \
+                MSSQL_AUTH chooses the login method.";
+            Error::invalid(format!("Connection {connection} has no {what}."), hint)
+        };
+        let password = self.passwords.pop();
+        if !self.passwords.is_empty() {
+            let message = format!("Connection {connection} has more than one of password, password_file and password_env.");
+            return Err(Error::invalid(message, "Keep one."));
+        }
+        // A SQL login's name cannot hold a backslash.
+        let implied = match (&self.user, &self.command) {
+            (Some(user), _) if user.contains('\\') => Method::Windows,
+            (None, Some(_)) => Method::TokenCommand,
+            _ => Method::Sql,
+        };
+        let standard = |name: &str| variables.get(name).cloned();
+        Ok(match (self.method.unwrap_or(implied), self.user) {
+            (Method::Sql, None) => return Err(lacks("user")),
+            (Method::Sql, Some(user)) => Login::Sql { user, password: password.ok_or_else(|| lacks("password"))? },
+            (Method::Windows, Some(user)) => {
+                Login::Windows { user: user.replace(r"\\", r"\"), password: password.ok_or_else(|| lacks("password"))? }
+            }
+            (Method::Windows, None) if cfg!(any(windows, feature = "kerberos")) => Login::Integrated,
+            (Method::Windows, None) => {
+                return Err(Error::invalid(
+                    format!("Connection {connection} logs in as the current user, which this build can do only on Windows."),
+                    r"Give DOMAIN\user and a password, or build with `--features kerberos` and run kinit.",
+                ));
+            }
+            (Method::AzureCli, _) => Login::AzureCli { tenant: self.tenant },
+            (Method::ManagedIdentity, user) => Login::ManagedIdentity { client: user.or_else(|| standard("AZURE_CLIENT_ID")) },
+            (Method::ServicePrincipal, user) => Login::ServicePrincipal {
+                tenant: self.tenant.or_else(|| standard("AZURE_TENANT_ID")).ok_or_else(|| lacks("tenant_id"))?,
+                client: user.or_else(|| standard("AZURE_CLIENT_ID")).ok_or_else(|| lacks("user (the client ID)"))?,
+                secret: password
+                    .or_else(|| standard("AZURE_CLIENT_SECRET").map(|secret| Password::Given(secret.into())))
+                    .ok_or_else(|| lacks("password (the client secret)"))?,
+            },
+            (Method::TokenCommand, _) => {
+                Login::TokenCommand(self.command.filter(|words| !words.is_empty()).ok_or_else(|| lacks("token_command"))?)
+            }
+        })
+    }
+}
+
+impl Password {
+    pub fn reveal(&self) -> Result<SecretString> {
+        match self {
+            Password::Given(password) => Ok(password.clone()),
+            Password::File(path) => match crate::text::read_file(path) {
+                Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).into()),
+                Err(error) => Err(Error::new(
+                    crate::error::Code::LoginFailed,
+                    format!("The secret file {} cannot be read: {error}.", path.display()),
+                    "Give an absolute path that this process may read.",
+                )),
+            },
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Flags, variables and files into one validated value.
+
+mod connection_string;
+mod http;
+mod login;
+mod network;
+mod policy;
+mod section;
+mod sources;
+
+use std::path::PathBuf;
+
+pub use http::HttpSettings;
+pub use login::{Login, Password};
+pub use network::{Address, Encryption, Link, Port, Proxy};
+pub use policy::{Access, MAX_TIMEOUT_SECONDS, Policy};
+pub use sources::{Sources, Variables};
+use tracing::level_filters::LevelFilter;
+
+use self::login::LoginParts;
+use self::section::{Section, Values};
+use crate::error::{Error, Result};
+use crate::text::same_name;
+
+/// The name of the connection that top-level settings such as `MSSQL_HOST` describe.
+const MAIN_CONNECTION: &str = "default";
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub connections: Vec<ConnectionSettings>,
+    /// The top-level link and limits, which a connection added at run time starts from.
+    pub link: Link,
+    pub policy: Policy,
+    pub locks_connections: bool,
+    pub audit_log: Option<PathBuf>,
+    pub audits_parameters: bool,
+    pub http: Option<HttpSettings>,
+    pub log_level: LevelFilter,
+    pub log_file: Option<PathBuf>,
+    /// To be logged once logging has started.
+    pub warnings: Vec<String>,
+    /// Every name that a setting can have.
+    pub known_names: Vec<&'static str>,
+}
+
+#[derive(Debug, Clone)]
+pub struct ConnectionSettings {
+    pub name: String,
+    pub description: Option<String>,
+    pub is_default: bool,
+    pub address: Address,
+    /// `None` leaves the choice to the login's default.
+    pub database: Option<String>,
+    pub login: Login,
+    pub link: Link,
+    pub policy: Policy,
+}
+
+impl Settings {
+    pub fn load(sources: &Sources) -> Result<Self> {
+        let merged = sources.merge()?;
+        let top = Section::new(merged.values.clone(), Values::new());
+        let mut settings = Self::read_top_level(&top)?;
+
+        let mut main = Section::new(merged.values.clone(), Values::new());
+        settings.connections.extend(ConnectionSettings::read(MAIN_CONNECTION, &mut main, &merged.variables)?);
+        let entries = top.own("connections").0.map(sources::connection_entries).transpose()?.unwrap_or_default();
+        for (name, values) in entries {
+            let mut section = Section::new(values, merged.values.clone());
+            let connection = ConnectionSettings::read(&name, &mut section, &merged.variables);
+            // A misspelt name explains a missing value, so it is reported first.
+            if let Some(unknown) = section.unknown().into_iter().find(|unknown| connection.is_ok() || unknown.is_typo) {
+                return Err(unknown.error);
+            }
+            let no_host = || Error::invalid(format!("Connection {name} has no host."), "Set host or connection_string.");
+            settings.connections.push(connection?.ok_or_else(no_host)?);
+        }
+
+        settings.known_names = [top.known(), main.known()].concat();
+        let unread_at_top = top.unknown();
+        for unknown in main.unknown().into_iter().filter(|a| unread_at_top.iter().any(|b| a.origin == b.origin)) {
+            // SQL Server's own image and other tools set MSSQL_ variables too.
+            let may_be_foreign = merged.variables.contains_key(&unknown.origin) && !unknown.is_typo;
+            if !may_be_foreign {
+                return Err(unknown.error);
+            }
+            settings.warnings.push(format!("{} {}", unknown.error.message, unknown.error.hint));
+        }
+        if sources.flags.iter().any(|(name, _)| *name == "access-mode") {
+            let ceiling = settings.policy.access;
+            settings.connections.iter_mut().for_each(|each| each.policy.access = each.policy.access.min(ceiling));
+        }
+        settings.check_connections()?;
+        Ok(settings)
+    }
+
+    fn read_top_level(top: &Section) -> Result<Self> {
+        let log_level = top.own("log_level").choice(&[
+            (&["off", "silent"], LevelFilter::OFF),
+            (&["error", "critical", "fatal"], LevelFilter::ERROR),
+            (&["warn", "warning"], LevelFilter::WARN),
+            (&["info", "information"], LevelFilter::INFO),
+            (&["debug", "verbose"], LevelFilter::DEBUG),
+            (&["trace"], LevelFilter::TRACE),
+        ])?;
+        Ok(Self {
+            connections: Vec::new(),
+            link: Link::read(top)?,
+            policy: Policy::read(top)?,
+            locks_connections: top.own("lock_connection").flag()?.unwrap_or(true),
+            audit_log: top.own("audit_log").text()?.map(PathBuf::from),
+            audits_parameters: top.own("audit_parameters").flag()?.unwrap_or(false),
+            http: HttpSettings::read(top)?,
+            log_level: log_level.unwrap_or(LevelFilter::INFO),
+            log_file: top.own("log_file").text()?.map(PathBuf::from),
+            warnings: Vec::new(),
+            known_names: Vec::new(),
+        })
+    }
+
+    fn check_connections(&self) -> Result<()> {
+        for (index, connection) in self.connections.iter().enumerate() {
+            let earlier = &self.connections[..index];
+            if earlier.iter().any(|other| same_name(&other.name, &connection.name)) {
+                return Err(Error::invalid(format!("Two connections are named {}.", connection.name), "Rename one."));
+            }
+            if let Some(other) = earlier.iter().find(|other| other.is_default && connection.is_default) {
+                let message = format!("Connections {} and {} are both marked default.", other.name, connection.name);
+                return Err(Error::invalid(message, "Mark one at most."));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl ConnectionSettings {
+    /// `None` when the section names no server.
+    fn read(name: &str, section: &mut Section, variables: &Variables) -> Result<Option<Self>> {
+        let string = section.own("connection_string");
+        if let Some(values) = string.verbatim()?.map(|text| connection_string::parse(&text, string.origin())).transpose()? {
+            if !values.contains_key("host") && section.own("host").0.is_none() {
+                return Err(string.rejected("a connection string with Server=…"));
+            }
+            section.fill_from(values);
+        }
+        let (host, port) = (section.own("host"), section.own("port").number(1..=u16::MAX)?);
+        let (description, is_default) = (section.own("description").text()?, section.own("default").flag()?);
+        let (database, login) = (section.own("database").text()?, LoginParts::read(section, variables)?);
+        let (link, policy) = (Link::read(section)?, Policy::read(section)?);
+        let Some(server) = host.text()? else { return Ok(None) };
+
+        let address = Address::parse(&server, port, host.origin())?;
+        if link.proxy.is_some() && matches!(address.port, Port::OfInstance(_)) {
+            let message = format!("{} names an instance, and SQL Browser cannot be asked through a proxy.", host.origin());
+            return Err(Error::invalid(message, "Give the instance's port: host,port."));
+        }
+        if let Some(database) = database.as_ref().filter(|database| !policy.allows_database(database)) {
+            let message = format!("Connection {name} opens {database}, which is not among its allowed databases.");
+            return Err(Error::invalid(message, "Add it to MSSQL_DATABASES, or open another one."));
+        }
+        Ok(Some(Self {
+            name: name.to_owned(),
+            description,
+            is_default: is_default.unwrap_or(false),
+            address,
+            // The login's default database might not be on the allowlist.
+            database: database.or_else(|| policy.databases.as_ref()?.first().cloned()),
+            login: login.into_login(name, variables)?,
+            link,
+            policy,
+        }))
+    }
+}

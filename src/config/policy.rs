@@ -1,0 +1,104 @@
+//! What a connection may do, and within which limits. Top-level values are every connection's defaults.
+
+use std::time::Duration;
+
+use super::section::Section;
+use crate::error::{Error, Result};
+use crate::text::same_name;
+
+pub const MAX_TIMEOUT_SECONDS: u64 = 300;
+const DAY: u64 = 86_400;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    ReadOnly,
+    Dml,
+    Full,
+}
+
+#[derive(Debug, Clone)]
+pub struct Policy {
+    pub access: Access,
+    /// `None` allows any database that the login can open.
+    pub databases: Option<Vec<String>>,
+    /// `schema.name` or `schema.*`.
+    pub allowed_procedures: Vec<String>,
+    pub max_write_rows: u64,
+    pub requires_preview: bool,
+    pub preview_lifetime: Duration,
+    pub connection_timeout: Duration,
+    pub request_timeout: Duration,
+    pub lock_timeout: Duration,
+    pub pool_min: usize,
+    pub pool_max: usize,
+    pub pool_idle_timeout: Duration,
+    pub pool_lifetime: Duration,
+    pub max_queue: usize,
+    pub max_response_bytes: usize,
+    pub max_result_bytes: usize,
+    /// Zero turns the result cache off.
+    pub cache_lifetime: Duration,
+}
+
+impl Policy {
+    pub(super) fn read(section: &Section) -> Result<Self> {
+        let setting = |name| section.inherited(name);
+        let pool_max = setting("pool_max").number(1..=1_000)?.unwrap_or(10);
+        let procedures = setting("allowed_procedures");
+        let allowed_procedures = procedures.list()?.unwrap_or_default();
+        if allowed_procedures.iter().any(|entry| entry.split('.').count() != 2 || entry.starts_with('*')) {
+            return Err(procedures.rejected("schema.name or schema.*, with commas between"));
+        }
+        let databases = setting("databases").list()?;
+        if databases.as_ref().is_some_and(Vec::is_empty) {
+            return Err(setting("databases").rejected("at least one database; leave it out to allow all"));
+        }
+        Ok(Self {
+            access: read_access(section)?,
+            databases,
+            allowed_procedures,
+            max_write_rows: setting("max_write_rows").number(1..=1_000_000_000)?.unwrap_or(100),
+            requires_preview: setting("require_write_preview").flag()?.unwrap_or(true),
+            preview_lifetime: setting("preview_ttl").seconds(1..=3_600, 600)?,
+            connection_timeout: setting("connection_timeout").seconds(1..=600, 30)?,
+            request_timeout: setting("request_timeout").seconds(1..=MAX_TIMEOUT_SECONDS, 30)?,
+            lock_timeout: setting("lock_timeout").seconds(0..=MAX_TIMEOUT_SECONDS, 5)?,
+            pool_min: setting("pool_min").number(0..=1_000)?.unwrap_or(2).min(pool_max),
+            pool_max,
+            pool_idle_timeout: setting("pool_idle_timeout").seconds(1..=DAY, 300)?,
+            pool_lifetime: setting("pool_lifetime").seconds(1..=DAY, 1_800)?,
+            max_queue: setting("max_queue").number(0..=100_000)?.unwrap_or(1_000),
+            max_response_bytes: setting("max_response_bytes").number(4_000..=64 << 20)?.unwrap_or(24_000),
+            max_result_bytes: setting("max_result_bytes").number(4_000..=256 << 20)?.unwrap_or(10 << 20),
+            cache_lifetime: setting("cache_ttl").seconds(0..=DAY, 0)?,
+        })
+    }
+
+    pub fn allows_database(&self, name: &str) -> bool {
+        self.databases.as_ref().is_none_or(|allowed| allowed.iter().any(|allowed| same_name(allowed, name)))
+    }
+
+    pub fn allows_procedure(&self, schema: &str, name: &str) -> bool {
+        let bare = |part: &str| part.trim_matches(['[', ']']).to_owned();
+        self.allowed_procedures.iter().filter_map(|entry| entry.split_once('.')).any(|(allowed_schema, allowed_name)| {
+            same_name(&bare(allowed_schema), schema) && (allowed_name == "*" || same_name(&bare(allowed_name), name))
+        })
+    }
+}
+
+fn read_access(section: &Section) -> Result<Access> {
+    const MODES: [(&[&str], Access); 3] =
+        [(&["readonly", "restricted"], Access::ReadOnly), (&["dml"], Access::Dml), (&["full", "unrestricted"], Access::Full)];
+    let own = (section.own("access_mode"), section.own("allow_write_operations"));
+    let inherited = (section.inherited("access_mode"), section.inherited("allow_write_operations"));
+    let (mode, allows_writes) = if own.0.0.is_some() || own.1.0.is_some() { own } else { inherited };
+    match (mode.choice(&MODES)?, allows_writes.flag()?) {
+        (Some(access), Some(allowed)) if allowed != (access > Access::ReadOnly) => {
+            Err(Error::invalid(format!("{} contradicts {}.", mode.origin(), allows_writes.origin()), "Keep only the access mode."))
+        }
+        (Some(access), _) => Ok(access),
+        (None, Some(true)) => Ok(Access::Dml),
+        (None, _) => Ok(Access::ReadOnly),
+    }
+}

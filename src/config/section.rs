@@ -1,0 +1,178 @@
+//! Typed reading of named values. Reading a setting is what defines it: a name that nothing reads is unknown.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use config::{Map, Value, ValueKind};
+
+use crate::error::{Error, Result};
+use crate::text::{self, squash};
+
+/// Values by squashed name. Each one's origin is the name as its user wrote it.
+pub type Values = Map<String, Value>;
+
+const ALIASES: [(&str, &str); 5] = [
+    ("server", "host"),
+    ("username", "user"),
+    ("querytimeout", "requesttimeout"),
+    ("alloweddatabases", "databases"),
+    ("dbconnections", "connections"),
+];
+
+/// Adds a value unless it is blank, which means unset.
+pub fn insert(values: &mut Values, name: &str, origin: String, kind: impl Into<ValueKind>) -> Result<()> {
+    let kind = kind.into();
+    match &kind {
+        ValueKind::Nil => return Ok(()),
+        ValueKind::String(text) if text.trim().is_empty() => return Ok(()),
+        ValueKind::String(text) if is_unexpanded_variable(text) => {
+            let hint = "The client did not fill it in. Set that variable where the client starts, or write the value.";
+            return Err(Error::invalid(format!("{origin} still holds a ${{…}} placeholder."), hint));
+        }
+        _ => {}
+    }
+    let name = squash(name);
+    let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name.clone(), |(_, name)| (*name).to_owned());
+    match values.get(&name) {
+        Some(earlier) if earlier.kind != kind => {
+            Err(Error::invalid(format!("{origin} contradicts {}.", origin_of(earlier)), "Keep only one of them."))
+        }
+        _ => {
+            values.insert(name, Value::new(Some(&origin), kind));
+            Ok(())
+        }
+    }
+}
+
+fn is_unexpanded_variable(text: &str) -> bool {
+    let name = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "_:-".contains(c)))
+}
+
+pub fn origin_of(value: &Value) -> &str {
+    value.origin().unwrap_or("A setting")
+}
+
+pub struct Section {
+    values: Values,
+    /// Consulted when `values` has no answer.
+    defaults: Values,
+    known: RefCell<Vec<&'static str>>,
+}
+
+impl Section {
+    pub fn new(values: Values, defaults: Values) -> Self {
+        Self { values, defaults, known: RefCell::default() }
+    }
+
+    /// The setting as given in this section alone.
+    pub fn own(&self, name: &'static str) -> Setting<'_> {
+        self.known.borrow_mut().push(name);
+        Setting(self.values.get(&squash(name)))
+    }
+
+    /// The setting as given here, or else at the top level.
+    pub fn inherited(&self, name: &'static str) -> Setting<'_> {
+        Setting(self.own(name).0.or_else(|| self.defaults.get(&squash(name))))
+    }
+
+    /// Adds the values that this section does not set itself.
+    pub fn fill_from(&mut self, weaker: Values) {
+        for (name, value) in weaker {
+            self.values.entry(name).or_insert(value);
+        }
+    }
+
+    pub fn known(&self) -> Vec<&'static str> {
+        self.known.borrow().clone()
+    }
+
+    /// Each value that nothing has read, as its origin and the error that it would be.
+    pub fn unknown(&self) -> Vec<Unknown> {
+        let known = self.known();
+        let unread = self.values.iter().filter(|(name, _)| !known.iter().any(|known| squash(known) == **name));
+        let describe = |(name, value): (&String, &Value)| Unknown {
+            origin: origin_of(value).to_owned(),
+            is_typo: known.iter().any(|known| strsim::osa_distance(&squash(known), name) == 1),
+            error: Error::invalid(
+                format!("{} is not a setting.", origin_of(value)),
+                format!("{}docs/CONFIGURATION.md lists them all.", text::did_you_mean(name, known.iter().copied())),
+            ),
+        };
+        unread.map(describe).collect()
+    }
+}
+
+pub struct Unknown {
+    pub origin: String,
+    pub is_typo: bool,
+    pub error: Error,
+}
+
+#[derive(Clone, Copy)]
+pub struct Setting<'a>(pub Option<&'a Value>);
+
+impl Setting<'_> {
+    pub fn origin(&self) -> &str {
+        self.0.map_or("A setting", origin_of)
+    }
+
+    /// Never quotes the value: it could be a secret under the wrong name.
+    pub fn rejected(&self, accepts: impl Display) -> Error {
+        Error::invalid(format!("{} has a value that cannot be used.", self.origin()), format!("It accepts {accepts}."))
+    }
+
+    /// Text exactly as given, for secrets. A number is refused, since `007` would have lost its zeros.
+    pub fn verbatim(&self) -> Result<Option<String>> {
+        match self.0.map(|value| &value.kind) {
+            None => Ok(None),
+            Some(ValueKind::String(text)) => Ok(Some(text.clone())),
+            Some(_) => Err(self.rejected("text, in quotes")),
+        }
+    }
+
+    pub fn text(&self) -> Result<Option<String>> {
+        let text = self.0.map(|value| value.clone().into_string().map_err(|_| self.rejected("text"))).transpose()?;
+        Ok(text.map(|text| text.trim().to_owned()))
+    }
+
+    pub fn parsed<T>(&self, accepts: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
+        self.text()?.map(|text| parse(&text).ok_or_else(|| self.rejected(accepts))).transpose()
+    }
+
+    pub fn flag(&self) -> Result<Option<bool>> {
+        self.parsed("true or false", |text| Value::from(text).into_bool().ok())
+    }
+
+    pub fn number<T: std::str::FromStr + PartialOrd + Display>(&self, range: RangeInclusive<T>) -> Result<Option<T>> {
+        let accepts = format!("a whole number from {} to {}", range.start(), range.end());
+        self.parsed(&accepts, |text| text.parse().ok().filter(|number| range.contains(number)))
+    }
+
+    pub fn seconds(&self, range: RangeInclusive<u64>, default: u64) -> Result<Duration> {
+        let accepts = format!("whole seconds from {} to {}", range.start(), range.end());
+        let seconds = self.number(range).map_err(|_| self.rejected(accepts))?;
+        Ok(Duration::from_secs(seconds.unwrap_or(default)))
+    }
+
+    /// Each choice lists its spellings, the usual one first.
+    pub fn choice<T: Copy>(&self, choices: &[(&[&str], T)]) -> Result<Option<T>> {
+        let accepts = choices.iter().map(|(spellings, _)| spellings[0]).collect::<Vec<_>>().join(", ");
+        self.parsed(&accepts, |text| {
+            let is_spelled = |spellings: &[&str]| spellings.iter().any(|spelling| squash(spelling) == squash(text));
+            choices.iter().find(|(spellings, _)| is_spelled(spellings)).map(|(_, choice)| *choice)
+        })
+    }
+
+    /// An array, or text with commas.
+    pub fn list(&self) -> Result<Option<Vec<String>>> {
+        let items = match self.0.map(|value| &value.kind) {
+            None => return Ok(None),
+            Some(ValueKind::Array(items)) => items.iter().map(ToString::to_string).collect(),
+            Some(_) => self.text()?.unwrap_or_default().split(',').map(str::to_owned).collect::<Vec<_>>(),
+        };
+        Ok(Some(items.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect()))
+    }
+}

@@ -1,0 +1,92 @@
+//! Names of database objects: reading them as people type them, and quoting them for SQL.
+
+use super::keywords::{self, Class};
+use super::lexer::lex;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ObjectName {
+    pub database: Option<String>,
+    pub schema: Option<String>,
+    pub name: String,
+}
+
+impl ObjectName {
+    /// `Orders`, `sales.Orders`, `[Order Details]`, or `dbo.Order Details` with no quotes at all.
+    pub fn parse(typed: &str) -> Self {
+        let typed = typed.trim();
+        let lexed = lex(typed).ok().and_then(|tokens| {
+            let (parts, end) = tokens.dotted_name(0);
+            (end == tokens.len()).then_some(parts)
+        });
+        let unquoted = |part: &str| part.trim().trim_matches(['[', ']', '"', '`']).to_owned();
+        Self::from_parts(lexed.unwrap_or_else(|| typed.splitn(3, '.').map(unquoted).collect()))
+    }
+
+    pub(super) fn from_parts(mut parts: Vec<String>) -> Self {
+        let name = parts.pop().unwrap_or_default();
+        let schema = parts.pop().filter(|part| !part.is_empty());
+        // A server part stays joined to the database, so that it matches no database at all.
+        let database = Some(parts.join(".")).filter(|part| !part.is_empty());
+        Self { database, schema, name }
+    }
+}
+
+impl std::fmt::Display for ObjectName {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(schema) = &self.schema {
+            write!(out, "{}.", quote_if_needed(schema))?;
+        }
+        out.write_str(&quote_if_needed(&self.name))
+    }
+}
+
+pub fn quote(name: &str) -> String {
+    format!("[{}]", name.replace(']', "]]"))
+}
+
+/// For replies: brackets only where the name would not work without them.
+pub fn quote_if_needed(name: &str) -> String {
+    let plain = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && keywords::classify(name) == Class::Unreserved;
+    if plain { name.to_owned() } else { quote(name) }
+}
+
+/// A `LIKE … ESCAPE '!'` pattern that finds `text` anywhere, with every wildcard taken as plain text.
+pub fn contains_pattern(text: &str) -> String {
+    let mut pattern = String::from("%");
+    for c in text.chars() {
+        if matches!(c, '%' | '_' | '[' | '!') {
+            pattern.push('!');
+        }
+        pattern.push(c);
+    }
+    pattern + "%"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_read_as_people_type_them() {
+        for (typed, shown) in [
+            ("Orders", "Orders"),
+            (" sales.Orders ", "sales.Orders"),
+            ("[Order Details]", "[Order Details]"),
+            ("dbo.Order Details", "dbo.[Order Details]"),
+            ("\"a.b\".[c]]d]", "[a.b].[c]]d]"),
+            ("[dbo].Order", "dbo.[Order]"),
+            ("Shop..User", "[User]"),
+            ("O'Brien", "[O'Brien]"),
+        ] {
+            assert_eq!(ObjectName::parse(typed).to_string(), shown);
+        }
+        assert_eq!(ObjectName::parse("Shop..t").database.as_deref(), Some("Shop"));
+    }
+
+    #[test]
+    fn wildcards_become_plain_text() {
+        assert_eq!(contains_pattern("5%_[a]!"), "%5!%!_![a]!!%");
+    }
+}

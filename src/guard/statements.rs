@@ -1,0 +1,106 @@
+//! The rule under every mode: no word that can start a statement stands where the mode does not expect it.
+
+use std::ops::Range;
+
+use super::keywords::Class;
+use super::tokens::{Kind, Tokens, before};
+use crate::error::{Error, Result};
+
+/// Refuses each statement starter in `range`, unless it is part of a query or `expected` accepts it.
+pub fn refuse_others(
+    tokens: &Tokens,
+    range: Range<usize>,
+    refusal: impl Fn(usize) -> Error,
+    mut expected: impl FnMut(usize) -> bool,
+) -> Result<()> {
+    let mut open_cases = 0usize;
+    for index in range {
+        refuse_client_syntax(tokens, index)?;
+        let starts_statement = match tokens.kind(index) {
+            Some(Kind::Word(Class::Controlled)) if open_cases > 0 && tokens.is(index, "END") => {
+                open_cases -= 1;
+                false
+            }
+            Some(Kind::Word(Class::Controlled)) => !is_part_of_query(tokens, index),
+            Some(Kind::Word(Class::Reserved)) => {
+                open_cases += usize::from(tokens.is(index, "CASE"));
+                false
+            }
+            Some(Kind::Word(Class::Unreserved)) => tokens.depth(index) == 0 && is_unreserved_starter(tokens, index),
+            Some(Kind::Symbol) => is_label_or_call(tokens, index),
+            _ => false,
+        };
+        if starts_statement && !expected(index) {
+            return Err(refusal(index));
+        }
+    }
+    Ok(())
+}
+
+fn refuse_client_syntax(tokens: &Tokens, index: usize) -> Result<()> {
+    if !tokens.is(index, "GO") || !tokens.starts_line(index) {
+        return Ok(());
+    }
+    let after_count = index + 1 + usize::from(tokens.kind(index + 1) == Some(Kind::Number));
+    let alone = tokens.starts_line(index + 1) || tokens.starts_line(after_count) || tokens.is(after_count, ";");
+    let previous = before(index, 1);
+    if alone && (tokens.ends_operand(previous) || tokens.is(previous, ";")) {
+        return Err(tokens.refuse(index, "GO belongs to SSMS and sqlcmd, not to T-SQL. Remove it; send one batch a call."));
+    }
+    Ok(())
+}
+
+fn is_part_of_query(tokens: &Tokens, index: usize) -> bool {
+    let is_hint = tokens.depth(index) > 0 && tokens.reads(index, &["USE", "HINT PLAN"]);
+    let is_paging = tokens.reads(before(index, 1), &["ROW ROWS", "FETCH", "NEXT FIRST"])
+        && (tokens.is_value(index + 2) || tokens.is(index + 2, "( + -") || tokens.is_name(index + 2));
+    is_hint
+        || is_paging
+        || tokens.reads(index, &["MERGE", "JOIN UNION"])
+        || tokens.reads(before(index, 2), &["{", "fn", "INSERT TRUNCATE", "("])
+}
+
+/// These words are also legal names, so only their surroundings tell.
+fn is_unreserved_starter(tokens: &Tokens, index: usize) -> bool {
+    let next = index + 1;
+    if tokens.is(index, "RECEIVE THROW") {
+        let takes_operand = tokens.is_name(next)
+            || tokens.is_value(next)
+            || tokens.is(next, "* ( TOP CASE CONVERT TRY_CONVERT COALESCE NULLIF NULL");
+        let previous = before(index, 1);
+        return takes_operand && (tokens.ends_operand(previous) || tokens.reads(before(index, 2), &["NOCOUNT IO TIME", "ON"]));
+    }
+    let is_handle = |at| tokens.is_value(at) || tokens.is(at, "(");
+    (tokens.reads(index, &["SEND", "ON", "CONVERSATION"]) && is_handle(index + 3))
+        || (tokens.reads(index, &["MOVE", "CONVERSATION"]) && is_handle(index + 2))
+        || (tokens.reads(index, &["GET", "CONVERSATION", "GROUP"]) && is_handle(index + 3))
+        || tokens.reads(index, &["ENABLE DISABLE", "TRIGGER"])
+        || tokens.reads(index, &["DUMP LOAD RENAME", "DATABASE TRAN TRANSACTION"])
+        || (tokens.reads(index, &["RENAME", "OBJECT"]) && tokens.ends_operand(before(index, 1)))
+}
+
+fn is_label_or_call(tokens: &Tokens, index: usize) -> bool {
+    let is_repeat_count = tokens.kind(index + 1) == Some(Kind::Number);
+    (tokens.depth(index) == 0 && tokens.is(index, ":"))
+        || (tokens.is(index, "{") && !is_repeat_count && !tokens.is(index + 1, "fn d t ts guid oj escape interval"))
+}
+
+/// Whether the `(` at `index` opens a query of its own, placed after a finished statement.
+pub fn opens_second_query(tokens: &Tokens, index: usize) -> bool {
+    let (previous, earlier) = (before(index, 1), before(index, 2));
+    if tokens.depth(index) > 0 || !tokens.is(index, "(") || !tokens.ends_operand(previous) {
+        return false;
+    }
+    let first = tokens.skip(index, "(");
+    // `ISNULL((SELECT …), 0)`: a name that follows no operand, and is no alias, is a function.
+    let is_argument =
+        first > index + 1 && tokens.is_name(previous) && !tokens.ends_operand(earlier) && !tokens.is(earlier, "AS COLLATE");
+    tokens.is(first, "SELECT WITH") && !is_argument && !tokens.reads(earlier, &["CROSS OUTER", "APPLY"])
+}
+
+/// Whether the `SELECT` at `index` goes on with the query before it.
+pub fn continues_query(tokens: &Tokens, index: usize) -> bool {
+    tokens.depth(index) > 0
+        || tokens.follows(index, "UNION EXCEPT INTERSECT")
+        || tokens.reads(before(index, 2), &["UNION", "ALL"])
+}

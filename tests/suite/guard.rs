@@ -1,0 +1,320 @@
+//! The guard's rules, as data and as seeded properties.
+
+use mssql_mcp::error::Code;
+use mssql_mcp::guard::{self, Action, Ddl, Dml, Form, Read};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+use serde_json::Value;
+
+fn check_corpus(lines: &str) {
+    let mut wrong = Vec::new();
+    for line in lines.lines() {
+        let case: Value = serde_json::from_str(line).unwrap();
+        let verdict = Read::check(case["sql"].as_str().unwrap(), None);
+        if verdict.is_ok() != (case["expect"] == "accept") {
+            wrong.push(format!("{line}\n  -> {:?}", verdict.err()));
+        }
+    }
+    assert!(lines.lines().count() > 100);
+    assert!(wrong.is_empty(), "{} wrong:\n{}", wrong.len(), wrong.join("\n"));
+}
+
+#[track_caller]
+fn check<T>(guard: impl Fn(&str) -> mssql_mcp::error::Result<T>, accepted: &[&str], refused: &[&str]) {
+    for sql in accepted {
+        assert_eq!(guard(sql).err(), None, "{sql}");
+    }
+    for sql in refused {
+        assert_eq!(guard(sql).err().map(|error| error.code), Some(Code::QueryRefused), "{sql}");
+    }
+}
+
+#[test]
+fn model_labelled_cases() {
+    check_corpus(include_str!("../../test-data/guard-cases.jsonl"));
+}
+
+#[test]
+#[ignore = "needs MSSQL_TEST_GUARD_CORPUS, a file in the format of test-data/guard-cases.jsonl"]
+fn outside_corpus() {
+    check_corpus(&std::fs::read_to_string(std::env::var("MSSQL_TEST_GUARD_CORPUS").unwrap()).unwrap());
+}
+
+#[test]
+fn reads_are_judged_by_context() {
+    check(
+        |sql| Read::check(sql, None),
+        &[
+            "SET NOCOUNT ON SET STATISTICS IO, TIME ON; SET DATEFORMAT dmy SELECT 1",
+            "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED; SELECT 1",
+            "SELECT MAX(updlock) FROM t JOIN s ON (xlock = 1) WHERE (tablock = 1) ORDER BY (updlock)",
+            "SELECT a,\ngo\nFROM t",
+            "SELECT receive * 2, throw x FROM receive r JOIN send ON conversation = 1",
+            "SELECT n.x.value('.', 'int') FROM dbo.t CROSS APPLY dbo.t.doc.nodes('/a') n(x)",
+            "SELECT {fn TRUNCATE(1.5, 0)}, JSON_OBJECT('a':1)",
+            "SELECT a FROM t WHERE a IS DISTINCT FROM db.dbo.t.a",
+            "SELECT 订单update FROM t -- note\r\n",
+            "DECLARE @t TABLE (a int); SELECT load, dump FROM @t",
+        ],
+        &[
+            "SELECT 1e--1 DELETE t",
+            "SELECT $ --1 DELETE t",
+            "SELECT 0xDELETE FROM t",
+            "SELECT $DELETE FROM t",
+            "SELECT 1 x\u{301}DELETE t",
+            "SELECT 1 ＤＥＬＥＴＥ t",
+            "SELECT 1\u{0}",
+            "SET NOCOUNT, XACT_ABORT ON",
+            "SET STATISTICS XML ON; SELECT 1",
+            "SET NOCOUNT ON RECEIVE * FROM q",
+            "SELECT 1 USE hint (SELECT 1)",
+            "SELECT 1 rows FETCH NEXT FROM c",
+            "SELECT * FROM (Linked.db.dbo.t JOIN s ON 1 = 1)",
+            "SELECT * FROM t JOIN s ON 1 = 1, Linked.db.dbo.t",
+            "SELECT * FROM t FOR SYSTEM_TIME ALL, Linked.db.dbo.t",
+            "SELECT * FROM {oj Linked.db.dbo.t LEFT JOIN s ON 1 = 1}",
+            "SELECT * FROM Linked.db.dbo.nodes (NOLOCK)",
+            "SELECT * FROM t JOIN s ON 1 = 1 JOIN u (TABLOCKX) ON 1 = 1",
+            "SELECT AI_GENERATE_EMBEDDINGS(secret USE MODEL m) FROM t",
+            "SELECT `a` FROM t",
+        ],
+    );
+}
+
+#[test]
+fn the_allowlist_binds_three_part_names() {
+    let allowed = ["Shop".to_owned()];
+    check(
+        |sql| Read::check(sql, Some(&allowed)),
+        &["SELECT dbo.t.a, t.doc.value('.', 'int') FROM SHOP.dbo.t", "SELECT [shop].dbo.f(1) FROM shop..t"],
+        &[
+            "SELECT * FROM Payroll.dbo.t",
+            "SELECT * FROM t, [Payroll] . . t",
+            "SELECT * FROM .Payroll.dbo.t",
+            "SELECT Payroll.hr.GetSalary(1)",
+            "SELECT Payroll.dbo.value(1)",
+            "SELECT (SELECT TOP 1 a FROM Payroll.dbo.t)",
+            "SELECT * FROM t OUTER APPLY Payroll.dbo.f(1) x",
+            "SELECT * FROM CHANGETABLE(CHANGES Payroll.dbo.t, 0) c",
+            "SELECT * FROM CONTAINSTABLE(Payroll.dbo.t, *, 'x') c",
+        ],
+    );
+    check(
+        |sql| Dml::check(sql, Some(&allowed), 9),
+        &["INSERT Shop.dbo.t SELECT * FROM shop.dbo.s"],
+        &["INSERT Payroll.dbo.t VALUES (1)", "MERGE t USING Payroll.dbo.s ON 1 = 1 WHEN MATCHED THEN DELETE;"],
+    );
+    check(
+        |sql| Ddl::check(sql, Some(&allowed)),
+        &["DROP TABLE Shop.dbo.t"],
+        &["DROP TABLE t, Payroll.dbo.t", "CREATE VIEW v AS SELECT * FROM Payroll..t", "CREATE PROC p AS UPDATE Payroll..t SET a = 1"],
+    );
+}
+
+#[test]
+fn a_refusal_names_the_word_and_its_place() {
+    let error = Read::check("SELECT 'é', ?\n  FROM t /* é */ delete t", None).unwrap_err();
+    assert_eq!(error.message, "`delete` at line 2, column 18 is refused.");
+    assert_eq!(error.line, Some(2));
+}
+
+#[test]
+fn the_text_sent_has_numbered_placeholders_and_plain_spaces() {
+    let read = Read::check("\u{feff}SELECT\u{a0}'?\u{a0}',?/*?*/,?a", None).unwrap();
+    assert_eq!(read.sql(), " SELECT '?\u{a0}', @p1 /*?*/, @p2 a");
+    assert_eq!(read.placeholders(), 2);
+}
+
+#[test]
+fn limits_of_size_and_nesting() {
+    let nested = |depth: u16| format!("SELECT {}1{}", "(".repeat(depth.into()), ")".repeat(depth.into()));
+    let long = |bytes: usize| format!("SELECT 1{}", "+1".repeat((bytes - 8) / 2));
+    let backtracking = [
+        format!("SELECT {}x", "CASE ".repeat(900)),
+        format!("SELECT {}x", "NOT ".repeat(900)),
+        format!("SELECT * FROM {}t{}", "(".repeat(200), ")".repeat(200)),
+        long(3_990),
+    ];
+    let read = |sql: &str| Read::check(sql, None);
+    check(read, &backtracking.each_ref().map(String::as_str), &[]);
+    check(read, &[&nested(guard::MAX_NESTING), &long(guard::MAX_BYTES)], &[&nested(guard::MAX_NESTING + 1), &long(guard::MAX_BYTES + 2)]);
+}
+
+#[test]
+fn a_write_is_one_statement_with_a_filter() {
+    check(
+        |sql| Dml::check(sql, None, 100),
+        &[
+            "INSERT INTO t (a) VALUES (NEXT VALUE FOR s), (?);",
+            "INSERT t DEFAULT VALUES",
+            "INSERT t (a) (SELECT 1) UNION ALL SELECT 2",
+            "INSERT t (a) OUTPUT inserted.a SELECT a FROM s UNION (SELECT 2)",
+            "UPDATE TOP (5) t WITH (ROWLOCK) SET a = ISNULL((SELECT 1), 0) OUTPUT deleted.a WHERE b = 1 OPTION (MAXDOP 1)",
+            "UPDATE o SET a = CASE WHEN b = 1 THEN 2 END FROM Orders o INNER MERGE JOIN s ON s.id = o.id",
+            "UPDATE o SET a = x.a FROM t o CROSS APPLY (SELECT 1 a) x WHERE EXISTS (SELECT 1)",
+            "DELETE t WHERE a IN (SELECT a FROM s)",
+            ";WITH old AS (SELECT TOP (5) * FROM t WHERE a < 3 ORDER BY a) DELETE FROM old",
+            "MERGE INTO t WITH (HOLDLOCK) AS d USING (SELECT 1 a) s ON d.a = s.a WHEN MATCHED AND d.b = 1 THEN DELETE \
+             WHEN MATCHED THEN UPDATE SET b = 1 WHEN NOT MATCHED THEN INSERT (a) VALUES (s.a) OUTPUT $action;",
+        ],
+        &[
+            "",
+            "SELECT 1",
+            "UPDATE t SET a = 1",
+            "UPDATE t SET a = (SELECT b FROM s WHERE c = 1) -- WHERE a = 1",
+            "DELETE TOP (5) FROM t",
+            "DELETE t FROM t CROSS JOIN s",
+            "WITH c AS (SELECT * FROM t), d AS (SELECT 1 a WHERE 1 = 1) DELETE c",
+            "DELETE t WHERE a = 1; DELETE s WHERE a = 1",
+            "DELETE t WHERE a = 1 DELETE s WHERE a = 1",
+            "DELETE t SELECT 1 WHERE 1 = 1",
+            "DELETE t WHERE a = 1 (SELECT 1)",
+            "DELETE x FROM t x ((SELECT 1)) WHERE 1 = 1",
+            "DELETE t WHERE a = 1 COMMIT",
+            "DELETE t WHERE a = 1 DECLARE @x int",
+            "UPDATE t SET a = 1 WHERE a = 2 SET XACT_ABORT OFF",
+            "INSERT t VALUES (1) SELECT 1",
+            "INSERT t SELECT 1 SELECT 2",
+            "INSERT t EXEC p",
+            "INSERT t SELECT a FROM (DELETE s OUTPUT deleted.a) d",
+            "INSERT t SELECT * FROM OPENROWSET(BULK 'f', SINGLE_BLOB) f",
+            "DELETE t OUTPUT deleted.a INTO s WHERE a = 1",
+            "DELETE Linked.db.dbo.t WHERE a = 1",
+            "UPDATE STATISTICS t",
+            "INSERT BULK t (a int)",
+            "MERGE t USING s ON 1 = 1 WHEN MATCHED THEN DELETE DELETE s",
+            "TRUNCATE TABLE t",
+        ],
+    );
+}
+
+#[test]
+fn a_write_knows_its_target_and_its_rehearsals() {
+    let dml = |sql| Dml::check(sql, None, 100).unwrap();
+    let update = dml("UPDATE o SET a = ? FROM sales.[Order Lines] AS o WHERE b = 1");
+    assert_eq!((update.action(), update.target().to_string()), (Action::Update, "sales.[Order Lines]".into()));
+    assert_eq!(
+        mssql_mcp::text::one_line(update.in_form(Form::Sampling).unwrap()),
+        "UPDATE TOP (101) o SET a = @p1 OUTPUT deleted.*, inserted.* FROM sales.[Order Lines] AS o WHERE b = 1"
+    );
+    assert_eq!(dml("WITH c AS (SELECT * FROM dbo.t WHERE a = 1) DELETE c").target().to_string(), "dbo.t");
+    let merge = dml("MERGE t USING s ON 1 = 1 WHEN MATCHED THEN DELETE -- done");
+    assert!(merge.in_form(Form::Sampling).unwrap().contains("-- done\nOUTPUT"));
+    let own = dml("DELETE TOP (1) t OUTPUT deleted.a WHERE a = 1");
+    assert_eq!((own.in_form(Form::Sampling), own.in_form(Form::Bounded)), (None, None));
+}
+
+#[test]
+fn a_schema_change_is_one_statement() {
+    check(
+        |sql| Ddl::check(sql, None),
+        &[
+            "CREATE TABLE t (a int REFERENCES s (a) ON DELETE SET NULL ON UPDATE NO ACTION, b AS CASE WHEN a = 1 THEN 2 END, \
+             c datetime2 GENERATED ALWAYS AS ROW END);",
+            "ALTER TABLE t WITH NOCHECK ADD CONSTRAINT f FOREIGN KEY (a) REFERENCES s (a) ON DELETE CASCADE",
+            "ALTER TABLE t ALTER COLUMN a bigint NOT NULL",
+            "ALTER TABLE t ALTER COLUMN a ADD PERSISTED",
+            "ALTER TABLE t SET (SYSTEM_VERSIONING = OFF)",
+            "ALTER TABLE t DISABLE TRIGGER ALL",
+            "CREATE UNIQUE NONCLUSTERED INDEX i ON t (a) INCLUDE (b) WHERE a > 1 WITH (ONLINE = ON)",
+            "ALTER INDEX ALL ON t REBUILD",
+            "DROP INDEX IF EXISTS i ON t",
+            "CREATE OR ALTER VIEW v AS WITH c AS (SELECT 1 a) SELECT a FROM c UNION ALL SELECT 2",
+            "CREATE PROC p @a int AS BEGIN SET NOCOUNT ON; CREATE TABLE #t (a int); BEGIN TRAN; DELETE t; EXEC dbo.q @a; COMMIT; END",
+            "CREATE TRIGGER g ON t AFTER INSERT, UPDATE AS IF UPDATE(a) THROW 50000, 'no', 1;",
+            "CREATE FUNCTION f () RETURNS int AS BEGIN RETURN 1; END",
+            "CREATE SCHEMA s AUTHORIZATION dbo",
+            "TRUNCATE TABLE t",
+        ],
+        &[
+            "DROP DATABASE d",
+            "CREATE LOGIN l WITH PASSWORD = 'x'",
+            "ALTER ROLE db_owner ADD MEMBER u",
+            "CREATE EXTERNAL TABLE t (a int)",
+            "DROP TABLE t DROP TABLE s",
+            "DROP TABLE t; DELETE s",
+            "DROP TABLE t SELECT 1",
+            "ALTER TABLE t ADD a int DROP TABLE s",
+            "ALTER TABLE t DROP COLUMN a IF EXISTS (SELECT 1) DELETE s",
+            "ALTER TABLE t ADD a int DISABLE TRIGGER ALL ON s",
+            "CREATE SCHEMA s GRANT CONTROL ON SCHEMA::s TO public",
+            "CREATE VIEW v AS SELECT 1 a DELETE t",
+            "CREATE VIEW v AS SELECT 1 a SELECT 2",
+            "CREATE PROC p AS SELECT 1\nGO\nDROP TABLE t",
+            "CREATE PROC p AS EXEC ('DROP DATABASE d')",
+            "CREATE PROC p AS EXEC @name",
+            "CREATE PROC p AS EXEC master..xp_cmdshell 'dir'",
+            "CREATE PROC p AS EXEC sp_addrolemember 'db_owner', 'u'",
+            "CREATE PROC p WITH EXECUTE AS OWNER AS SELECT 1",
+            "CREATE PROC p AS ALTER ROLE db_owner ADD MEMBER u",
+            "CREATE TRIGGER g ON t AFTER INSERT AS GRANT CONTROL TO public",
+            "CREATE TRIGGER g ON ALL SERVER FOR LOGON AS ROLLBACK",
+            "DROP TRIGGER g ON DATABASE",
+        ],
+    );
+    let dropping = Ddl::check("ALTER TABLE t DROP CONSTRAINT IF EXISTS k, COLUMN a, [b c]", None).unwrap();
+    assert_eq!((dropping.dropped_parts, dropping.dropped_columns), (vec!["k".into()], vec!["a".into(), "b c".into()]));
+}
+
+#[test]
+fn other_dialects_get_the_tsql_form() {
+    for (sql, expected) in [
+        ("SELECT * FROM t LIMIT 5", "TOP (n)"),
+        ("SELECT * FROM t WHERE a ILIKE 'x'", "ILIKE is LIKE"),
+        ("SELECT a::int FROM t", "CAST(value AS type)"),
+        ("SELECT NOW()", "SYSDATETIME()"),
+        ("SELECT a || b FROM t", "CONCAT"),
+        ("SELECT * FROM t WHERE a = \"x\"", "single quotes"),
+    ] {
+        assert!(guard::dialect_advice(sql).unwrap().contains(expected), "{sql}");
+    }
+    assert_eq!(guard::dialect_advice("SELECT 'LIMIT', t.limit, hierarchyid::GetRoot(), {fn NOW()} FROM t"), None);
+}
+
+const FRAGMENTS: &[&str] = &[
+    "SELECT", "WITH", "AS", "FROM", "JOIN", "ON", "DELETE", "INSERT", "UPDATE", "MERGE", "SET", "ALTER", "DROP", "TABLE", "INDEX",
+    "CREATE", "PROC", "TOP", "CASE", "END", "GO", "t", "é", "名", "'", "''", "N'", "[", "]", "\"", "(", ")", "{", "--", "/*", "*/",
+    "\n", "\r", " ", " ", " ", ".", ",", ";", "1", "1e", "0x", "$", "£", "@", "?", ":", "\u{200b}", "\u{301}",
+];
+const READS: &[&str] = &[
+    "SELECT 1", "SELECT 1e", "SELECT 0x", "SELECT $1.", "SELECT 'a''--'", "SELECT 1 AS [/*]]]", "SELECT 1 \"'\"",
+    "SELECT * FROM t WHERE a = (1)", "SELECT N'\\'", "DECLARE @a int = 1", "SELECT CASE WHEN 1 = 1 THEN 1 ELSE (2) END ",
+];
+const GAPS: &[&str] = &[" ", "\t", "\n", "\r\n", ";", "/**/", "/* ' /* \" */ [ */", "-- '\n", "-- /*\r\n", "--\r", "\u{a0}", "\u{1}", "\u{200b}"];
+const WRITES: &[&str] = &[
+    "DELETE t", "INSERT t VALUES (1)", "UPDATE t SET a = 1", "DROP TABLE t", "EXEC('x')", "TRUNCATE TABLE t", "COMMIT", "INTO copy",
+    "MERGE t USING s ON 1 = 1 WHEN MATCHED THEN DELETE", "DISABLE TRIGGER g ON t", "ALTER TABLE t ADD a int", "GRANT ALL TO u",
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 3_000, rng_seed: RngSeed::Fixed(1433), failure_persistence: None, ..Default::default() })]
+
+    /// Nothing panics, and what is sent is again a read.
+    #[test]
+    fn any_text_gets_a_verdict(start in select(&["", "SELECT ", "DELETE ", "ALTER TABLE t "][..]), pieces in prop::collection::vec(select(FRAGMENTS), 0..14)) {
+        let text = format!("{start}{}", pieces.concat());
+        let accepted = [Dml::check(&text, None, 1).is_ok(), Ddl::check(&text, None).is_ok()];
+        guard::dialect_advice(&text);
+        if let Ok(read) = Read::check(&text, None) {
+            prop_assert_eq!(accepted, [false, false]);
+            prop_assert_eq!(Read::check_own(read.sql()).map(|again| again.sql().to_owned()), Ok(read.sql().to_owned()));
+        }
+    }
+
+    #[test]
+    fn no_comment_quote_or_space_hides_a_write(
+        read in select(READS),
+        gaps in prop::collection::vec(select(GAPS), 0..4),
+        inner_gap in select(GAPS),
+        write in select(WRITES),
+        tail in select(&["", " --'", " /* */", " --*/", " --]"][..]),
+        lower in any::<bool>(),
+    ) {
+        let write = if lower { write.to_lowercase() } else { write.to_owned() };
+        let rider = format!("{}{}{tail}", gaps.concat(), write.replace(' ', inner_gap));
+        let (after_read, after_write) = (format!("{read}{rider}"), format!("DELETE t WHERE a = 1{rider}"));
+        prop_assert!(Read::check(&after_read, None).is_err());
+        prop_assert!(Dml::check(&after_write, None, 1).is_err());
+    }
+}
