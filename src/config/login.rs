@@ -1,8 +1,9 @@
 //! Who a connection logs in as. Never inherited: a secret goes only to the server that it was written for.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::section::Section;
 use super::sources::Variables;
@@ -119,6 +120,16 @@ impl LoginParts {
                 Login::TokenCommand(self.command.filter(|words| !words.is_empty()).ok_or_else(|| lacks("token_command"))?)
             }
         })
+    }
+}
+
+impl Login {
+    /// Changes when a secret file does.
+    pub fn password_fingerprint(&self) -> Option<u64> {
+        let (Login::Sql { password, .. } | Login::Windows { password, .. } | Login::ServicePrincipal { secret: password, .. }) = self else {
+            return None;
+        };
+        Some(BuildHasherDefault::<DefaultHasher>::new().hash_one(password.reveal().ok()?.expose_secret()))
     }
 }
 

@@ -22,6 +22,10 @@ impl ObjectName {
         Self::from_parts(lexed.unwrap_or_else(|| typed.splitn(3, '.').map(unquoted).collect()))
     }
 
+    pub fn in_schema(schema: &str, name: &str) -> Self {
+        Self { database: None, schema: Some(schema.to_owned()), name: name.to_owned() }
+    }
+
     pub(super) fn from_parts(mut parts: Vec<String>) -> Self {
         let name = parts.pop().unwrap_or_default();
         let schema = parts.pop().filter(|part| !part.is_empty());

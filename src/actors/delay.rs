@@ -1,0 +1,47 @@
+//! Growing, jittered delays. The only user of the unmaintained `backoff` crate, and only for its schedule.
+
+use std::time::Duration;
+
+use backoff::backoff::Backoff;
+use backoff::{ExponentialBackoff, ExponentialBackoffBuilder};
+
+pub struct Delays(ExponentialBackoff);
+
+impl Delays {
+    /// Doubles from `first` up to `longest`, each within 25% either way, and never gives up.
+    pub fn new(first: Duration, longest: Duration) -> Self {
+        let mut schedule = ExponentialBackoffBuilder::new();
+        schedule.with_initial_interval(first).with_max_interval(longest).with_multiplier(2.0);
+        Self(schedule.with_randomization_factor(0.25).with_max_elapsed_time(None).build())
+    }
+
+    pub fn for_outage() -> Self {
+        Self::new(Duration::from_millis(100), Duration::from_secs(4))
+    }
+
+    pub fn advance(&mut self) -> Duration {
+        self.0.next_backoff().unwrap_or(self.0.max_interval)
+    }
+
+    pub fn reset(&mut self) {
+        self.0.reset();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn delays_double_to_a_ceiling_with_jitter_and_start_over() {
+        let mut delays = Delays::for_outage();
+        let mut check = |centres: &[f64]| {
+            let drawn: Vec<f64> = centres.iter().map(|_| delays.advance().as_secs_f64()).collect();
+            assert!(drawn.iter().zip(centres).all(|(delay, centre)| (delay / centre - 1.0).abs() <= 0.2501), "{drawn:?}");
+            assert_ne!(drawn, centres);
+            delays.reset();
+        };
+        check(&[0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 4.0, 4.0]);
+        check(&[0.1, 0.2]);
+    }
+}

@@ -1,0 +1,119 @@
+//! Columns and their types.
+
+use serde::Deserialize;
+
+use super::sections::{Scope, fetch_rows};
+use super::{Object, Source};
+use crate::error::{Code, Error, Result};
+use crate::guard::quote;
+use crate::text::{did_you_mean, same_name};
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Column {
+    pub object_id: i32,
+    pub id: i32,
+    pub name: String,
+    #[serde(flatten)]
+    pub sql_type: SqlType,
+    pub collation: Option<String>,
+    pub is_nullable: bool,
+    pub is_identity: bool,
+    pub is_computed: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+pub struct SqlType {
+    pub(super) type_name: Option<String>,
+    /// What an alias type stands for. CLR and table types have none.
+    pub(super) base_type: Option<String>,
+    /// In bytes; -1 is `max`.
+    pub(super) max_length: i32,
+    pub(super) precision: u8,
+    pub(super) scale: Option<u8>,
+}
+
+impl SqlType {
+    pub fn base(&self) -> &str {
+        match (self.type_name.as_deref(), self.base_type.as_deref()) {
+            // These are built on varbinary or varchar, which says nothing of use.
+            (Some(name @ ("vector" | "json")), _) | (_, Some(name)) | (Some(name), None) => name,
+            (None, None) => "unknown",
+        }
+    }
+
+    /// In characters or bytes, as declared; `None` where there is no limit.
+    pub fn length(&self) -> Option<usize> {
+        let bytes = usize::try_from(self.max_length).ok()?;
+        match self.base() {
+            "nchar" | "nvarchar" => Some(bytes / 2),
+            "char" | "varchar" | "binary" | "varbinary" => Some(bytes),
+            _ => None,
+        }
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self.base(), "char" | "varchar" | "text" | "nchar" | "nvarchar" | "ntext")
+    }
+
+    /// As it would be written in a DECLARE.
+    pub fn declaration(&self) -> String {
+        let (base, scale) = (self.base(), self.scale.unwrap_or(0));
+        match base {
+            "char" | "varchar" | "nchar" | "nvarchar" | "binary" | "varbinary" => {
+                format!("{base}({})", self.length().map_or("max".to_owned(), |length| length.to_string()))
+            }
+            "decimal" | "numeric" => format!("{base}({},{scale})", self.precision),
+            "time" | "datetime2" | "datetimeoffset" => format!("{base}({scale})"),
+            "timestamp" => "rowversion".to_owned(),
+            _ => base.to_owned(),
+        }
+    }
+
+    /// The name of the alias type, if it is one.
+    pub fn alias(&self) -> Option<&str> {
+        self.type_name.as_deref().filter(|name| *name != self.base())
+    }
+}
+
+impl Column {
+    /// Whether the server fills it in, and refuses a value.
+    pub fn is_generated(&self) -> bool {
+        self.is_identity || self.is_computed || matches!(self.sql_type.base(), "timestamp" | "rowversion")
+    }
+
+    /// An expression for its value. The driver would round large money.
+    pub fn exact(&self, value: &str) -> String {
+        if self.sql_type.base() == "money" { format!("CAST({value} AS decimal(19,4))") } else { value.to_owned() }
+    }
+
+    /// A condition that holds where the text matches `@pattern`, whatever its letter case.
+    pub fn matches(&self, keyword: &str) -> String {
+        let name = quote(&self.name);
+        let ignores_case = self.collation.as_ref().is_some_and(|collation| collation.to_ascii_uppercase().contains("_CI"));
+        if keyword.is_ascii() && ignores_case {
+            return format!("{name} LIKE @pattern ESCAPE '!'");
+        }
+        // Older collations give emoji and whole scripts no weight, so that they would match every row.
+        let text = if self.sql_type.length().is_some() { name } else { format!("CAST({name} AS nvarchar(max))") };
+        format!("LOWER(N'' + {text}) COLLATE Latin1_General_BIN2 LIKE LOWER(@pattern) COLLATE Latin1_General_BIN2 ESCAPE '!'")
+    }
+}
+
+pub async fn columns_of(source: &impl Source, scope: Scope) -> Result<Vec<Column>> {
+    fetch_rows(source, sql!("columns"), &scope.params()).await
+}
+
+pub fn find_column<'a>(table: &Object, columns: &'a [Column], typed: &str) -> Result<&'a Column> {
+    let bare = typed.trim().trim_matches(['[', ']']);
+    let exact = columns.iter().find(|column| column.name == typed);
+    exact.or_else(|| columns.iter().find(|column| same_name(&column.name, bare))).ok_or_else(|| {
+        let suggestion = did_you_mean(typed, columns.iter().map(|column| column.name.as_str()));
+        Error::new(Code::NotFound, format!("{} has no column {typed}.", table.full_name()), suggestion + "mssql_describe_table lists its columns.")
+    })
+}
+
+/// What `*` would give, with every value exact.
+pub fn select_list(columns: &[Column]) -> String {
+    let item = |column: &Column| format!("{} AS {}", column.exact(&quote(&column.name)), quote(&column.name));
+    columns.iter().map(item).collect::<Vec<_>>().join(", ")
+}

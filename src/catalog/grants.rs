@@ -1,0 +1,92 @@
+//! What the login may see, and the GRANT that would let it.
+
+use serde::Deserialize;
+
+use super::Source;
+use super::sections::{Gaps, fetch_each, fetch_rows};
+use crate::driver::{ResultSet, Server};
+use crate::error::Result;
+use crate::guard::quote;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Grant {
+    Definitions,
+    DatabaseState,
+    ServerState,
+    Select,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+pub struct Grants {
+    sysadmin: Option<i32>,
+    definitions: Option<i32>,
+    database_state: Option<i32>,
+    database_performance: Option<i32>,
+    server_state: Option<i32>,
+    server_performance: Option<i32>,
+    reads_all: Option<i32>,
+}
+
+impl Grant {
+    pub fn statement(self, server: &Server) -> String {
+        let named = |name: &Option<String>| quote(name.as_deref().unwrap_or("the login"));
+        let (login, user) = (named(&server.login), named(&server.user));
+        match self {
+            Grant::Definitions => format!("GRANT VIEW DEFINITION TO {user};"),
+            Grant::Select => format!("GRANT SELECT TO {user};"),
+            Grant::DatabaseState => format!("GRANT VIEW DATABASE STATE TO {user};"),
+            // On the smallest tiers and in elastic pools, only the role works.
+            Grant::ServerState if server.is_azure_database() => {
+                format!("GRANT VIEW DATABASE STATE TO {user}; -- or in master: ALTER SERVER ROLE ##MS_ServerStateReader## ADD MEMBER {login};")
+            }
+            Grant::ServerState => format!("USE master; GRANT VIEW SERVER STATE TO {login};"),
+        }
+    }
+}
+
+impl Grants {
+    pub(super) const SQL: &str = sql!("grants");
+
+    pub async fn load(source: &impl Source) -> Result<Self> {
+        let [grants] = fetch_each(source, [Self::SQL], &[]).await?;
+        Ok(Self::read(grants))
+    }
+
+    /// A server that cannot say has granted nothing.
+    pub(super) fn read(fetched: Result<ResultSet>) -> Self {
+        fetched.and_then(|set| set.typed()).ok().and_then(|mut rows| rows.pop()).unwrap_or_default()
+    }
+
+    pub fn is_sysadmin(&self) -> bool {
+        self.sysadmin == Some(1)
+    }
+
+    pub fn has(&self, grant: Grant, server: &Server) -> bool {
+        let any_of = match grant {
+            Grant::Definitions => [self.definitions, None],
+            Grant::Select => [self.reads_all, None],
+            Grant::ServerState if !server.is_azure_database() => [self.server_state, self.server_performance],
+            Grant::DatabaseState | Grant::ServerState => [self.database_state, self.database_performance],
+        };
+        self.is_sysadmin() || any_of.contains(&Some(1))
+    }
+
+    /// Notes that `section` may be incomplete, unless the login can see every object and definition.
+    pub(super) fn require_definitions(&self, section: &str, server: &Server, gaps: &mut Gaps) {
+        if !self.has(Grant::Definitions, server) {
+            let reason = "Objects and definitions that are hidden from this login were not checked.";
+            gaps.add(section, reason, Some(Grant::Definitions.statement(server)));
+        }
+    }
+}
+
+/// How many tables the login sees, and how many of those it could change.
+pub async fn writable_tables(source: &impl Source) -> Result<(u32, u32)> {
+    #[derive(Deserialize)]
+    struct Counts {
+        tables: u32,
+        writable: u32,
+    }
+    let counts = fetch_rows::<Counts>(source, sql!("writable_tables"), &[]).await?;
+    Ok(counts.first().map_or((0, 0), |counts| (counts.tables, counts.writable)))
+}

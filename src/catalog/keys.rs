@@ -1,0 +1,132 @@
+//! Indexes and foreign keys, gathered from one row for each of their columns.
+
+use serde::Deserialize;
+
+use crate::guard::{ObjectName, quote_if_needed};
+
+#[derive(Debug, Clone)]
+pub struct Index {
+    pub object_id: i32,
+    pub id: i32,
+    pub name: String,
+    /// `clustered`, `nonclustered columnstore`, …
+    pub kind: String,
+    pub is_primary_key: bool,
+    pub is_unique: bool,
+    pub is_unique_constraint: bool,
+    pub is_disabled: bool,
+    pub has_filter: bool,
+    /// `None` also where it is hidden from this login.
+    pub filter: Option<String>,
+    /// Each with whether it descends.
+    pub keys: Vec<(String, bool)>,
+    pub included: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct IndexRow {
+    object_id: i32,
+    index_id: i32,
+    name: String,
+    kind: String,
+    is_primary_key: bool,
+    is_unique: bool,
+    is_unique_constraint: bool,
+    is_disabled: bool,
+    has_filter: bool,
+    filter: Option<String>,
+    column: String,
+    key_ordinal: i32,
+    is_descending_key: bool,
+    is_included_column: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct ForeignKey {
+    pub name: String,
+    pub from: KeyEnd,
+    pub to: KeyEnd,
+    /// `cascade`, `set null` or `set default`.
+    pub on_delete: Option<String>,
+    pub on_update: Option<String>,
+    pub is_disabled: bool,
+    pub is_not_trusted: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct KeyEnd {
+    pub object_id: i32,
+    pub table: ObjectName,
+    pub columns: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ForeignKeyRow {
+    id: i32,
+    name: String,
+    from_id: i32,
+    from_schema: String,
+    from_table: String,
+    from_column: String,
+    to_id: i32,
+    to_schema: String,
+    to_table: String,
+    to_column: String,
+    on_delete: String,
+    on_update: String,
+    is_disabled: bool,
+    is_not_trusted: bool,
+}
+
+impl Index {
+    pub(super) fn gather(rows: &[IndexRow]) -> Vec<Self> {
+        let of_rows = |rows: &[IndexRow]| {
+            let first = &rows[0];
+            // XML and spatial indexes have no key ordinal. In the others, a column with none only partitions.
+            let is_key = |row: &&IndexRow| !row.is_included_column && (row.key_ordinal > 0 || rows.len() == 1);
+            Self {
+                object_id: first.object_id,
+                id: first.index_id,
+                name: first.name.clone(),
+                kind: first.kind.to_lowercase(),
+                is_primary_key: first.is_primary_key,
+                is_unique: first.is_unique,
+                is_unique_constraint: first.is_unique_constraint,
+                is_disabled: first.is_disabled,
+                has_filter: first.has_filter,
+                filter: first.filter.clone(),
+                keys: rows.iter().filter(is_key).map(|row| (row.column.clone(), row.is_descending_key)).collect(),
+                included: rows.iter().filter(|row| row.is_included_column).map(|row| row.column.clone()).collect(),
+            }
+        };
+        rows.chunk_by(|a, b| (a.object_id, a.index_id) == (b.object_id, b.index_id)).map(of_rows).collect()
+    }
+
+    pub fn key_names(&self) -> impl Iterator<Item = &str> {
+        self.keys.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// As CREATE INDEX would list them.
+    pub fn key_list(&self) -> Vec<String> {
+        self.keys.iter().map(|(name, descends)| quote_if_needed(name) + if *descends { " DESC" } else { "" }).collect()
+    }
+}
+
+impl ForeignKey {
+    pub(super) fn gather(rows: &[ForeignKeyRow]) -> Vec<Self> {
+        let action = |action: &str| (action != "NO_ACTION").then(|| action.to_lowercase().replace('_', " "));
+        let of_rows = |rows: &[ForeignKeyRow]| {
+            let (first, (from, to)) = (&rows[0], rows.iter().map(|row| (row.from_column.clone(), row.to_column.clone())).unzip());
+            Self {
+                name: first.name.clone(),
+                from: KeyEnd { object_id: first.from_id, table: ObjectName::in_schema(&first.from_schema, &first.from_table), columns: from },
+                to: KeyEnd { object_id: first.to_id, table: ObjectName::in_schema(&first.to_schema, &first.to_table), columns: to },
+                on_delete: action(&first.on_delete),
+                on_update: action(&first.on_update),
+                is_disabled: first.is_disabled,
+                is_not_trusted: first.is_not_trusted,
+            }
+        };
+        rows.chunk_by(|a, b| a.id == b.id).map(of_rows).collect()
+    }
+}

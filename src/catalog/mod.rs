@@ -1,0 +1,50 @@
+//! SQL Server's metadata as typed values. The SQL is in `sql/`; it runs on SQL Server 2012 and later, on Azure SQL, and
+//! under case-sensitive collations.
+
+/// The text of `sql/NAME.sql`.
+macro_rules! sql {
+    ($name:literal) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/catalog/sql/", $name, ".sql"))
+    };
+}
+
+mod binding;
+mod column;
+pub mod databases;
+pub mod diagnosis;
+mod grants;
+mod index;
+pub mod joins;
+mod keys;
+pub mod module;
+mod object;
+pub mod profile;
+pub mod search;
+mod sections;
+pub mod table;
+pub mod usage;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use binding::check_code_pages;
+pub use column::{Column, SqlType, columns_of, find_column, select_list};
+pub use grants::{Grant, Grants, writable_tables};
+pub use index::{Indexed, IndexedColumn, Link, SchemaIndex};
+pub use keys::{ForeignKey, Index};
+pub use object::{Kind, Object, Wanted, choose, objects_named};
+pub use sections::{Gaps, Scope, Unavailable};
+
+use crate::driver::{Output, Param, Server};
+use crate::error::Result;
+
+/// Where catalog queries run.
+pub trait Source: Sized + Send + Sync {
+    /// The same source, with at most `time` left.
+    fn within(&self, time: Duration) -> Self;
+
+    fn server(&self) -> impl Future<Output = Result<Arc<Server>>> + Send;
+
+    /// Every row and every value whole, or an error.
+    fn fetch(&self, sql: &str, params: &[Param]) -> impl Future<Output = Result<Output>> + Send;
+}

@@ -1,0 +1,143 @@
+//! Tables, views, modules and the like, and which of them a typed name means.
+
+use serde::{Deserialize, Serialize};
+
+use super::Source;
+use super::sections::fetch_rows;
+use crate::driver::Param;
+use crate::error::{Error, Result};
+use crate::guard::ObjectName;
+use crate::text::same_name;
+
+/// Read from `sys.objects.type`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub enum Kind {
+    #[serde(rename = "U")]
+    Table,
+    #[serde(rename = "V")]
+    View,
+    #[serde(rename = "P", alias = "PC")]
+    Procedure,
+    #[serde(rename = "FN", alias = "IF", alias = "TF", alias = "FS", alias = "FT", alias = "AF")]
+    Function,
+    #[serde(rename = "TR", alias = "TA")]
+    Trigger,
+    #[serde(rename = "SN")]
+    Synonym,
+    #[serde(rename = "SO")]
+    Sequence,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct Object {
+    pub id: i32,
+    pub schema: String,
+    pub name: String,
+    pub kind: Kind,
+    pub created: Option<String>,
+    pub modified: Option<String>,
+}
+
+/// The kinds of object that a name may mean.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wanted {
+    TableOrView,
+    Procedure,
+    Any,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Table => "table",
+            Kind::View => "view",
+            Kind::Procedure => "procedure",
+            Kind::Function => "function",
+            Kind::Trigger => "trigger",
+            Kind::Synonym => "synonym",
+            Kind::Sequence => "sequence",
+        }
+    }
+}
+
+impl Serialize for Kind {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+impl Wanted {
+    pub fn takes(self, kind: Kind) -> bool {
+        match self {
+            Wanted::TableOrView => matches!(kind, Kind::Table | Kind::View),
+            Wanted::Procedure => kind == Kind::Procedure,
+            Wanted::Any => true,
+        }
+    }
+
+    pub fn noun(self) -> &'static str {
+        match self {
+            Wanted::TableOrView => "table or view",
+            Wanted::Procedure => "procedure",
+            Wanted::Any => "object",
+        }
+    }
+}
+
+impl Object {
+    /// Displays ready for use in SQL.
+    pub fn full_name(&self) -> ObjectName {
+        ObjectName::in_schema(&self.schema, &self.name)
+    }
+
+    pub fn answers_to(&self, typed: &ObjectName) -> bool {
+        same_name(&self.name, &typed.name) && typed.schema.as_ref().is_none_or(|schema| same_name(schema, &self.schema))
+    }
+}
+
+/// Every object of that name, in any schema and letter case, as of now.
+pub async fn objects_named(source: &impl Source, name: &str) -> Result<Vec<Object>> {
+    fetch_rows(source, sql!("objects_named"), &[Param::text("name", name)]).await
+}
+
+/// The one candidate that `typed` means. Letter case only breaks a tie.
+pub fn choose<'a>(typed: &ObjectName, wanted: Wanted, candidates: impl IntoIterator<Item = &'a Object>) -> Result<Option<&'a Object>> {
+    let found: Vec<&Object> = candidates.into_iter().filter(|object| wanted.takes(object.kind) && object.answers_to(typed)).collect();
+    let is_exact = |object: &&&Object| object.name == typed.name && typed.schema.as_ref().is_none_or(|schema| *schema == object.schema);
+    let in_one_schema = found.iter().all(|object| same_name(&object.schema, &found[0].schema));
+    match (&found[..], &found.iter().filter(is_exact).collect::<Vec<_>>()[..]) {
+        ([], _) => Ok(None),
+        ([only], _) => Ok(Some(only)),
+        (_, [exact]) if in_one_schema => Ok(Some(exact)),
+        _ => {
+            let names: Vec<_> = found.iter().map(|object| object.full_name().to_string()).collect();
+            Err(Error::invalid(format!("{typed} is ambiguous."), format!("Name one of: {}.", names.join(", "))))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_means_one_object_or_lists_its_matches() {
+        let object = |schema: &str, name: &str, kind| Object { id: 0, schema: schema.into(), name: name.into(), kind, created: None, modified: None };
+        let all = [
+            object("dbo", "Orders", Kind::Table),
+            object("sales", "orders", Kind::View),
+            object("dbo", "Tag", Kind::Table),
+            object("dbo", "TAG", Kind::Table),
+            object("dbo", "Run", Kind::Procedure),
+        ];
+        let check = |typed| match choose(&ObjectName::parse(typed), Wanted::TableOrView, &all) {
+            Ok(found) => found.map(|object| object.full_name().to_string()).unwrap_or_default(),
+            Err(error) => error.hint,
+        };
+        assert_eq!(check("SALES.ORDERS"), "sales.orders");
+        assert_eq!(check("Orders"), "Name one of: dbo.Orders, sales.orders.");
+        assert_eq!(check("TAG"), "dbo.TAG");
+        assert_eq!(check("tag"), "Name one of: dbo.Tag, dbo.TAG.");
+        assert_eq!(check("Run"), "");
+    }
+}

@@ -1,0 +1,95 @@
+//! Nulls, distinct values, range and commonest values of each column.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+
+use super::sections::{Gaps, is_local};
+use super::table::Table;
+use super::{Column, Source};
+use crate::driver::ResultSet;
+use crate::error::{Code, Result};
+use crate::guard::quote;
+use crate::json::cut_marker;
+
+const SAMPLE_ROWS: i64 = 20_000;
+const COLUMNS_PER_TRIP: usize = 10;
+const SHOWN_CHARACTERS: usize = 60;
+
+pub struct Profile {
+    /// How the rows were picked, unless all were read.
+    pub sample: Option<String>,
+    pub columns: Vec<Value>,
+}
+
+/// Profiles as many columns as fit in `time`.
+pub async fn load(source: &impl Source, table: &Table, time: Duration, gaps: &mut Gaps) -> Result<Profile> {
+    let source = &source.within(time);
+    let name = table.object.full_name();
+    let mut from = format!("{name}");
+    let mut method = "the first rows found";
+    // Pages from all over the table say more than its first rows, where the server can pick them.
+    if let Some(rows) = table.rows.filter(|&rows| rows > SAMPLE_ROWS) {
+        let spread = format!("{name} TABLESAMPLE ({:.6} PERCENT) REPEATABLE (1)", 80.0 * SAMPLE_ROWS as f64 / rows as f64);
+        if source.fetch(&format!("SELECT TOP (1) 1 AS one FROM {spread};"), &[]).await.is_ok_and(|output| !output.into_first().rows.is_empty()) {
+            (from, method) = (spread, "pages picked at random");
+        }
+    }
+    let (mut columns, mut rows_read) = (Vec::new(), 0);
+    for batch in table.columns.chunks(COLUMNS_PER_TRIP) {
+        match source.fetch(&batch.iter().map(|column| queries(column, &from)).collect::<String>(), &[]).await {
+            Ok(output) => {
+                for (column, sets) in batch.iter().zip(output.sets.chunks_exact(2)) {
+                    let (rows, described) = describe(column, &sets[0], &sets[1])?;
+                    rows_read = rows_read.max(rows);
+                    columns.push(described);
+                }
+            }
+            Err(error) if is_local(&error) || error.code == Code::Timeout => {
+                let names: Vec<_> = batch.iter().map(|column| column.name.as_str()).collect();
+                gaps.add(&format!("profile of {}", names.join(", ")), error.message, None);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    let is_sampled = rows_read >= SAMPLE_ROWS || from != name.to_string();
+    Ok(Profile { sample: is_sampled.then(|| format!("{rows_read} rows, from {method}")), columns })
+}
+
+/// Two result sets: the totals, and the commonest values.
+fn queries(column: &Column, from: &str) -> String {
+    let base = column.sql_type.base();
+    let has_order = column.sql_type.is_text()
+        || ["int", "decimal", "numeric", "money", "float", "real", "date", "time"].iter().any(|family| base.contains(family) && base != "timestamp");
+    let is_comparable = has_order || matches!(base, "bit" | "uniqueidentifier");
+    let name = quote(&column.name);
+    let value = match base {
+        "text" | "ntext" => format!("CAST({name} AS nvarchar(max))"),
+        _ if is_comparable => column.exact(&name),
+        _ => format!("CASE WHEN {name} IS NOT NULL THEN 1 END"),
+    };
+    let rows = format!("(SELECT TOP ({SAMPLE_ROWS}) {value} AS v FROM {from}) AS s");
+    // More than is shown, even if every character takes two units, so that a cut can be seen and marked.
+    let shown = |value: &str| if column.sql_type.is_text() { format!("LEFT({value}, {})", 2 * SHOWN_CHARACTERS + 2) } else { value.to_owned() };
+    let distinct = if is_comparable { ", COUNT(DISTINCT v) AS [distinct]" } else { "" };
+    let range = if has_order { format!(", {} AS [min], {} AS [max]", shown("MIN(v)"), shown("MAX(v)")) } else { String::new() };
+    format!(
+        "SELECT COUNT(*) AS [rows], COUNT(*) - COUNT(v) AS nulls{distinct}{range} FROM {rows};
+         SELECT TOP ({}) {} AS value, COUNT(*) AS [count] FROM {rows} WHERE v IS NOT NULL GROUP BY v HAVING COUNT(*) > 1 ORDER BY 2 DESC, 1;",
+        if is_comparable { 3 } else { 0 },
+        shown("v"),
+    )
+}
+
+fn describe(column: &Column, totals: &ResultSet, commonest: &ResultSet) -> Result<(i64, Value)> {
+    let marked = |value: Value| match value.as_str().and_then(|text| Some(&text[..text.char_indices().nth(SHOWN_CHARACTERS)?.0])) {
+        Some(start) => cut_marker(start),
+        None => value,
+    };
+    let mut fields = Map::from_iter([("column".to_owned(), json!(column.name))]);
+    let totals = totals.typed::<Map<String, Value>>()?.pop().unwrap_or_default();
+    fields.extend(totals.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key, marked(value))));
+    let top: Vec<Value> = commonest.rows.to_values().into_iter().map(|mut row| json!([marked(row[0].take()), row[1]])).collect();
+    fields.extend((!top.is_empty()).then(|| ("top".to_owned(), top.into())));
+    Ok((fields.shift_remove("rows").and_then(|rows| rows.as_i64()).unwrap_or(0), fields.into()))
+}

@@ -1,0 +1,88 @@
+//! Parts of a reply that stand alone: one that cannot be had is reported as such, never as empty.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Source;
+use crate::driver::{Param, ResultSet};
+use crate::error::{Code, Error, Result};
+
+const LOCK_TIMEOUT: u32 = 1222;
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Unavailable {
+    pub section: String,
+    pub reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant: Option<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Gaps(pub Vec<Unavailable>);
+
+/// Which objects a query covers. A range serves one and all alike, and can still seek.
+#[derive(Debug, Clone, Copy)]
+pub enum Scope {
+    One(i32),
+    All,
+}
+
+impl Scope {
+    pub(super) fn params(self) -> Vec<Param> {
+        let (first, last) = match self {
+            Scope::One(id) => (id, id),
+            Scope::All => (i32::MIN, i32::MAX),
+        };
+        vec![Param::int("first", first), Param::int("last", last)]
+    }
+}
+
+impl Gaps {
+    pub fn add(&mut self, section: &str, reason: impl Into<String>, grant: Option<String>) {
+        let gap = Unavailable { section: section.to_owned(), reason: reason.into(), grant };
+        if !self.0.contains(&gap) {
+            self.0.push(gap);
+        }
+    }
+
+    pub fn has(&self, section: &str) -> bool {
+        self.0.iter().any(|gap| gap.section == section)
+    }
+
+    /// A section's rows; or none, and the reason why.
+    pub(super) fn rows<T: DeserializeOwned>(&mut self, section: &str, fetched: Result<ResultSet>) -> Vec<T> {
+        fetched.and_then(|set| set.typed()).unwrap_or_else(|error| {
+            self.add(section, error.message, None);
+            Vec::new()
+        })
+    }
+}
+
+/// Whether an error is one query's own, so that others may still succeed.
+pub(super) fn is_local(error: &Error) -> bool {
+    matches!(error.code, Code::SqlError | Code::Unsupported) || error.is_number(&[LOCK_TIMEOUT])
+}
+
+/// Runs the queries in one round trip; if that fails, one by one, to learn which of them it was. An empty query
+/// stands for one that does not apply, and has no rows.
+pub(super) async fn fetch_each<const N: usize>(source: &impl Source, queries: [&str; N], params: &[Param]) -> Result<[Result<ResultSet>; N]> {
+    let mut results = std::array::from_fn(|_| Ok(ResultSet::default()));
+    let wanted: Vec<usize> = (0..N).filter(|&at| !queries[at].is_empty()).collect();
+    match source.fetch(&queries.concat(), params).await {
+        Ok(output) if output.sets.len() == wanted.len() => wanted.into_iter().zip(output.sets).for_each(|(at, set)| results[at] = Ok(set)),
+        Err(error) if !is_local(&error) => return Err(error),
+        _ => {
+            for at in wanted {
+                results[at] = match source.fetch(queries[at], params).await {
+                    Err(error) if !is_local(&error) => return Err(error),
+                    own => own.map(|output| output.into_first()),
+                };
+            }
+        }
+    }
+    Ok(results)
+}
+
+pub(super) async fn fetch_rows<T: DeserializeOwned>(source: &impl Source, sql: &str, params: &[Param]) -> Result<Vec<T>> {
+    source.fetch(sql, params).await?.into_first().typed()
+}

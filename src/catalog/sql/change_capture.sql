@@ -1,0 +1,3 @@
+SELECT is_tracked_by_cdc
+FROM sys.tables
+WHERE object_id = @first;

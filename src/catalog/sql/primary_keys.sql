@@ -1,0 +1,5 @@
+SELECT ic.object_id, ic.column_id
+FROM sys.indexes AS i
+JOIN sys.index_columns AS ic ON ic.object_id = i.object_id AND ic.index_id = i.index_id
+WHERE i.is_primary_key = 1 AND ic.key_ordinal > 0
+ORDER BY ic.object_id, ic.key_ordinal;

@@ -1,0 +1,3 @@
+SELECT base_object_name AS definition
+FROM sys.synonyms
+WHERE object_id = @first;

@@ -1,0 +1,5 @@
+-- SQL Server 2016 and later.
+SELECT temporal_type_desc AS kind, OBJECT_SCHEMA_NAME(history_table_id) AS history_schema,
+       OBJECT_NAME(history_table_id) AS history_table
+FROM sys.tables
+WHERE object_id = @first AND temporal_type <> 0;

@@ -1,0 +1,211 @@
+//! Everything about one table or view, and the rows and sizes of all.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use super::keys::{ForeignKey, Index};
+use super::sections::{Gaps, Scope, fetch_each, fetch_rows};
+use super::{Column, Grant, Kind, Object, Source};
+use crate::error::Result;
+
+pub struct Table {
+    pub object: Object,
+    pub columns: Vec<Column>,
+    pub defaults: Vec<ColumnDefault>,
+    pub computed: Vec<Computed>,
+    pub identity: Option<Identity>,
+    /// By column id; 0 is the table's own.
+    pub descriptions: HashMap<i32, String>,
+    pub indexes: Vec<Index>,
+    /// Those that leave it and those that reach it.
+    pub foreign_keys: Vec<ForeignKey>,
+    pub checks: Vec<Check>,
+    pub triggers: Vec<Trigger>,
+    pub rows: Option<i64>,
+    pub kilobytes: Option<i64>,
+    pub is_tracked_by_cdc: bool,
+    pub temporal: Option<Temporal>,
+    pub gaps: Gaps,
+}
+
+#[derive(Deserialize)]
+pub struct ColumnDefault {
+    pub column_id: i32,
+    pub name: String,
+    pub definition: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Computed {
+    pub column_id: i32,
+    pub definition: Option<String>,
+    pub is_persisted: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Identity {
+    pub seed: Option<String>,
+    pub increment: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub definition: Option<String>,
+    pub is_disabled: bool,
+    pub is_not_trusted: bool,
+}
+
+pub struct Trigger {
+    pub name: String,
+    pub is_disabled: bool,
+    pub is_instead_of: bool,
+    /// `insert`, `update`, `delete`; empty where the server does not say.
+    pub events: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct TriggerRow {
+    name: String,
+    is_disabled: bool,
+    is_instead_of_trigger: bool,
+    event: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Temporal {
+    pub kind: String,
+    pub history_schema: Option<String>,
+    pub history_table: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Description {
+    pub object_id: i32,
+    pub column_id: i32,
+    pub text: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Amount {
+    object_id: i32,
+    amount: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct ChangeCapture {
+    is_tracked_by_cdc: bool,
+}
+
+impl Table {
+    pub async fn load(source: &impl Source, object: Object) -> Result<Self> {
+        let server = source.server().await?;
+        let of_tables = |sql| if object.kind == Kind::Table { sql } else { "" };
+        let queries = [
+            sql!("columns"),
+            sql!("descriptions"),
+            sql!("indexes"),
+            sql!("triggers"),
+            of_tables(sql!("defaults")),
+            of_tables(sql!("computed_columns")),
+            of_tables(sql!("identity")),
+            of_tables(sql!("foreign_keys")),
+            of_tables(sql!("checks")),
+            of_tables(sql!("row_counts")),
+            of_tables(sql!("sizes")),
+            of_tables(sql!("change_capture")),
+            if server.is_at_least(13, 0) { of_tables(sql!("temporal")) } else { "" },
+        ];
+        let [columns, descriptions, indexes, triggers, defaults, computed, identity, keys, checks, rows, sizes, cdc, temporal] =
+            fetch_each(source, queries, &Scope::One(object.id).params()).await?;
+        let mut gaps = Gaps::default();
+        let descriptions = gaps.rows::<Description>("descriptions", descriptions).into_iter();
+        let mut table = Self {
+            columns: columns?.typed()?,
+            descriptions: descriptions.filter_map(|row| Some((row.column_id, row.text?))).collect(),
+            indexes: Index::gather(&gaps.rows("indexes", indexes)),
+            triggers: gather_triggers(&gaps.rows("triggers", triggers)),
+            defaults: gaps.rows("defaults", defaults),
+            computed: gaps.rows("computed columns", computed),
+            identity: gaps.rows("identity", identity).pop(),
+            foreign_keys: ForeignKey::gather(&gaps.rows("foreign_keys", keys)),
+            checks: gaps.rows("constraints", checks),
+            rows: amounts(gaps.rows("row_count", rows)).remove(&object.id),
+            kilobytes: amounts(gaps.rows("size", sizes)).remove(&object.id),
+            is_tracked_by_cdc: gaps.rows::<ChangeCapture>("cdc", cdc).iter().any(|row| row.is_tracked_by_cdc),
+            temporal: gaps.rows("temporal", temporal).pop(),
+            object,
+            gaps,
+        };
+        if table.has_hidden_definitions() {
+            let reason = "The expressions of defaults, checks, filters and computed columns are hidden from this login.";
+            table.gaps.add("definitions", reason, Some(Grant::Definitions.statement(&server)));
+        }
+        Ok(table)
+    }
+
+    fn has_hidden_definitions(&self) -> bool {
+        self.defaults.iter().any(|it| it.definition.is_none())
+            || self.computed.iter().any(|it| it.definition.is_none())
+            || self.checks.iter().any(|it| it.definition.is_none())
+            || self.indexes.iter().any(|it| it.has_filter && it.filter.is_none())
+    }
+
+    pub fn outgoing_keys(&self) -> impl Iterator<Item = &ForeignKey> {
+        self.foreign_keys.iter().filter(|key| key.from.object_id == self.object.id)
+    }
+
+    pub fn incoming_keys(&self) -> impl Iterator<Item = &ForeignKey> {
+        self.foreign_keys.iter().filter(|key| key.to.object_id == self.object.id)
+    }
+}
+
+/// What a write to a table sets off.
+pub struct Reactions {
+    pub triggers: Vec<Trigger>,
+    pub incoming_keys: Vec<ForeignKey>,
+}
+
+impl Reactions {
+    pub async fn load(source: &impl Source, object_id: i32, gaps: &mut Gaps) -> Result<Self> {
+        let [triggers, keys] = fetch_each(source, [sql!("triggers"), sql!("foreign_keys")], &Scope::One(object_id).params()).await?;
+        let mut incoming_keys = ForeignKey::gather(&gaps.rows("cascades", keys));
+        incoming_keys.retain(|key| key.to.object_id == object_id && !key.is_disabled);
+        let mut triggers = gather_triggers(&gaps.rows("triggers", triggers));
+        triggers.retain(|trigger| !trigger.is_disabled);
+        Ok(Self { triggers, incoming_keys })
+    }
+}
+
+/// Rows and kilobytes by object id, from metadata: nothing is counted.
+pub struct Measures {
+    pub rows: HashMap<i32, i64>,
+    pub kilobytes: HashMap<i32, i64>,
+}
+
+impl Measures {
+    pub async fn load(source: &impl Source, with_sizes: bool, gaps: &mut Gaps) -> Result<Self> {
+        let queries = [sql!("row_counts"), if with_sizes { sql!("sizes") } else { "" }];
+        let [rows, sizes] = fetch_each(source, queries, &Scope::All.params()).await?;
+        Ok(Self { rows: amounts(gaps.rows("rows", rows)), kilobytes: amounts(gaps.rows("size", sizes)) })
+    }
+}
+
+pub async fn all_objects(source: &impl Source) -> Result<Vec<Object>> {
+    fetch_rows(source, sql!("objects"), &[]).await
+}
+
+fn amounts(rows: Vec<Amount>) -> HashMap<i32, i64> {
+    rows.into_iter().filter_map(|row| Some((row.object_id, row.amount.filter(|amount| *amount >= 0)?))).collect()
+}
+
+fn gather_triggers(rows: &[TriggerRow]) -> Vec<Trigger> {
+    let of_rows = |rows: &[TriggerRow]| Trigger {
+        name: rows[0].name.clone(),
+        is_disabled: rows[0].is_disabled,
+        is_instead_of: rows[0].is_instead_of_trigger,
+        events: rows.iter().filter_map(|row| Some(row.event.as_ref()?.to_lowercase())).collect(),
+    };
+    rows.chunk_by(|a, b| a.name == b.name).map(of_rows).collect()
+}

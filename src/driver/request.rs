@@ -1,0 +1,142 @@
+//! Every batch that carries a caller's text, and the transaction around it. The text itself travels as a parameter
+//! and runs in a scope of its own, so nothing in it can reach the wrapper.
+
+use std::ops::RangeInclusive;
+
+use super::output::Limits;
+use super::param::{Param, ParamValue, declarations};
+use crate::guard::{Ddl, Dml, Form, ObjectName, Read, quote};
+
+/// The first column of the row in which a wrapper reports.
+pub(super) const OUTCOME_COLUMN: &str = "mcp_outcome";
+const WHOLE_VALUES: &str = "SET TEXTSIZE 2147483647;";
+const ROLLBACK: &str = "IF @@TRANCOUNT > 0 ROLLBACK;";
+/// With implicit transactions, a COMMIT or ROLLBACK inside a trigger or procedure cannot make what follows permanent.
+const BEGIN_REHEARSAL: &str = "SET IMPLICIT_TRANSACTIONS ON; BEGIN TRANSACTION;";
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub(super) body: Body,
+    pub(super) limits: Limits,
+    /// Whether the reply must be read to its end, past the caps.
+    pub(super) drains: bool,
+    /// Whether it may leave settings or objects on the session, which must then not be used again.
+    pub(super) spoils_socket: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Body {
+    /// The statement and the parameters of `sp_executesql`.
+    Call(String, Vec<Param>),
+    /// A plain batch, to be sent only once the server has shown that it compiles without running.
+    Showplan(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Commit,
+    Rollback,
+}
+
+/// A value for one of a procedure's parameters.
+#[derive(Debug, Clone)]
+pub struct Argument {
+    /// As the procedure declares it, without the `@`.
+    pub name: String,
+    pub param: Param,
+    pub is_output: bool,
+}
+
+impl Request {
+    pub fn read(read: &Read, params: &[Param], limits: Limits) -> Self {
+        let (call, params) = scoped(read.sql(), params, false);
+        let whole_values = if limits.max_value_bytes.is_none() { WHOLE_VALUES } else { "" };
+        let body = Body::Call(format!("{whole_values}BEGIN TRANSACTION; {call} {ROLLBACK}"), params);
+        Self { body, limits, drains: false, spoils_socket: read.changes_session() }
+    }
+
+    /// SHOWPLAN gives no plan for a remote call, so parameters become variables. It would ignore their values.
+    pub fn estimated_plan(read: &Read, params: &[Param], limits: Limits) -> Self {
+        let declare = if params.is_empty() { String::new() } else { format!("DECLARE {}; ", declarations(params)) };
+        Self { body: Body::Showplan(declare + read.sql()), limits, drains: true, spoils_socket: true }
+    }
+
+    pub fn actual_plan(read: &Read, params: &[Param], limits: Limits) -> Self {
+        let (call, params) = scoped(read.sql(), params, false);
+        let sql = format!("{WHOLE_VALUES} BEGIN TRANSACTION; SET STATISTICS XML ON; {call} SET STATISTICS XML OFF; {ROLLBACK}");
+        Self::one_off(sql, params, limits)
+    }
+
+    /// Runs a write and rolls it back. Its outcome is the row count.
+    pub fn rehearsal(dml: &Dml, form: Form, params: &[Param], limits: Limits) -> Option<Self> {
+        let (call, params) = scoped(dml.in_form(form)?, params, true);
+        let work = undone_on_error(&format!("{BEGIN_REHEARSAL} {call} {ROLLBACK}"));
+        Some(Self::one_off(format!("DECLARE @mcp_rows bigint; {work} SELECT @mcp_rows AS {OUTCOME_COLUMN};"), params, limits))
+    }
+
+    /// Runs a write, and commits it only if its row count is among `accepted`. Its outcome is that count.
+    pub fn commit(dml: &Dml, params: &[Param], accepted: RangeInclusive<u64>, limits: Limits) -> Self {
+        let (call, params) = scoped(dml.sql(), params, true);
+        let (fewest, most) = accepted.into_inner();
+        let work = format!("BEGIN TRANSACTION; {call} IF @mcp_rows BETWEEN {fewest} AND {most} COMMIT; ELSE ROLLBACK;");
+        let work = undone_on_error(&work);
+        Self::one_off(format!("DECLARE @mcp_rows bigint; {work} SELECT @mcp_rows AS {OUTCOME_COLUMN};"), params, limits)
+    }
+
+    pub fn schema_change(ddl: &Ddl, in_transaction: bool, limits: Limits) -> Self {
+        let (call, params) = scoped(ddl.sql(), &[], false);
+        let sql = if in_transaction { undone_on_error(&format!("BEGIN TRANSACTION; {call} COMMIT;")) } else { call };
+        Self::one_off(sql, params, limits)
+    }
+
+    /// Its outcome is the return value, then each output parameter.
+    pub fn procedure(name: &ObjectName, arguments: &[Argument], ending: Ending, limits: Limits) -> Self {
+        let passed = arguments.iter().map(|it| format!("@{} = @{}{}", it.name, it.param.name, if it.is_output { " OUTPUT" } else { "" }));
+        let outputs = arguments.iter().filter(|it| it.is_output).map(|it| format!(", @{} AS {}", it.param.name, quote(&it.name)));
+        let statement = format!(
+            "DECLARE @mcp_return int; EXEC @mcp_return = {name} {}; SELECT @mcp_return AS {OUTCOME_COLUMN}{};",
+            passed.collect::<Vec<_>>().join(", "),
+            outputs.collect::<String>(),
+        );
+        let (call, params) = scoped(&statement, &arguments.iter().map(|it| it.param.clone()).collect::<Vec<_>>(), false);
+        let work = match ending {
+            Ending::Commit => format!("BEGIN TRANSACTION; {call} COMMIT;"),
+            Ending::Rollback => format!("{BEGIN_REHEARSAL} {call} {ROLLBACK}"),
+        };
+        Self::one_off(undone_on_error(&work), params, limits)
+    }
+
+    /// Triggers and procedures are code that no guard has read, so their session ends with them.
+    fn one_off(sql: String, params: Vec<Param>, limits: Limits) -> Self {
+        Self { body: Body::Call(sql, params), limits, drains: true, spoils_socket: true }
+    }
+}
+
+/// XACT_ABORT alone would go on to the COMMIT after a compile error or a RAISERROR in the inner scope.
+fn undone_on_error(work: &str) -> String {
+    format!("SET XACT_ABORT ON; BEGIN TRY {work} END TRY BEGIN CATCH {ROLLBACK} THROW; END CATCH;")
+}
+
+/// The EXEC that runs `statement` with its declared types, and the parameters that the wrapper needs for it. The driver
+/// cannot send those types, nor a typed NULL; passing its own on to the inner scope converts them.
+fn scoped(statement: &str, params: &[Param], counts_rows: bool) -> (String, Vec<Param>) {
+    let (mut statement, mut declared) = (statement.to_owned(), vec![declarations(params)]);
+    let (mut passed, mut sent) = (String::new(), Vec::new());
+    for param in params {
+        let wire = param.as_sent();
+        passed += &format!(", @{} = {}", param.name, if wire.value == ParamValue::Null { "NULL".to_owned() } else { format!("@{}", param.name) });
+        sent.extend((wire.value != ParamValue::Null).then_some(wire));
+    }
+    if counts_rows {
+        statement += "\n;SET @mcp_rows = ROWCOUNT_BIG();";
+        declared.push("@mcp_rows bigint OUTPUT".to_owned());
+        passed += ", @mcp_rows = @mcp_rows OUTPUT";
+    }
+    declared.retain(|part| !part.is_empty());
+    if !declared.is_empty() {
+        sent.insert(0, Param::text("mcp_declarations", &declared.join(", ")));
+        passed.insert_str(0, ", @mcp_declarations");
+    }
+    sent.insert(0, Param::text("mcp_statement", &statement));
+    (format!("EXEC sp_executesql @mcp_statement{passed};"), sent)
+}
