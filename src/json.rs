@@ -15,6 +15,11 @@ pub fn cut_marker(start: &str) -> serde_json::Value {
     serde_json::json!({ "cut": true, "start": start })
 }
 
+/// The text, or its first `characters` marked as cut.
+pub fn text_or_start(text: &str, characters: usize) -> serde_json::Value {
+    text.char_indices().nth(characters).map_or_else(|| text.into(), |(end, _)| cut_marker(&text[..end]))
+}
+
 /// A list of encoded JSON values in one buffer.
 #[derive(Debug, Clone, Default)]
 pub struct List {

@@ -53,7 +53,11 @@ impl Metrics {
         let mut tools = locked(&self.tools);
         let calls = tools.entry(tool).or_default();
         calls.seconds += took.as_secs_f64();
-        calls.at_most.iter_mut().zip(BUCKETS).for_each(|(count, bound)| *count += u64::from(took.as_secs_f64() <= bound));
+        calls
+            .at_most
+            .iter_mut()
+            .zip(BUCKETS)
+            .for_each(|(count, bound)| *count += u64::from(took.as_secs_f64() <= bound));
         if let Some(code) = error {
             *calls.errors.entry(code).or_default() += 1;
         }
@@ -70,11 +74,19 @@ impl Metrics {
         for (tool, seen) in locked(&self.tools).iter() {
             let total = seen.at_most[BUCKETS.len() - 1];
             calls.push(format!("{{tool=\"{tool}\"}} {total}"));
-            errors.extend(seen.errors.iter().map(|(code, count)| format!("{{tool=\"{tool}\",code=\"{}\"}} {count}", code.name())));
+            errors.extend(
+                seen.errors.iter().map(|(code, count)| format!("{{tool=\"{tool}\",code=\"{}\"}} {count}", code.name())),
+            );
             for (bound, count) in BUCKETS.iter().zip(seen.at_most) {
-                latency.push(format!("_bucket{{tool=\"{tool}\",le=\"{}\"}} {count}", bound.to_string().replace("inf", "+Inf")));
+                latency.push(format!(
+                    "_bucket{{tool=\"{tool}\",le=\"{}\"}} {count}",
+                    bound.to_string().replace("inf", "+Inf")
+                ));
             }
-            latency.extend([format!("_sum{{tool=\"{tool}\"}} {}", seen.seconds), format!("_count{{tool=\"{tool}\"}} {total}")]);
+            latency.extend([
+                format!("_sum{{tool=\"{tool}\"}} {}", seen.seconds),
+                format!("_count{{tool=\"{tool}\"}} {total}"),
+            ]);
         }
         family("calls_total", "counter", "Tool calls.", calls);
         family("errors_total", "counter", "Tool calls that failed.", errors);

@@ -49,6 +49,15 @@ pub fn suggestion<S: std::borrow::Borrow<str>>(names: &[S]) -> String {
     if names.is_empty() { String::new() } else { format!("Did you mean {}? ", names.join(" or ")) }
 }
 
+/// `8 KB`, `1.5 GB`
+pub fn size(kilobytes: i64) -> String {
+    let (scale, unit) = [(1 << 30, "TB"), (1 << 20, "GB"), (1 << 10, "MB")]
+        .into_iter()
+        .find(|(scale, _)| kilobytes >= *scale)
+        .unwrap_or((1, "KB"));
+    format!("{} {unit}", crate::json::rounded(kilobytes as f64 / scale as f64, 1))
+}
+
 /// Reads a file as UTF-8, or as the UTF-16 that its byte order mark announces.
 pub fn read_file(path: &std::path::Path) -> std::io::Result<String> {
     match encoding_rs::UTF_8.decode(&std::fs::read(path)?) {

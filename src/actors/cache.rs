@@ -29,7 +29,6 @@ pub struct Cache {
     actor: Address<Message>,
     /// Part of every key, so that a load which began before a change can never be found after it.
     writes: Arc<AtomicU64>,
-    schema_changes: Arc<AtomicU64>,
 }
 
 /// What a preview or a question to the person was about.
@@ -50,8 +49,9 @@ type Shelf<T> = Store<String, Arc<Entry<T>>>;
 
 #[derive(Clone)]
 pub struct Shelves {
-    /// The pages of long replies, and plans.
+    /// The pages of long replies.
     documents: Shelf<Vec<String>>,
+    plans: Shelf<String>,
     indexes: Shelf<SchemaIndex>,
     results: Shelf<Output>,
     tickets: Shelf<Ticket>,
@@ -65,7 +65,7 @@ pub enum Message {
 impl Cache {
     pub(super) fn start(tree: &Tree, largest_result: usize) -> Self {
         let actor = tree.supervise("cache".to_owned(), CacheActor { capacity: (3 * largest_result).max(32 * MIB) });
-        Self { actor, writes: Arc::default(), schema_changes: Arc::default() }
+        Self { actor, writes: Arc::default() }
     }
 
     async fn shelves(&self) -> Arc<Shelves> {
@@ -75,6 +75,17 @@ impl Cache {
     pub async fn store_document(&self, id: String, pages: Vec<String>) {
         let bytes = pages.iter().map(String::len).sum();
         store(&self.shelves().await.documents, id, Entry::new(pages, DOCUMENT_LIFETIME, bytes)).await;
+    }
+
+    /// Whether it could be kept: a plan may be larger than the whole shelf.
+    pub async fn store_plan(&self, id: String, xml: String) -> bool {
+        let (shelves, bytes) = (self.shelves().await, xml.len());
+        store(&shelves.plans, id.clone(), Entry::new(xml, DOCUMENT_LIFETIME, bytes)).await;
+        shelves.plans.contains_key(&id)
+    }
+
+    pub async fn plan(&self, id: &str) -> Option<String> {
+        self.shelves().await.plans.get(id).await?.if_live()
     }
 
     pub async fn document(&self, id: &str) -> Option<Arc<Entry<Vec<String>>>> {
@@ -97,8 +108,13 @@ impl Cache {
     }
 
     /// The schema index for `key`, loaded no earlier than `since` if that is given.
-    pub async fn index(&self, key: &str, since: Option<Instant>, load: impl Future<Output = Result<SchemaIndex>>) -> Result<Arc<Entry<SchemaIndex>>> {
-        let (shelf, key) = (&self.shelves().await.indexes, format!("{} {key}", self.schema_changes.load(Relaxed)));
+    pub async fn index(
+        &self,
+        key: &str,
+        since: Option<Instant>,
+        load: impl Future<Output = Result<SchemaIndex>>,
+    ) -> Result<Arc<Entry<SchemaIndex>>> {
+        let (shelf, key) = (&self.shelves().await.indexes, format!("{} {key}", self.writes.load(Relaxed)));
         if shelf.get(&key).await.is_some_and(|entry| since.is_some_and(|since| entry.stored < since)) {
             shelf.invalidate(&key).await;
         }
@@ -107,16 +123,20 @@ impl Cache {
     }
 
     /// A query's result, and whether it came from another call.
-    pub async fn result(&self, key: &str, lifetime: Duration, load: impl Future<Output = Result<Output>>) -> Result<(Arc<Entry<Output>>, bool)> {
+    pub async fn result(
+        &self,
+        key: &str,
+        lifetime: Duration,
+        load: impl Future<Output = Result<Output>>,
+    ) -> Result<(Arc<Entry<Output>>, bool)> {
         let key = format!("{} {key}", self.writes.load(Relaxed));
         let load = async { load.await.map(|output| (output.bytes(), output)) };
         shared_load(&self.shelves().await.results, key, lifetime, load).await
     }
 
-    /// Drops every result, and after DDL every index: two connections may lead to one database.
-    pub fn forget_after_write(&self, changed_schema: bool) {
+    /// Drops every result and every index: two connections may lead to one database, and a trigger may run DDL.
+    pub fn forget_after_write(&self) {
         self.writes.fetch_add(1, Relaxed);
-        self.schema_changes.fetch_add(changed_schema.into(), Relaxed);
     }
 }
 
@@ -204,14 +224,26 @@ impl Actor for CacheActor {
     async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<Self::State, ActorProcessingErr> {
         myself.send_interval(SWEEP_EVERY, || Message::Sweep);
         let (documents, results) = (shelf(self.capacity), shelf(self.capacity));
-        Ok(Arc::new(Shelves { documents, results, indexes: shelf(256 * MIB), tickets: shelf(32 * MIB) }))
+        Ok(Arc::new(Shelves {
+            documents,
+            results,
+            plans: shelf(32 * MIB),
+            indexes: shelf(256 * MIB),
+            tickets: shelf(32 * MIB),
+        }))
     }
 
-    async fn handle(&self, _: ActorRef<Message>, message: Message, shelves: &mut Self::State) -> Result<(), ActorProcessingErr> {
+    async fn handle(
+        &self,
+        _: ActorRef<Message>,
+        message: Message,
+        shelves: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
         match message {
             Message::Open(reply) => drop(reply.send(shelves.clone())),
             Message::Sweep => {
                 shelves.documents.run_pending_tasks().await;
+                shelves.plans.run_pending_tasks().await;
                 shelves.indexes.run_pending_tasks().await;
                 shelves.results.run_pending_tasks().await;
                 shelves.tickets.run_pending_tasks().await;

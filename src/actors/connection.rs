@@ -79,7 +79,10 @@ impl Connection {
 
     pub(super) fn admit(&self) -> Result<OwnedSemaphorePermit> {
         self.admissions.clone().try_acquire_owned().map_err(|_| {
-            let message = format!("Connection {} already has {} calls waiting.", self.settings.name, self.settings.policy.max_queue);
+            let message = format!(
+                "Connection {} already has {} calls waiting.",
+                self.settings.name, self.settings.policy.max_queue
+            );
             Error::new(Code::Busy, message, "Wait for earlier calls to end, then repeat this one.")
         })
     }

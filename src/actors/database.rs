@@ -1,7 +1,7 @@
 //! The handle to one database's actor: its state as others see it, and borrowing a socket from it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, watch};
@@ -48,6 +48,8 @@ pub(super) struct Shared {
     pub connection: Arc<Connection>,
     /// `None` is the login's default database.
     pub name: Option<String>,
+    /// What the server calls it, once a login has succeeded.
+    pub reported_name: OnceLock<String>,
     pub status: watch::Sender<Status>,
     pub open: AtomicUsize,
     /// It is waiting for the connection's cap to allow another socket.
@@ -79,9 +81,11 @@ pub(super) fn next_epoch() -> u64 {
 impl Database {
     pub(super) fn start(tree: &Tree, connection: Arc<Connection>, name: Option<String>) -> Arc<Self> {
         let epoch = next_epoch();
-        let actor_name = format!("database {}/{} #{epoch}", connection.settings.name, name.as_deref().unwrap_or_default());
-        let (status, open, wants_slot) = Default::default();
-        let shared = Arc::new(Shared { connection, name, status, open, wants_slot, epoch: epoch.into() });
+        let actor_name =
+            format!("database {}/{} #{epoch}", connection.settings.name, name.as_deref().unwrap_or_default());
+        let (reported_name, status, open, wants_slot) = Default::default();
+        let shared =
+            Arc::new(Shared { connection, name, reported_name, status, open, wants_slot, epoch: epoch.into() });
         let actor = tree.supervise(actor_name.clone(), Pool { shared: shared.clone() });
         Arc::new(Self { shared, actor, actor_name, tree: tree.clone() })
     }
@@ -116,7 +120,8 @@ impl Database {
             let pooled = self.actor.ask(Message::Borrow).await;
             std::mem::forget(waiting);
             let pooled = pooled?;
-            let is_suspect = pooled.last_used.elapsed() > PING_AFTER_IDLE || (always_ping && pooled.last_used > pooled.opened);
+            let is_suspect =
+                pooled.last_used.elapsed() > PING_AFTER_IDLE || (always_ping && pooled.last_used > pooled.opened);
             let mut lease = Lease { pooled: Some(pooled), actor: self.actor.clone() };
             if !is_suspect || timeout(PING_DEADLINE, lease.socket().ping()).await == Ok(true) {
                 return Ok(lease);
@@ -144,6 +149,7 @@ impl Drop for Waiting<'_> {
 impl Pooled {
     pub(super) fn new(socket: Socket, shared: Arc<Shared>, slot: OwnedSemaphorePermit) -> Box<Self> {
         shared.open.fetch_add(1, Relaxed);
+        shared.reported_name.get_or_init(|| socket.server.database.clone());
         METRICS.logins.add(1);
         let now = Instant::now();
         Box::new(Self { socket, opened: now, last_used: now, shared, _slot: slot })

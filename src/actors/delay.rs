@@ -37,7 +37,10 @@ mod tests {
         let mut delays = Delays::for_outage();
         let mut check = |centres: &[f64]| {
             let drawn: Vec<f64> = centres.iter().map(|_| delays.advance().as_secs_f64()).collect();
-            assert!(drawn.iter().zip(centres).all(|(delay, centre)| (delay / centre - 1.0).abs() <= 0.2501), "{drawn:?}");
+            assert!(
+                drawn.iter().zip(centres).all(|(delay, centre)| (delay / centre - 1.0).abs() <= 0.2501),
+                "{drawn:?}"
+            );
             assert_ne!(drawn, centres);
             delays.reset();
         };

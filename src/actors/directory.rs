@@ -28,6 +28,9 @@ pub struct Directory {
     tasks: TaskTracker,
 }
 
+/// Closed when dropped, unless it was added.
+pub struct Candidate(Option<Arc<Connection>>);
+
 impl Directory {
     pub(super) fn new(settings: &[ConnectionSettings], tree: Tree, tasks: TaskTracker) -> Self {
         let connections = settings.iter().map(|each| Connection::new(each.clone(), tree.clone(), tasks.clone()));
@@ -38,28 +41,34 @@ impl Directory {
         locked(&self.connections).clone()
     }
 
-    /// Adds a connection, or replaces one that was added earlier under its name.
-    pub fn add(&self, settings: ConnectionSettings) -> Result<Arc<Connection>> {
-        let mut connections = locked(&self.connections);
-        match connections.iter().position(|other| same_name(&other.settings.name, &settings.name)) {
-            Some(index) if index < self.configured => {
-                return Err(Error::invalid(format!("A configured connection is named {}.", settings.name), "Choose another name."));
-            }
-            Some(index) => connections.remove(index).close(),
-            None if connections.len() >= self.configured + MAX_ADDED_CONNECTIONS => {
-                let message = format!("{MAX_ADDED_CONNECTIONS} connections have been added already.");
-                return Err(Error::invalid(message, "Use the name of one of them to replace it."));
-            }
-            None => {}
+    /// A connection that can be tried, and that no other call can find until it is added.
+    pub fn prepare(&self, settings: ConnectionSettings) -> Result<Candidate> {
+        self.place_for(&locked(&self.connections), &settings.name)?;
+        Ok(Candidate(Some(Connection::new(settings, self.tree.clone(), self.tasks.clone()))))
+    }
+
+    /// Replaces one that was added earlier under the same name.
+    pub fn add(&self, mut candidate: Candidate) -> Result<Arc<Connection>> {
+        let (mut connections, connection) = (locked(&self.connections), candidate.connection().clone());
+        if let Some(index) = self.place_for(&connections, &connection.settings.name)? {
+            connections.remove(index).close();
         }
-        let connection = Connection::new(settings, self.tree.clone(), self.tasks.clone());
-        connections.push(connection.clone());
+        connections.extend(candidate.0.take());
         Ok(connection)
     }
 
-    pub fn remove(&self, connection: &Arc<Connection>) {
-        locked(&self.connections).retain(|other| !Arc::ptr_eq(other, connection));
-        connection.close();
+    /// The position of the connection that one of this name would replace.
+    fn place_for(&self, connections: &[Arc<Connection>], name: &str) -> Result<Option<usize>> {
+        match connections.iter().position(|other| same_name(&other.settings.name, name)) {
+            Some(index) if index < self.configured => {
+                Err(Error::invalid(format!("A configured connection is named {name}."), "Choose another name."))
+            }
+            None if connections.len() >= self.configured + MAX_ADDED_CONNECTIONS => {
+                let message = format!("{MAX_ADDED_CONNECTIONS} connections have been added already.");
+                Err(Error::invalid(message, "Use the name of one of them to replace it."))
+            }
+            place => Ok(place),
+        }
     }
 
     pub fn find(&self, target: &Target) -> Result<Arc<Database>> {
@@ -73,7 +82,13 @@ impl Directory {
             return Err(Error::new(Code::Unavailable, "No connection is configured.", hint));
         }
         if let Some(name) = &target.connection {
-            let unknown = || Error::new(Code::NotFound, format!("There is no connection {name}."), did_you_mean(name, names()) + &listing());
+            let unknown = || {
+                Error::new(
+                    Code::NotFound,
+                    format!("There is no connection {name}."),
+                    did_you_mean(name, names()) + &listing(),
+                )
+            };
             return named(name).ok_or_else(unknown)?.database(database);
         }
         if let Some(connection) = database.and_then(named) {
@@ -89,12 +104,26 @@ impl Directory {
             _ if all.len() == 1 => all.first(),
             _ => all.iter().find(|connection| connection.settings.is_default),
         };
-        chosen.ok_or_else(|| Error::invalid("There are several connections, so `connection` is required.", listing()))?.database(database)
+        chosen
+            .ok_or_else(|| Error::invalid("There are several connections, so `connection` is required.", listing()))?
+            .database(database)
     }
 }
 
 impl Drop for Directory {
     fn drop(&mut self) {
         self.all().iter().for_each(|connection| connection.close());
+    }
+}
+
+impl Candidate {
+    pub fn connection(&self) -> &Arc<Connection> {
+        self.0.as_ref().expect("it is taken only as the candidate is consumed")
+    }
+}
+
+impl Drop for Candidate {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|connection| connection.close());
     }
 }

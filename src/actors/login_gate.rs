@@ -43,7 +43,9 @@ impl LoginGate {
         let password = settings.login.password_fingerprint();
         let is_proven = {
             let state = locked(&self.state);
-            if let Some(refusal) = state.refusal.as_ref().filter(|it| it.password == password && it.until > Instant::now()) {
+            if let Some(refusal) =
+                state.refusal.as_ref().filter(|it| it.password == password && it.until > Instant::now())
+            {
                 let seconds = (refusal.until - Instant::now()).as_secs() + 1;
                 let hint = format!("{} A call in {seconds} s or later tries again.", refusal.error.hint);
                 return Err(Failure::Rejected(refusal.error.clone().with_hint(hint)));

@@ -59,10 +59,24 @@ impl Actor for Pool {
     async fn pre_start(&self, _: ActorRef<Message>, (): ()) -> Result<Sockets, ActorProcessingErr> {
         let (now, delays) = (Instant::now(), Delays::for_outage());
         let (idle, waiters) = Default::default();
-        Ok(Sockets { idle, waiters, dial: None, dials: 0, delays, next_dial: now, last_borrowed: now, sweep_is_due: false })
+        Ok(Sockets {
+            idle,
+            waiters,
+            dial: None,
+            dials: 0,
+            delays,
+            next_dial: now,
+            last_borrowed: now,
+            sweep_is_due: false,
+        })
     }
 
-    async fn handle(&self, myself: ActorRef<Message>, message: Message, sockets: &mut Sockets) -> Result<(), ActorProcessingErr> {
+    async fn handle(
+        &self,
+        myself: ActorRef<Message>,
+        message: Message,
+        sockets: &mut Sockets,
+    ) -> Result<(), ActorProcessingErr> {
         match message {
             Message::Borrow(waiter) => {
                 sockets.last_borrowed = Instant::now();
@@ -109,7 +123,8 @@ impl Pool {
             sockets.dial.take_if(|_| !is_logging_in);
         } else if sockets.dial.is_none() {
             sockets.dials += 1;
-            let (myself, number, dialing) = (myself.clone(), sockets.dials, dial(self.shared.clone(), sockets.next_dial));
+            let (myself, number, dialing) =
+                (myself.clone(), sockets.dials, dial(self.shared.clone(), sockets.next_dial));
             sockets.dial = Some(AbortOnDropHandle::new(tokio::spawn(async move {
                 let outcome = AbortOnDropHandle::new(tokio::spawn(dialing)).await;
                 let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("The login failed on a bug.").into()));

@@ -32,7 +32,11 @@ impl Router {
 
     /// Runs `work` in a task of its own, with its database or the reason why it has none. Dropping the returned
     /// future cancels the work.
-    pub async fn run<T, F>(&self, target: Target, work: impl FnOnce(Result<Arc<Database>>) -> F + Send + 'static) -> Result<T>
+    pub async fn run<T, F>(
+        &self,
+        target: Target,
+        work: impl FnOnce(Result<Arc<Database>>) -> F + Send + 'static,
+    ) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
@@ -72,7 +76,10 @@ impl Actor for RouterActor {
     async fn handle(&self, _: ActorRef<Dispatch>, dispatch: Dispatch, (): &mut ()) -> Result<(), ActorProcessingErr> {
         let job = locked(&dispatch.job).take();
         if let Some(job) = job {
-            let admitted = self.directory.find(&dispatch.target).and_then(|database| Ok((database.connection().admit()?, database)));
+            let admitted = self
+                .directory
+                .find(&dispatch.target)
+                .and_then(|database| Ok((database.connection().admit()?, database)));
             let (admission, database) = match admitted {
                 Ok((admission, database)) => (Some(admission), Ok(database)),
                 Err(error) => (None, Err(error)),

@@ -26,7 +26,7 @@ pub struct Session {
     pub started: Instant,
     pub deadline: Instant,
     /// Whether to wait out an outage, or to report its first sign.
-    pub is_patient: bool,
+    is_patient: bool,
     progress: Progress,
     server: Arc<OnceLock<Arc<Server>>>,
 }
@@ -36,6 +36,15 @@ impl Session {
         let started = Instant::now();
         let deadline = started + timeout.unwrap_or(database.connection().settings.policy.request_timeout);
         Self { database, started, deadline, is_patient: true, progress, server: Arc::default() }
+    }
+
+    pub fn impatient(self) -> Self {
+        Self { is_patient: false, ..self }
+    }
+
+    /// For waiting on another call's work: just past the deadline, so that this call's own errors, which say more, win.
+    pub fn last_moment(&self) -> Instant {
+        self.deadline + Duration::from_millis(50)
     }
 
     pub fn time_left(&self) -> Duration {
@@ -52,7 +61,7 @@ impl Session {
 
     /// As asked for, or as the server reported it where the login's default was used.
     pub fn database_name(&self) -> Option<&str> {
-        self.database.name().or_else(|| Some(self.server.get()?.database.as_str()))
+        self.database.name().or_else(|| self.database.shared.reported_name.get().map(String::as_str))
     }
 
     /// Runs a request that changes nothing, again if the link breaks or the server asks for it.
@@ -108,7 +117,10 @@ impl Session {
     pub fn timed_out(&self) -> Error {
         Error::new(
             Code::Timeout,
-            format!("The call did not finish within {:.0} s, and was cancelled.", (self.deadline - self.started).as_secs_f64()),
+            format!(
+                "The call did not finish within {:.0} s, and was cancelled.",
+                (self.deadline - self.started).as_secs_f64()
+            ),
             "Narrow the query with WHERE or TOP, or raise `timeout`. mssql_explain_query shows why it is slow.",
         )
     }
@@ -145,12 +157,15 @@ impl Session {
     }
 
     fn busy(&self) -> Error {
-        let message = format!("All {} sockets of connection {} stayed in use.", self.policy().pool_max, self.connection_name());
+        let message =
+            format!("All {} sockets of connection {} stayed in use.", self.policy().pool_max, self.connection_name());
         Error::new(Code::Busy, message, "Wait for earlier calls to end, or raise MSSQL_POOL_MAX.")
     }
 
     fn unavailable(&self) -> Error {
-        let known = Some(self.database.status()).filter(|status| status.state == State::BackingOff).and_then(|status| status.last_error);
+        let known = Some(self.database.status())
+            .filter(|status| status.state == State::BackingOff)
+            .and_then(|status| status.last_error);
         let cause = known.unwrap_or_else(|| Failure::silent(&self.database.connection().settings.address).into_error());
         self.database.shared.status.send_if_modified(|status| {
             *status = Status { state: State::BackingOff, last_error: Some(cause.clone()) };
@@ -181,7 +196,11 @@ impl Source for Session {
     async fn fetch(&self, sql: &str, params: &[Param]) -> Result<Output> {
         let output = self.read(&Request::read(&Read::check_own(sql)?, params, CATALOG_LIMITS)).await?;
         if output.stopped_early || output.sets.iter().any(|set| set.truncated) {
-            return Err(Error::new(Code::Unsupported, "This catalog is too large to load.", "Query the sys views with mssql_query."));
+            return Err(Error::new(
+                Code::Unsupported,
+                "This catalog is too large to load.",
+                "Query the sys views with mssql_query.",
+            ));
         }
         Ok(output)
     }

@@ -145,7 +145,8 @@ impl Actor for Supervisor {
 
     async fn handle(&self, myself: ActorRef<Command>, command: Command, (): &mut ()) -> Result<(), ActorProcessingErr> {
         let Command::Start(name) = command else { return Err("killed".into()) };
-        let stopped = locked(&self.children).get(&name).filter(|child| child.running.is_none()).map(|child| child.start.clone());
+        let stopped =
+            locked(&self.children).get(&name).filter(|child| child.running.is_none()).map(|child| child.start.clone());
         let Some(start) = stopped else { return Ok(()) };
         let started = start(myself.get_cell()).await;
         match (locked(&self.children).get_mut(&name), started) {
@@ -156,7 +157,12 @@ impl Actor for Supervisor {
         Ok(())
     }
 
-    async fn handle_supervisor_evt(&self, myself: ActorRef<Command>, event: SupervisionEvent, (): &mut ()) -> Result<(), ActorProcessingErr> {
+    async fn handle_supervisor_evt(
+        &self,
+        myself: ActorRef<Command>,
+        event: SupervisionEvent,
+        (): &mut (),
+    ) -> Result<(), ActorProcessingErr> {
         let (dead, cause) = match event {
             SupervisionEvent::ActorTerminated(cell, _, reason) => (cell, reason.unwrap_or_default()),
             SupervisionEvent::ActorFailed(cell, error) => (cell, error.to_string()),

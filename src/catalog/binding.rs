@@ -19,11 +19,16 @@ impl SqlType {
     pub fn bind(&self, name: &str, subject: &str, value: &Value) -> Result<Param> {
         let converted = if value.is_null() { Ok(ParamValue::Null) } else { self.convert(value) };
         let value = converted.map_err(|takes| {
-            Error::invalid(format!("The value for {subject} does not fit {}.", self.declaration()), format!("It takes {takes}."))
+            Error::invalid(
+                format!("The value for {subject} does not fit {}.", self.declaration()),
+                format!("It takes {takes}."),
+            )
         })?;
         let sql_type = match (self.base(), &value) {
             // The column's code page may not be the database's.
-            ("char" | "varchar" | "text", ParamValue::Text(text)) if !text.is_ascii() => return Ok(Param::text(name, text)),
+            ("char" | "varchar" | "text", ParamValue::Text(text)) if !text.is_ascii() => {
+                return Ok(Param::text(name, text));
+            }
             ("text", _) => "varchar(max)".to_owned(),
             ("ntext" | "xml" | "json" | "vector" | "geography" | "geometry", _) => "nvarchar(max)".to_owned(),
             ("hierarchyid", _) | ("sql_variant", ParamValue::Text(_)) => "nvarchar(4000)".to_owned(),
@@ -39,7 +44,9 @@ impl SqlType {
             Value::String(text) => text.clone(),
             Value::Bool(flag) if !self.is_text() => u8::from(*flag).to_string(),
             Value::Number(number) if matches!(self.base(), "float" | "real") => number.to_string(),
-            Value::Number(number) => exact_digits(number).ok_or("a number this long only as a string, since JSON rounds it")?,
+            Value::Number(number) => {
+                exact_digits(number).ok_or("a number this long only as a string, since JSON rounds it")?
+            }
             _ => return Err("text or a number".to_owned()),
         };
         let scale = usize::from(self.scale.unwrap_or(0));
@@ -56,19 +63,37 @@ impl SqlType {
             "decimal" | "numeric" => decimal(&text, usize::from(self.precision).saturating_sub(scale), scale),
             "money" => decimal(&text, 15, 4),
             "smallmoney" => decimal(&text, 6, 4),
-            "float" | "real" => text.trim().parse().ok().filter(|number: &f64| number.is_finite()).map(ParamValue::Float).ok_or("a number".into()),
-            "date" | "time" | "smalldatetime" | "datetime" | "datetime2" | "datetimeoffset" => moment(self.base(), text.trim(), scale as u32),
-            "uniqueidentifier" => uuid::Uuid::try_parse(&text).map(|id| ParamValue::Text(id.to_string())).map_err(|_| "a GUID".into()),
-            "binary" | "varbinary" | "image" | "timestamp" | "rowversion" => self.within_length(hex(&text)?, "bytes", Vec::len).map(ParamValue::Bytes),
-            "sql_variant" if !value.is_string() => Ok(text.parse().map(ParamValue::Integer).map_err(|_| "text or a whole number")?),
-            "sql_variant" | "hierarchyid" if text.encode_utf16().count() > 4_000 => Err("at most 4000 characters".to_owned()),
+            "float" | "real" => text
+                .trim()
+                .parse()
+                .ok()
+                .filter(|number: &f64| number.is_finite())
+                .map(ParamValue::Float)
+                .ok_or("a number".into()),
+            "date" | "time" | "smalldatetime" | "datetime" | "datetime2" | "datetimeoffset" => {
+                moment(self.base(), text.trim(), scale as u32)
+            }
+            "uniqueidentifier" => {
+                uuid::Uuid::try_parse(&text).map(|id| ParamValue::Text(id.to_string())).map_err(|_| "a GUID".into())
+            }
+            "binary" | "varbinary" | "image" | "timestamp" | "rowversion" => {
+                self.within_length(hex(&text)?, "bytes", Vec::len).map(ParamValue::Bytes)
+            }
+            "sql_variant" if !value.is_string() => {
+                Ok(text.parse().map(ParamValue::Integer).map_err(|_| "text or a whole number")?)
+            }
+            "sql_variant" | "hierarchyid" if text.encode_utf16().count() > 4_000 => {
+                Err("at most 4000 characters".to_owned())
+            }
             _ => self.within_length(text, "characters", |text| text.encode_utf16().count()).map(ParamValue::Text),
         }
     }
 
     fn within_length<T>(&self, value: T, unit: &str, measure: impl Fn(&T) -> usize) -> Result<T, Refusal> {
         match self.length() {
-            Some(most) if measure(&value) > most => Err(format!("at most {most} {unit}, and this has {}", measure(&value))),
+            Some(most) if measure(&value) > most => {
+                Err(format!("at most {most} {unit}, and this has {}", measure(&value)))
+            }
             _ => Ok(value),
         }
     }
@@ -82,8 +107,10 @@ fn integer(text: &str, least: i64, most: i64) -> Result<ParamValue, Refusal> {
 fn decimal(text: &str, whole_digits: usize, scale: usize) -> Result<ParamValue, Refusal> {
     let unsigned = text.trim().strip_prefix(['-', '+']).unwrap_or(text.trim());
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-    let is_number = whole.len() + fraction.len() > 0 && whole.chars().chain(fraction.chars()).all(|c| c.is_ascii_digit());
-    if is_number && whole.trim_start_matches('0').len() <= whole_digits && fraction.trim_end_matches('0').len() <= scale {
+    let is_number =
+        whole.len() + fraction.len() > 0 && whole.chars().chain(fraction.chars()).all(|c| c.is_ascii_digit());
+    if is_number && whole.trim_start_matches('0').len() <= whole_digits && fraction.trim_end_matches('0').len() <= scale
+    {
         return Ok(ParamValue::Text(text.trim().to_owned()));
     }
     Err(format!("a number with at most {whole_digits} digits before the point and {scale} after it"))
@@ -128,7 +155,12 @@ fn moment(base: &str, text: &str, scale: u32) -> Result<ParamValue, Refusal> {
     Ok(ParamValue::Text(match (base, offset.map(|offset| offset.seconds() / 60)) {
         ("date", _) => date.to_string(),
         ("time", _) => time,
-        (_, Some(minutes)) => format!("{date}T{time}{}{:02}:{:02}", if minutes < 0 { '-' } else { '+' }, minutes.abs() / 60, minutes.abs() % 60),
+        (_, Some(minutes)) => format!(
+            "{date}T{time}{}{:02}:{:02}",
+            if minutes < 0 { '-' } else { '+' },
+            minutes.abs() / 60,
+            minutes.abs() % 60
+        ),
         (_, None) => format!("{date}T{time}"),
     }))
 }
@@ -143,7 +175,9 @@ pub async fn check_code_pages(source: &impl Source, values: &[(&str, &SqlType, O
         bytes: usize,
     }
     let at_risk = values.iter().filter_map(|&(subject, sql_type, collation, param)| match &param.value {
-        ParamValue::Text(text) if !text.is_ascii() && matches!(sql_type.base(), "char" | "varchar" | "text") => Some((subject, sql_type, collation, text)),
+        ParamValue::Text(text) if !text.is_ascii() && matches!(sql_type.base(), "char" | "varchar" | "text") => {
+            Some((subject, sql_type, collation, text))
+        }
         _ => None,
     });
     let at_risk: Vec<_> = at_risk.collect();
@@ -154,8 +188,13 @@ pub async fn check_code_pages(source: &impl Source, values: &[(&str, &SqlType, O
     for (position, (_, _, collation, text)) in at_risk.iter().enumerate() {
         // A collation's name cannot be quoted.
         let collation = collation.filter(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
-        let narrow = format!("CAST(@v{position}{} AS varchar(max))", collation.map(|name| format!(" COLLATE {name}")).unwrap_or_default());
-        selects.push(format!("SELECT {position} AS position, CAST({narrow} AS nvarchar(max)) AS text, DATALENGTH({narrow}) AS bytes;"));
+        let narrow = format!(
+            "CAST(@v{position}{} AS varchar(max))",
+            collation.map(|name| format!(" COLLATE {name}")).unwrap_or_default()
+        );
+        selects.push(format!(
+            "SELECT {position} AS position, CAST({narrow} AS nvarchar(max)) AS text, DATALENGTH({narrow}) AS bytes;"
+        ));
         params.push(Param::text(&format!("v{position}"), text));
     }
     for set in source.fetch(&selects.concat(), &params).await?.sets {
@@ -163,10 +202,16 @@ pub async fn check_code_pages(source: &impl Source, values: &[(&str, &SqlType, O
             let (subject, sql_type, _, text) = at_risk[stored.position];
             let message = format!("The value for {subject} does not fit {}.", sql_type.declaration());
             if stored.text != *text {
-                return Err(Error::invalid(message, "Its code page lacks some of these characters. They need an nvarchar."));
+                return Err(Error::invalid(
+                    message,
+                    "Its code page lacks some of these characters. They need an nvarchar.",
+                ));
             }
             if sql_type.length().is_some_and(|most| stored.bytes > most) {
-                return Err(Error::invalid(message, format!("In its code page this text takes {} bytes.", stored.bytes)));
+                return Err(Error::invalid(
+                    message,
+                    format!("In its code page this text takes {} bytes.", stored.bytes),
+                ));
             }
         }
     }
@@ -180,7 +225,8 @@ mod tests {
     use super::*;
 
     fn bound(base: &str, (max_length, precision, scale): (i32, u8, u8), value: Value) -> Option<String> {
-        let sql_type = SqlType { type_name: None, base_type: Some(base.into()), max_length, precision, scale: Some(scale) };
+        let sql_type =
+            SqlType { type_name: None, base_type: Some(base.into()), max_length, precision, scale: Some(scale) };
         let param = sql_type.bind("p", "c", &value).ok()?;
         Some(format!("{} {}", param.sql_type, json!(param.value)))
     }
@@ -201,8 +247,18 @@ mod tests {
             ("datetime", (8, 23, 3), json!("2024-02-01"), r#"datetime "2024-02-01T00:00:00.000""#),
             ("datetime2", (8, 27, 2), json!("2024-02-01 13:45:01.5"), r#"datetime2(2) "2024-02-01T13:45:01.50""#),
             ("time", (3, 8, 0), json!("13:45"), r#"time(0) "13:45:00""#),
-            ("datetimeoffset", (8, 26, 0), json!("2024-02-01 01:00:00 -03:30"), r#"datetimeoffset(0) "2024-02-01T01:00:00-03:30""#),
-            ("datetimeoffset", (8, 26, 0), json!("2024-02-01T01:00:00Z"), r#"datetimeoffset(0) "2024-02-01T01:00:00+00:00""#),
+            (
+                "datetimeoffset",
+                (8, 26, 0),
+                json!("2024-02-01 01:00:00 -03:30"),
+                r#"datetimeoffset(0) "2024-02-01T01:00:00-03:30""#,
+            ),
+            (
+                "datetimeoffset",
+                (8, 26, 0),
+                json!("2024-02-01T01:00:00Z"),
+                r#"datetimeoffset(0) "2024-02-01T01:00:00+00:00""#,
+            ),
         ] {
             assert_eq!(bound(base, shape, value).as_deref(), Some(expected));
         }

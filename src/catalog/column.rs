@@ -89,13 +89,16 @@ impl Column {
     /// A condition that holds where the text matches `@pattern`, whatever its letter case.
     pub fn matches(&self, keyword: &str) -> String {
         let name = quote(&self.name);
-        let ignores_case = self.collation.as_ref().is_some_and(|collation| collation.to_ascii_uppercase().contains("_CI"));
+        let ignores_case =
+            self.collation.as_ref().is_some_and(|collation| collation.to_ascii_uppercase().contains("_CI"));
         if keyword.is_ascii() && ignores_case {
             return format!("{name} LIKE @pattern ESCAPE '!'");
         }
         // Older collations give emoji and whole scripts no weight, so that they would match every row.
         let text = if self.sql_type.length().is_some() { name } else { format!("CAST({name} AS nvarchar(max))") };
-        format!("LOWER(N'' + {text}) COLLATE Latin1_General_BIN2 LIKE LOWER(@pattern) COLLATE Latin1_General_BIN2 ESCAPE '!'")
+        format!(
+            "LOWER(N'' + {text}) COLLATE Latin1_General_BIN2 LIKE LOWER(@pattern) COLLATE Latin1_General_BIN2 ESCAPE '!'"
+        )
     }
 }
 
@@ -108,7 +111,11 @@ pub fn find_column<'a>(table: &Object, columns: &'a [Column], typed: &str) -> Re
     let exact = columns.iter().find(|column| column.name == typed);
     exact.or_else(|| columns.iter().find(|column| same_name(&column.name, bare))).ok_or_else(|| {
         let suggestion = did_you_mean(typed, columns.iter().map(|column| column.name.as_str()));
-        Error::new(Code::NotFound, format!("{} has no column {typed}.", table.full_name()), suggestion + "mssql_describe_table lists its columns.")
+        Error::new(
+            Code::NotFound,
+            format!("{} has no column {typed}.", table.full_name()),
+            suggestion + "mssql_describe_table lists its columns.",
+        )
     })
 }
 

@@ -14,6 +14,7 @@ pub enum Grant {
     DatabaseState,
     ServerState,
     Select,
+    Showplan,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -24,7 +25,6 @@ pub struct Grants {
     database_performance: Option<i32>,
     server_state: Option<i32>,
     server_performance: Option<i32>,
-    reads_all: Option<i32>,
 }
 
 impl Grant {
@@ -34,10 +34,13 @@ impl Grant {
         match self {
             Grant::Definitions => format!("GRANT VIEW DEFINITION TO {user};"),
             Grant::Select => format!("GRANT SELECT TO {user};"),
+            Grant::Showplan => format!("GRANT SHOWPLAN TO {user};"),
             Grant::DatabaseState => format!("GRANT VIEW DATABASE STATE TO {user};"),
             // On the smallest tiers and in elastic pools, only the role works.
             Grant::ServerState if server.is_azure_database() => {
-                format!("GRANT VIEW DATABASE STATE TO {user}; -- or in master: ALTER SERVER ROLE ##MS_ServerStateReader## ADD MEMBER {login};")
+                format!(
+                    "GRANT VIEW DATABASE STATE TO {user}; -- or in master: ALTER SERVER ROLE ##MS_ServerStateReader## ADD MEMBER {login};"
+                )
             }
             Grant::ServerState => format!("USE master; GRANT VIEW SERVER STATE TO {login};"),
         }
@@ -64,7 +67,8 @@ impl Grants {
     pub fn has(&self, grant: Grant, server: &Server) -> bool {
         let any_of = match grant {
             Grant::Definitions => [self.definitions, None],
-            Grant::Select => [self.reads_all, None],
+            // The server's own error, or a missing row, shows when these are lacking.
+            Grant::Select | Grant::Showplan => return true,
             Grant::ServerState if !server.is_azure_database() => [self.server_state, self.server_performance],
             Grant::DatabaseState | Grant::ServerState => [self.database_state, self.database_performance],
         };

@@ -81,8 +81,10 @@ struct LinkRow {
 
 impl SchemaIndex {
     pub async fn load(source: &impl Source) -> Result<Self> {
-        let queries = [sql!("objects"), sql!("columns"), sql!("primary_keys"), sql!("key_columns"), sql!("descriptions")];
-        let [objects, columns, primary_keys, links, descriptions] = fetch_each(source, queries, &Scope::All.params()).await?;
+        let queries =
+            [sql!("objects"), sql!("columns"), sql!("primary_keys"), sql!("key_columns"), sql!("descriptions")];
+        let [objects, columns, primary_keys, links, descriptions] =
+            fetch_each(source, queries, &Scope::All.params()).await?;
         let mut index = Self::of(objects?.typed()?, columns?.typed()?);
         for key in index.gaps.rows::<KeyColumn>("primary keys", primary_keys) {
             if let Some((object, column)) = index.locate(key.object_id, key.column_id) {
@@ -111,18 +113,38 @@ impl SchemaIndex {
                 let next = words.len();
                 *words.entry(word).or_insert(next)
             };
-            let name = || Arc::new(Name { id, text: text.to_owned(), squashed: squash(text), words: super::search::words(text).into_iter().map(word_id).collect() });
+            let name = || {
+                Arc::new(Name {
+                    id,
+                    text: text.to_owned(),
+                    squashed: squash(text),
+                    words: super::search::words(text).into_iter().map(word_id).collect(),
+                })
+            };
             names.entry(text.to_owned()).or_insert_with(name).clone()
         };
         for object in objects {
             index.positions.insert(object.id, index.objects.len());
-            index.objects.push(Indexed { name: intern(&object.name), object, description: None, columns: Vec::new(), primary_key: Vec::new() });
+            index.objects.push(Indexed {
+                name: intern(&object.name),
+                object,
+                description: None,
+                columns: Vec::new(),
+                primary_key: Vec::new(),
+            });
         }
         for column in columns {
             if let Some(&position) = index.positions.get(&column.object_id) {
-                let sql_type = types.entry(column.sql_type.declaration()).or_insert_with_key(|text| Arc::from(text.as_str()));
+                let sql_type =
+                    types.entry(column.sql_type.declaration()).or_insert_with_key(|text| Arc::from(text.as_str()));
                 let (id, name, is_nullable) = (column.id, intern(&column.name), column.is_nullable);
-                index.objects[position].columns.push(IndexedColumn { id, name, sql_type: Arc::clone(sql_type), is_nullable, description: None });
+                index.objects[position].columns.push(IndexedColumn {
+                    id,
+                    name,
+                    sql_type: Arc::clone(sql_type),
+                    is_nullable,
+                    description: None,
+                });
             }
         }
         index.names = names.into_values().collect();
@@ -138,7 +160,9 @@ impl SchemaIndex {
     }
 
     fn link(&self, rows: &[LinkRow]) -> Option<Link> {
-        let ends = rows.iter().map(|row| Some((self.locate(row.from_id, row.from_column)?, self.locate(row.to_id, row.to_column)?)));
+        let ends = rows
+            .iter()
+            .map(|row| Some((self.locate(row.from_id, row.from_column)?, self.locate(row.to_id, row.to_column)?)));
         let ends: Vec<_> = ends.collect::<Option<_>>()?;
         let columns = ends.iter().map(|(from, to)| (from.1, to.1)).collect();
         Some(Link { name: Some(rows[0].name.clone()), from: ends[0].0.0, to: ends[0].1.0, columns })
@@ -147,7 +171,8 @@ impl SchemaIndex {
     /// Roughly what it holds in memory.
     pub fn bytes(&self) -> usize {
         let columns = self.objects.iter().flat_map(|object| &object.columns);
-        let columns = columns.map(|column| size_of::<IndexedColumn>() + column.description.as_deref().map_or(0, str::len));
+        let columns =
+            columns.map(|column| size_of::<IndexedColumn>() + column.description.as_deref().map_or(0, str::len));
         let names = self.names.iter().map(|name| size_of::<Name>() + 2 * name.text.len() + 8 * name.words.len());
         self.objects.len() * (size_of::<Indexed>() + 128) + self.links.len() * 128 + columns.chain(names).sum::<usize>()
     }
@@ -185,25 +210,52 @@ impl IndexedColumn {
 impl SchemaIndex {
     /// Tables from lines such as `Orders: *OrderID, CustomerID>Customers`, where `*` marks the key and `>` a link.
     pub(super) fn sketch(lines: &[&str]) -> Self {
-        let tables: Vec<(&str, Vec<&str>)> = lines.iter().map(|line| line.split_once(": ").unwrap()).map(|(t, c)| (t, c.split(", ").collect())).collect();
+        let tables: Vec<(&str, Vec<&str>)> = lines
+            .iter()
+            .map(|line| line.split_once(": ").unwrap())
+            .map(|(t, c)| (t, c.split(", ").collect()))
+            .collect();
         let (mut objects, mut columns) = (Vec::new(), Vec::new());
         for (object_id, (table, fields)) in (0..).zip(&tables) {
-            objects.push(Object { id: object_id, schema: "dbo".into(), name: (*table).into(), kind: super::Kind::Table, created: None, modified: None });
+            objects.push(Object {
+                id: object_id,
+                schema: "dbo".into(),
+                name: (*table).into(),
+                kind: super::Kind::Table,
+                created: None,
+                modified: None,
+            });
             for (id, field) in (0..).zip(fields) {
                 let name = field.trim_start_matches('*').split('>').next().unwrap().into();
                 let sql_type = super::SqlType { base_type: Some("int".into()), ..Default::default() };
-                columns.push(Column { object_id, id, name, sql_type, collation: None, is_nullable: false, is_identity: false, is_computed: false });
+                columns.push(Column {
+                    object_id,
+                    id,
+                    name,
+                    sql_type,
+                    collation: None,
+                    is_nullable: false,
+                    is_identity: false,
+                    is_computed: false,
+                });
             }
         }
         let mut index = Self::of(objects, columns);
         for (id, (_, fields)) in (0..).zip(&tables) {
-            index.objects[index.positions[&id]].primary_key = (0..fields.len()).filter(|&at| fields[at].starts_with('*')).collect();
+            index.objects[index.positions[&id]].primary_key =
+                (0..fields.len()).filter(|&at| fields[at].starts_with('*')).collect();
         }
         for (id, (_, fields)) in (0..).zip(&tables) {
-            for (at, target) in fields.iter().enumerate().filter_map(|(at, field)| Some((at, field.split_once('>')?.1))) {
+            for (at, target) in fields.iter().enumerate().filter_map(|(at, field)| Some((at, field.split_once('>')?.1)))
+            {
                 let to = index.objects.iter().position(|indexed| indexed.object.name == target).unwrap();
                 let columns = (at..).zip(index.objects[to].primary_key.clone()).collect();
-                index.links.push(Link { name: Some(format!("FK{}", index.links.len())), from: index.positions[&id], to, columns });
+                index.links.push(Link {
+                    name: Some(format!("FK{}", index.links.len())),
+                    from: index.positions[&id],
+                    to,
+                    columns,
+                });
             }
         }
         index

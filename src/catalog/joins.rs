@@ -69,7 +69,11 @@ fn shortest_paths<'a>(neighbours: &[Vec<&'a Link>], sources: &[usize], target: u
         let mut longer = Vec::new();
         for (table, mut path) in paths {
             let room = 4 * MAX_ROUTES - longer.len();
-            let mut steps = neighbours[table].iter().filter(|link| distances[other_end(link, table)] == distance).take(room).peekable();
+            let mut steps = neighbours[table]
+                .iter()
+                .filter(|link| distances[other_end(link, table)] == distance)
+                .take(room)
+                .peekable();
             while let Some(link) = steps.next() {
                 let mut extended = if steps.peek().is_some() { path.clone() } else { std::mem::take(&mut path) };
                 extended.push(*link);
@@ -112,7 +116,9 @@ pub fn clause(index: &SchemaIndex, first: usize, route: &Route) -> String {
 
 /// Likely links that are not declared: a column of a key's type, named as that key or after its table.
 pub fn inferred(index: &SchemaIndex) -> Vec<Link> {
-    let tables = || index.objects.iter().enumerate().filter(|(_, indexed)| matches!(indexed.object.kind, Kind::Table | Kind::View));
+    let tables = || {
+        index.objects.iter().enumerate().filter(|(_, indexed)| matches!(indexed.object.kind, Kind::Table | Kind::View))
+    };
     let mut keys: HashMap<String, Vec<(usize, usize)>> = HashMap::new();
     for (position, table) in tables().filter(|(_, table)| table.object.kind == Kind::Table) {
         let stem = singular(&table.name.squashed);
@@ -127,20 +133,32 @@ pub fn inferred(index: &SchemaIndex) -> Vec<Link> {
         let is_generic = matches!(own.as_str(), "id" | "key" | "code" | "no" | "name" | "guid" | "uuid" | "pk");
         keys.entry(if is_generic { stem + own } else { own.clone() }).or_default().push((position, key));
     }
-    let declared: std::collections::HashSet<_> = index.links.iter().flat_map(|link| link.columns.iter().map(|pair| (link.from, pair.0))).collect();
-    let family = |sql_type: &str| sql_type.split('(').next().unwrap_or_default().trim_start_matches('n').replace("var", "");
+    let declared: std::collections::HashSet<_> =
+        index.links.iter().flat_map(|link| link.columns.iter().map(|pair| (link.from, pair.0))).collect();
+    let family =
+        |sql_type: &str| sql_type.split('(').next().unwrap_or_default().trim_start_matches('n').replace("var", "");
     let mut links = Vec::new();
     for (from, table) in tables() {
         for (at, column) in table.columns.iter().enumerate() {
-            let Some(owners) = keys.get(&column.name.squashed).filter(|_| !declared.contains(&(from, at))) else { continue };
+            let Some(owners) = keys.get(&column.name.squashed).filter(|_| !declared.contains(&(from, at))) else {
+                continue;
+            };
             // Where several tables have this key, it belongs to the one that it is named after.
-            let is_namesake = |owner: usize| column.name.squashed.starts_with(&singular(&index.objects[owner].name.squashed));
+            let is_namesake =
+                |owner: usize| column.name.squashed.starts_with(&singular(&index.objects[owner].name.squashed));
             let in_schema = |owner: usize| index.objects[owner].object.schema == table.object.schema;
             let owner = match owners[..] {
                 [only] => Some(only),
-                _ => owners.iter().take(100).copied().filter(|owner| is_namesake(owner.0)).max_by_key(|owner| in_schema(owner.0)),
+                _ => owners
+                    .iter()
+                    .take(100)
+                    .copied()
+                    .filter(|owner| is_namesake(owner.0))
+                    .max_by_key(|owner| in_schema(owner.0)),
             };
-            if let Some((to, key)) = owner.filter(|&(to, key)| to != from && family(&index.objects[to].columns[key].sql_type) == family(&column.sql_type)) {
+            if let Some((to, key)) = owner.filter(|&(to, key)| {
+                to != from && family(&index.objects[to].columns[key].sql_type) == family(&column.sql_type)
+            }) {
                 links.push(Link { name: None, from, to, columns: vec![(at, key)] });
             }
         }
@@ -153,9 +171,14 @@ mod tests {
     use super::*;
 
     fn joins(index: &SchemaIndex, links: &[Link], tables: &[&str]) -> Vec<String> {
-        let tables: Vec<usize> = tables.iter().map(|name| index.objects.iter().position(|it| it.object.name == *name).unwrap()).collect();
+        let tables: Vec<usize> =
+            tables.iter().map(|name| index.objects.iter().position(|it| it.object.name == *name).unwrap()).collect();
         let links: Vec<&Link> = links.iter().collect();
-        routes(index, &links, &tables).unwrap_or_default().iter().map(|route| clause(index, tables[0], route).replace("dbo.", "")).collect()
+        routes(index, &links, &tables)
+            .unwrap_or_default()
+            .iter()
+            .map(|route| clause(index, tables[0], route).replace("dbo.", ""))
+            .collect()
     }
 
     fn check(tables: &[&str]) -> Vec<String> {
@@ -180,14 +203,21 @@ mod tests {
 
     #[test]
     fn ties_give_alternatives_and_a_table_joins_itself() {
-        assert_eq!(check(&["Orders", "Staff"]), ["FROM Orders o JOIN Staff s ON s.id = o.sold_by", "FROM Orders o JOIN Staff s ON s.id = o.packed_by"]);
+        assert_eq!(
+            check(&["Orders", "Staff"]),
+            ["FROM Orders o JOIN Staff s ON s.id = o.sold_by", "FROM Orders o JOIN Staff s ON s.id = o.packed_by"]
+        );
         assert_eq!(check(&["Staff", "Staff"]), ["FROM Staff s JOIN Staff s2 ON s2.id = s.boss"]);
         assert!(check(&["Orders", "Island"]).is_empty());
     }
 
     #[test]
     fn undeclared_keys_are_inferred_by_name() {
-        let index = SchemaIndex::sketch(&["categories: id, name", "products: id, category_id, name", "Lines: *LineNo, ProductID"]);
+        let index = SchemaIndex::sketch(&[
+            "categories: id, name",
+            "products: id, category_id, name",
+            "Lines: *LineNo, ProductID",
+        ]);
         let expected = "FROM Lines l JOIN products p ON p.id = l.ProductID JOIN categories c ON c.id = p.category_id";
         assert_eq!(joins(&index, &inferred(&index), &["Lines", "categories"]), [expected]);
     }

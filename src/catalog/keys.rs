@@ -106,6 +106,21 @@ impl Index {
         self.keys.iter().map(|(name, _)| name.as_str())
     }
 
+    pub fn is_rowstore(&self) -> bool {
+        matches!(self.kind.as_str(), "clustered" | "nonclustered")
+    }
+
+    /// Whether the column can be read from it alone.
+    pub fn holds(&self, column: &str) -> bool {
+        self.kind == "clustered"
+            || self.key_names().chain(self.included.iter().map(String::as_str)).any(|name| name == column)
+    }
+
+    /// Whether its first keys are these columns, in any order.
+    pub fn leads_with(&self, columns: &[String]) -> bool {
+        columns.iter().all(|column| self.key_names().take(columns.len()).any(|name| name == column))
+    }
+
     /// As CREATE INDEX would list them.
     pub fn key_list(&self) -> Vec<String> {
         self.keys.iter().map(|(name, descends)| quote_if_needed(name) + if *descends { " DESC" } else { "" }).collect()
@@ -116,11 +131,20 @@ impl ForeignKey {
     pub(super) fn gather(rows: &[ForeignKeyRow]) -> Vec<Self> {
         let action = |action: &str| (action != "NO_ACTION").then(|| action.to_lowercase().replace('_', " "));
         let of_rows = |rows: &[ForeignKeyRow]| {
-            let (first, (from, to)) = (&rows[0], rows.iter().map(|row| (row.from_column.clone(), row.to_column.clone())).unzip());
+            let (first, (from, to)) =
+                (&rows[0], rows.iter().map(|row| (row.from_column.clone(), row.to_column.clone())).unzip());
             Self {
                 name: first.name.clone(),
-                from: KeyEnd { object_id: first.from_id, table: ObjectName::in_schema(&first.from_schema, &first.from_table), columns: from },
-                to: KeyEnd { object_id: first.to_id, table: ObjectName::in_schema(&first.to_schema, &first.to_table), columns: to },
+                from: KeyEnd {
+                    object_id: first.from_id,
+                    table: ObjectName::in_schema(&first.from_schema, &first.from_table),
+                    columns: from,
+                },
+                to: KeyEnd {
+                    object_id: first.to_id,
+                    table: ObjectName::in_schema(&first.to_schema, &first.to_table),
+                    columns: to,
+                },
                 on_delete: action(&first.on_delete),
                 on_update: action(&first.on_update),
                 is_disabled: first.is_disabled,

@@ -32,7 +32,7 @@ pub use column::{Column, SqlType, columns_of, find_column, select_list};
 pub use grants::{Grant, Grants, writable_tables};
 pub use index::{Indexed, IndexedColumn, Link, SchemaIndex};
 pub use keys::{ForeignKey, Index};
-pub use object::{Kind, Object, Wanted, choose, objects_named};
+pub use object::{Kind, Object, Wanted, choose, object_in_statement, objects_named};
 pub use sections::{Gaps, Scope, Unavailable};
 
 use crate::driver::{Output, Param, Server};

@@ -48,6 +48,13 @@ pub struct Text {
     pub definition: Option<String>,
 }
 
+impl Parameter {
+    /// Without its `@`.
+    pub fn bare_name(&self) -> &str {
+        self.name.as_deref().map_or("", |name| name.strip_prefix('@').unwrap_or(name))
+    }
+}
+
 impl Module {
     pub async fn load(source: &impl Source, object: &Object, gaps: &mut Gaps) -> Result<Self> {
         let of = |kinds: &[Kind], sql| if kinds.contains(&object.kind) { sql } else { "" };
@@ -58,16 +65,27 @@ impl Module {
             of(&[Kind::Trigger], sql!("trigger_table")),
             of(&[Kind::Sequence], sql!("sequence")),
         ];
-        let [definition, parameters, table, sequence] = fetch_each(source, queries, &Scope::One(object.id).params()).await?;
+        let [definition, parameters, table, sequence] =
+            fetch_each(source, queries, &Scope::One(object.id).params()).await?;
         let definition: Option<Definition> = gaps.rows("definition", definition).pop();
         match &definition {
             Some(Definition { definition: None, is_encrypted: Some(1) }) => {
-                gaps.add("definition", "It was created WITH ENCRYPTION. No grant reveals it; look in source control.", None);
+                gaps.add(
+                    "definition",
+                    "It was created WITH ENCRYPTION. No grant reveals it; look in source control.",
+                    None,
+                );
             }
             Some(Definition { definition: None, .. }) => {
-                gaps.add("definition", "It is hidden from this login.", Some(Grant::Definitions.statement(&*source.server().await?)));
+                gaps.add(
+                    "definition",
+                    "It is hidden from this login.",
+                    Some(Grant::Definitions.statement(&*source.server().await?)),
+                );
             }
-            None if has_text.contains(&object.kind) && !gaps.has("definition") => gaps.add("definition", "It has no T-SQL text, as with CLR code.", None),
+            None if has_text.contains(&object.kind) && !gaps.has("definition") => {
+                gaps.add("definition", "It has no T-SQL text, as with CLR code.", None)
+            }
             _ => {}
         }
         let table = gaps.rows::<Parent>("table", table).pop();
@@ -90,7 +108,8 @@ pub async fn containing(source: &impl Source, text: &str, section: &str, gaps: &
     let [modules, grants] = fetch_each(source, [sql!("modules_containing"), Grants::SQL], &pattern).await?;
     let (server, grants) = (source.server().await?, Grants::read(grants));
     grants.require_definitions(section, &server, gaps);
-    let (read, unread): (Vec<Text>, Vec<Text>) = gaps.rows(section, modules).into_iter().partition(|module: &Text| module.definition.is_some());
+    let (read, unread): (Vec<Text>, Vec<Text>) =
+        gaps.rows(section, modules).into_iter().partition(|module: &Text| module.definition.is_some());
     if !unread.is_empty() && grants.has(Grant::Definitions, &server) {
         gaps.add(section, format!("The text of {} encrypted modules could not be checked.", unread.len()), None);
     }

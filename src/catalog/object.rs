@@ -100,10 +100,22 @@ pub async fn objects_named(source: &impl Source, name: &str) -> Result<Vec<Objec
     fetch_rows(source, sql!("objects_named"), &[Param::text("name", name)]).await
 }
 
+/// The object that the server itself would take this name for, in a statement.
+pub async fn object_in_statement(source: &impl Source, name: &ObjectName) -> Result<Option<Object>> {
+    Ok(fetch_rows(source, sql!("object_in_statement"), &[Param::text("name", &name.to_string())]).await?.pop())
+}
+
 /// The one candidate that `typed` means. Letter case only breaks a tie.
-pub fn choose<'a>(typed: &ObjectName, wanted: Wanted, candidates: impl IntoIterator<Item = &'a Object>) -> Result<Option<&'a Object>> {
-    let found: Vec<&Object> = candidates.into_iter().filter(|object| wanted.takes(object.kind) && object.answers_to(typed)).collect();
-    let is_exact = |object: &&&Object| object.name == typed.name && typed.schema.as_ref().is_none_or(|schema| *schema == object.schema);
+pub fn choose<'a>(
+    typed: &ObjectName,
+    wanted: Wanted,
+    candidates: impl IntoIterator<Item = &'a Object>,
+) -> Result<Option<&'a Object>> {
+    let found: Vec<&Object> =
+        candidates.into_iter().filter(|object| wanted.takes(object.kind) && object.answers_to(typed)).collect();
+    let is_exact = |object: &&&Object| {
+        object.name == typed.name && typed.schema.as_ref().is_none_or(|schema| *schema == object.schema)
+    };
     let in_one_schema = found.iter().all(|object| same_name(&object.schema, &found[0].schema));
     match (&found[..], &found.iter().filter(is_exact).collect::<Vec<_>>()[..]) {
         ([], _) => Ok(None),
@@ -122,7 +134,14 @@ mod tests {
 
     #[test]
     fn a_name_means_one_object_or_lists_its_matches() {
-        let object = |schema: &str, name: &str, kind| Object { id: 0, schema: schema.into(), name: name.into(), kind, created: None, modified: None };
+        let object = |schema: &str, name: &str, kind| Object {
+            id: 0,
+            schema: schema.into(),
+            name: name.into(),
+            kind,
+            created: None,
+            modified: None,
+        };
         let all = [
             object("dbo", "Orders", Kind::Table),
             object("sales", "orders", Kind::View),

@@ -10,7 +10,7 @@ use super::{Column, Source};
 use crate::driver::ResultSet;
 use crate::error::{Code, Result};
 use crate::guard::quote;
-use crate::json::cut_marker;
+use crate::json::text_or_start;
 
 const SAMPLE_ROWS: i64 = 20_000;
 const COLUMNS_PER_TRIP: usize = 10;
@@ -30,8 +30,13 @@ pub async fn load(source: &impl Source, table: &Table, time: Duration, gaps: &mu
     let mut method = "the first rows found";
     // Pages from all over the table say more than its first rows, where the server can pick them.
     if let Some(rows) = table.rows.filter(|&rows| rows > SAMPLE_ROWS) {
-        let spread = format!("{name} TABLESAMPLE ({:.6} PERCENT) REPEATABLE (1)", 80.0 * SAMPLE_ROWS as f64 / rows as f64);
-        if source.fetch(&format!("SELECT TOP (1) 1 AS one FROM {spread};"), &[]).await.is_ok_and(|output| !output.into_first().rows.is_empty()) {
+        let spread =
+            format!("{name} TABLESAMPLE ({:.6} PERCENT) REPEATABLE (1)", 80.0 * SAMPLE_ROWS as f64 / rows as f64);
+        if source
+            .fetch(&format!("SELECT TOP (1) 1 AS one FROM {spread};"), &[])
+            .await
+            .is_ok_and(|output| !output.into_first().rows.is_empty())
+        {
             (from, method) = (spread, "pages picked at random");
         }
     }
@@ -60,7 +65,9 @@ pub async fn load(source: &impl Source, table: &Table, time: Duration, gaps: &mu
 fn queries(column: &Column, from: &str) -> String {
     let base = column.sql_type.base();
     let has_order = column.sql_type.is_text()
-        || ["int", "decimal", "numeric", "money", "float", "real", "date", "time"].iter().any(|family| base.contains(family) && base != "timestamp");
+        || ["int", "decimal", "numeric", "money", "float", "real", "date", "time"]
+            .iter()
+            .any(|family| base.contains(family) && base != "timestamp");
     let is_comparable = has_order || matches!(base, "bit" | "uniqueidentifier");
     let name = quote(&column.name);
     let value = match base {
@@ -70,9 +77,16 @@ fn queries(column: &Column, from: &str) -> String {
     };
     let rows = format!("(SELECT TOP ({SAMPLE_ROWS}) {value} AS v FROM {from}) AS s");
     // More than is shown, even if every character takes two units, so that a cut can be seen and marked.
-    let shown = |value: &str| if column.sql_type.is_text() { format!("LEFT({value}, {})", 2 * SHOWN_CHARACTERS + 2) } else { value.to_owned() };
+    let shown = |value: &str| {
+        if column.sql_type.is_text() {
+            format!("LEFT({value}, {})", 2 * SHOWN_CHARACTERS + 2)
+        } else {
+            value.to_owned()
+        }
+    };
     let distinct = if is_comparable { ", COUNT(DISTINCT v) AS [distinct]" } else { "" };
-    let range = if has_order { format!(", {} AS [min], {} AS [max]", shown("MIN(v)"), shown("MAX(v)")) } else { String::new() };
+    let range =
+        if has_order { format!(", {} AS [min], {} AS [max]", shown("MIN(v)"), shown("MAX(v)")) } else { String::new() };
     format!(
         "SELECT COUNT(*) AS [rows], COUNT(*) - COUNT(v) AS nulls{distinct}{range} FROM {rows};
          SELECT TOP ({}) {} AS value, COUNT(*) AS [count] FROM {rows} WHERE v IS NOT NULL GROUP BY v HAVING COUNT(*) > 1 ORDER BY 2 DESC, 1;",
@@ -82,14 +96,12 @@ fn queries(column: &Column, from: &str) -> String {
 }
 
 fn describe(column: &Column, totals: &ResultSet, commonest: &ResultSet) -> Result<(i64, Value)> {
-    let marked = |value: Value| match value.as_str().and_then(|text| Some(&text[..text.char_indices().nth(SHOWN_CHARACTERS)?.0])) {
-        Some(start) => cut_marker(start),
-        None => value,
-    };
+    let marked = |value: Value| value.as_str().map(|text| text_or_start(text, SHOWN_CHARACTERS)).unwrap_or(value);
     let mut fields = Map::from_iter([("column".to_owned(), json!(column.name))]);
     let totals = totals.typed::<Map<String, Value>>()?.pop().unwrap_or_default();
     fields.extend(totals.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key, marked(value))));
-    let top: Vec<Value> = commonest.rows.to_values().into_iter().map(|mut row| json!([marked(row[0].take()), row[1]])).collect();
+    let top: Vec<Value> =
+        commonest.rows.to_values().into_iter().map(|mut row| json!([marked(row[0].take()), row[1]])).collect();
     fields.extend((!top.is_empty()).then(|| ("top".to_owned(), top.into())));
     Ok((fields.shift_remove("rows").and_then(|rows| rows.as_i64()).unwrap_or(0), fields.into()))
 }

@@ -9,8 +9,6 @@ const MAX_WORDS: usize = 16;
 pub struct Match<'a> {
     pub object: &'a Indexed,
     pub column: Option<&'a IndexedColumn>,
-    /// Whether only its description matched.
-    pub is_by_description: bool,
     rank: (Fit, bool, usize),
 }
 
@@ -57,7 +55,9 @@ pub(super) fn words(name: &str) -> Vec<String> {
 
 pub(super) fn singular(word: &str) -> String {
     let endings = [("ies", "y"), ("sses", "ss"), ("xes", "x"), ("ches", "ch"), ("ss", "ss"), ("us", "us"), ("s", "")];
-    let stem = endings.iter().find_map(|(plural, one)| Some(word.strip_suffix(plural).filter(|stem| stem.len() >= 2)?.to_owned() + one));
+    let stem = endings
+        .iter()
+        .find_map(|(plural, one)| Some(word.strip_suffix(plural).filter(|stem| stem.len() >= 2)?.to_owned() + one));
     stem.unwrap_or_else(|| word.to_owned())
 }
 
@@ -73,14 +73,15 @@ pub fn search<'a>(index: &'a SchemaIndex, pattern: &str, takes: impl Fn(&Indexed
     let in_names: Vec<(Found, Option<Fit>)> = index.names.iter().map(|name| pattern.fit(name, &in_words)).collect();
     let described = |description: Option<&str>| {
         let description = description?.to_lowercase();
-        let has = |word: &String| description.contains(word.strip_suffix('y').filter(|stem| stem.len() > 3).unwrap_or(word));
+        let has =
+            |word: &String| description.contains(word.strip_suffix('y').filter(|stem| stem.len() > 3).unwrap_or(word));
         pattern.words.iter().all(has).then_some(Fit::Description)
     };
     let mut matches = Vec::new();
     let mut add = |object, column: Option<&'a IndexedColumn>, name: &Name, fits: [Option<Fit>; 3]| {
         if let Some(fit) = fits.into_iter().flatten().min() {
             let rank = (fit, column.is_some(), name.squashed.len());
-            matches.push(Match { object, column, is_by_description: fit == Fit::Description, rank });
+            matches.push(Match { object, column, rank });
         }
     };
     for object in &index.objects {
@@ -90,7 +91,8 @@ pub fn search<'a>(index: &'a SchemaIndex, pattern: &str, takes: impl Fn(&Indexed
         }
         for column in object.columns.iter().filter(|_| takes(object, true)) {
             let (in_column, fit) = in_names[column.name.id];
-            let completes = in_column.roughly & !in_table.roughly != 0 && in_column.roughly | in_table.roughly == pattern.all;
+            let completes =
+                in_column.roughly & !in_table.roughly != 0 && in_column.roughly | in_table.roughly == pattern.all;
             let is_exact = in_column.exactly | in_table.exactly == pattern.all;
             let with_table = completes.then_some(if is_exact { Fit::WithTable } else { Fit::Typo });
             add(object, Some(column), &column.name, [fit, with_table, described(column.description.as_deref())]);
@@ -98,10 +100,22 @@ pub fn search<'a>(index: &'a SchemaIndex, pattern: &str, takes: impl Fn(&Indexed
     }
     matches.sort_by_key(|found| found.rank);
     // Guesses are noise beside real matches.
-    if matches.first().is_some_and(|best| best.rank.0 < Fit::Description) {
+    if matches.first().is_some_and(Match::is_certain) {
         matches.retain(|found| found.rank.0 != Fit::Typo);
     }
     matches
+}
+
+impl<'a> Match<'a> {
+    /// An entry of a plain listing.
+    pub fn listed(object: &'a Indexed, column: Option<&'a IndexedColumn>) -> Self {
+        Self { object, column, rank: (Fit::Same, column.is_some(), 0) }
+    }
+
+    /// Whether its name has the pattern's words, so that the search was not a miss.
+    pub fn is_certain(&self) -> bool {
+        self.rank.0 < Fit::Description
+    }
 }
 
 impl Pattern {
@@ -159,7 +173,10 @@ mod tests {
             "customerdemo: customertypeid",
             "客户订单: 客户编号",
         ]);
-        let name = |found: &Match| found.object.object.name.clone() + &found.column.map(|column| format!(".{}", column.name())).unwrap_or_default();
+        let name = |found: &Match| {
+            found.object.object.name.clone()
+                + &found.column.map(|column| format!(".{}", column.name())).unwrap_or_default()
+        };
         search(&index, pattern, |_, _| true).iter().map(name).collect()
     }
 

@@ -65,11 +65,17 @@ pub(super) fn is_local(error: &Error) -> bool {
 
 /// Runs the queries in one round trip; if that fails, one by one, to learn which of them it was. An empty query
 /// stands for one that does not apply, and has no rows.
-pub(super) async fn fetch_each<const N: usize>(source: &impl Source, queries: [&str; N], params: &[Param]) -> Result<[Result<ResultSet>; N]> {
+pub(super) async fn fetch_each<const N: usize>(
+    source: &impl Source,
+    queries: [&str; N],
+    params: &[Param],
+) -> Result<[Result<ResultSet>; N]> {
     let mut results = std::array::from_fn(|_| Ok(ResultSet::default()));
     let wanted: Vec<usize> = (0..N).filter(|&at| !queries[at].is_empty()).collect();
     match source.fetch(&queries.concat(), params).await {
-        Ok(output) if output.sets.len() == wanted.len() => wanted.into_iter().zip(output.sets).for_each(|(at, set)| results[at] = Ok(set)),
+        Ok(output) if output.sets.len() == wanted.len() => {
+            wanted.into_iter().zip(output.sets).for_each(|(at, set)| results[at] = Ok(set))
+        }
         Err(error) if !is_local(&error) => return Err(error),
         _ => {
             for at in wanted {
@@ -83,6 +89,10 @@ pub(super) async fn fetch_each<const N: usize>(source: &impl Source, queries: [&
     Ok(results)
 }
 
-pub(super) async fn fetch_rows<T: DeserializeOwned>(source: &impl Source, sql: &str, params: &[Param]) -> Result<Vec<T>> {
+pub(super) async fn fetch_rows<T: DeserializeOwned>(
+    source: &impl Source,
+    sql: &str,
+    params: &[Param],
+) -> Result<Vec<T>> {
     source.fetch(sql, params).await?.into_first().typed()
 }

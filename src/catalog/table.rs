@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use super::keys::{ForeignKey, Index};
-use super::sections::{Gaps, Scope, fetch_each, fetch_rows};
+use super::sections::{Gaps, Scope, Unavailable, fetch_each, fetch_rows};
 use super::{Column, Grant, Kind, Object, Source};
 use crate::error::Result;
 
@@ -88,7 +88,7 @@ pub(super) struct Description {
 }
 
 #[derive(Deserialize)]
-struct Amount {
+pub(super) struct Amount {
     object_id: i32,
     amount: Option<i64>,
 }
@@ -117,8 +117,21 @@ impl Table {
             of_tables(sql!("change_capture")),
             if server.is_at_least(13, 0) { of_tables(sql!("temporal")) } else { "" },
         ];
-        let [columns, descriptions, indexes, triggers, defaults, computed, identity, keys, checks, rows, sizes, cdc, temporal] =
-            fetch_each(source, queries, &Scope::One(object.id).params()).await?;
+        let [
+            columns,
+            descriptions,
+            indexes,
+            triggers,
+            defaults,
+            computed,
+            identity,
+            keys,
+            checks,
+            rows,
+            sizes,
+            cdc,
+            temporal,
+        ] = fetch_each(source, queries, &Scope::One(object.id).params()).await?;
         let mut gaps = Gaps::default();
         let descriptions = gaps.rows::<Description>("descriptions", descriptions).into_iter();
         let mut table = Self {
@@ -139,7 +152,8 @@ impl Table {
             gaps,
         };
         if table.has_hidden_definitions() {
-            let reason = "The expressions of defaults, checks, filters and computed columns are hidden from this login.";
+            let reason =
+                "The expressions of defaults, checks, filters and computed columns are hidden from this login.";
             table.gaps.add("definitions", reason, Some(Grant::Definitions.statement(&server)));
         }
         Ok(table)
@@ -150,6 +164,12 @@ impl Table {
             || self.computed.iter().any(|it| it.definition.is_none())
             || self.checks.iter().any(|it| it.definition.is_none())
             || self.indexes.iter().any(|it| it.has_filter && it.filter.is_none())
+    }
+
+    /// The gaps that could hide something which depends on a column.
+    pub fn gaps_in_dependents(&self) -> impl Iterator<Item = Unavailable> {
+        let harmless = ["descriptions", "identity", "row_count", "size", "cdc", "temporal"];
+        self.gaps.0.iter().filter(move |gap| !harmless.contains(&gap.section.as_str())).cloned()
     }
 
     pub fn outgoing_keys(&self) -> impl Iterator<Item = &ForeignKey> {
@@ -169,7 +189,8 @@ pub struct Reactions {
 
 impl Reactions {
     pub async fn load(source: &impl Source, object_id: i32, gaps: &mut Gaps) -> Result<Self> {
-        let [triggers, keys] = fetch_each(source, [sql!("triggers"), sql!("foreign_keys")], &Scope::One(object_id).params()).await?;
+        let [triggers, keys] =
+            fetch_each(source, [sql!("triggers"), sql!("foreign_keys")], &Scope::One(object_id).params()).await?;
         let mut incoming_keys = ForeignKey::gather(&gaps.rows("cascades", keys));
         incoming_keys.retain(|key| key.to.object_id == object_id && !key.is_disabled);
         let mut triggers = gather_triggers(&gaps.rows("triggers", triggers));
@@ -196,7 +217,7 @@ pub async fn all_objects(source: &impl Source) -> Result<Vec<Object>> {
     fetch_rows(source, sql!("objects"), &[]).await
 }
 
-fn amounts(rows: Vec<Amount>) -> HashMap<i32, i64> {
+pub(super) fn amounts(rows: Vec<Amount>) -> HashMap<i32, i64> {
     rows.into_iter().filter_map(|row| Some((row.object_id, row.amount.filter(|amount| *amount >= 0)?))).collect()
 }
 

@@ -42,13 +42,17 @@ pub fn parse(text: &str, source: &str) -> Result<Values> {
         let is_off = matches!(squash(&value).as_str(), "" | "false" | "no" | "disabled");
         match OBEYED.iter().find(|(names, _)| is(names)) {
             Some(_) if value.starts_with("{your_") => {
-                return Err(Error::invalid(format!("{origin} is still the Azure portal's placeholder."), "Fill it in."));
+                return Err(Error::invalid(
+                    format!("{origin} is still the Azure portal's placeholder."),
+                    "Fill it in.",
+                ));
             }
             // Zero asks for no limit. Every call has a deadline here, so the default applies.
             Some((_, setting)) if value == "0" && (setting.ends_with("timeout") || *setting == "pool_lifetime") => {}
             Some((_, setting)) => set(setting, origin, &value)?,
             None if is(WITHOUT_EFFECT) => {}
-            None if is("integratedsecurity trustedconnection userinstance columnencryptionsetting replication") && is_off => {}
+            None if is("integratedsecurity trustedconnection userinstance columnencryptionsetting replication")
+                && is_off => {}
             None if is("integratedsecurity trustedconnection") => set("auth", origin, "windows")?,
             None if is("authentication") => match login_method(&value) {
                 Some(method) => set("auth", origin, method)?,
@@ -56,8 +60,12 @@ pub fn parse(text: &str, source: &str) -> Result<Values> {
             },
             None if is("networklibrary network net") && value.eq_ignore_ascii_case("dbmssocn") => {}
             None if is("servercertificate") => return refuse("Name the issuing certificate in MSSQL_CA_FILE instead."),
-            None if is("failoverpartner") => return refuse("Use the listener's name, or add the partner as a connection."),
-            None if is("attachdbfilename userinstance") => return refuse("Attach the database to a server that listens on TCP."),
+            None if is("failoverpartner") => {
+                return refuse("Use the listener's name, or add the partner as a connection.");
+            }
+            None if is("attachdbfilename userinstance") => {
+                return refuse("Attach the database to a server that listens on TCP.");
+            }
             None if is("columnencryptionsetting") => return refuse("Remove it; encrypted columns then read as bytes."),
             // What follows an unquoted `;` in a password looks like a key, and must not be shown.
             None if after_password => return Err(malformed(source)),

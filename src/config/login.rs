@@ -11,14 +11,28 @@ use crate::error::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub enum Login {
-    Sql { user: String, password: Password },
+    Sql {
+        user: String,
+        password: Password,
+    },
     /// `DOMAIN\user`, by NTLM.
-    Windows { user: String, password: Password },
+    Windows {
+        user: String,
+        password: Password,
+    },
     /// The user that runs this process.
     Integrated,
-    AzureCli { tenant: Option<String> },
-    ManagedIdentity { client: Option<String> },
-    ServicePrincipal { tenant: String, client: String, secret: Password },
+    AzureCli {
+        tenant: Option<String>,
+    },
+    ManagedIdentity {
+        client: Option<String>,
+    },
+    ServicePrincipal {
+        tenant: String,
+        client: String,
+        secret: Password,
+    },
     TokenCommand(Vec<String>),
 }
 
@@ -84,7 +98,8 @@ impl LoginParts {
         };
         let password = self.passwords.pop();
         if !self.passwords.is_empty() {
-            let message = format!("Connection {connection} has more than one of password, password_file and password_env.");
+            let message =
+                format!("Connection {connection} has more than one of password, password_file and password_env.");
             return Err(Error::invalid(message, "Keep one."));
         }
         // A SQL login's name cannot hold a backslash.
@@ -103,12 +118,16 @@ impl LoginParts {
             (Method::Windows, None) if cfg!(any(windows, feature = "kerberos")) => Login::Integrated,
             (Method::Windows, None) => {
                 return Err(Error::invalid(
-                    format!("Connection {connection} logs in as the current user, which this build can do only on Windows."),
+                    format!(
+                        "Connection {connection} logs in as the current user, which this build can do only on Windows."
+                    ),
                     r"Give DOMAIN\user and a password, or build with `--features kerberos` and run kinit.",
                 ));
             }
             (Method::AzureCli, _) => Login::AzureCli { tenant: self.tenant },
-            (Method::ManagedIdentity, user) => Login::ManagedIdentity { client: user.or_else(|| standard("AZURE_CLIENT_ID")) },
+            (Method::ManagedIdentity, user) => {
+                Login::ManagedIdentity { client: user.or_else(|| standard("AZURE_CLIENT_ID")) }
+            }
             (Method::ServicePrincipal, user) => Login::ServicePrincipal {
                 tenant: self.tenant.or_else(|| standard("AZURE_TENANT_ID")).ok_or_else(|| lacks("tenant_id"))?,
                 client: user.or_else(|| standard("AZURE_CLIENT_ID")).ok_or_else(|| lacks("user (the client ID)"))?,
@@ -116,9 +135,9 @@ impl LoginParts {
                     .or_else(|| standard("AZURE_CLIENT_SECRET").map(|secret| Password::Given(secret.into())))
                     .ok_or_else(|| lacks("password (the client secret)"))?,
             },
-            (Method::TokenCommand, _) => {
-                Login::TokenCommand(self.command.filter(|words| !words.is_empty()).ok_or_else(|| lacks("token_command"))?)
-            }
+            (Method::TokenCommand, _) => Login::TokenCommand(
+                self.command.filter(|words| !words.is_empty()).ok_or_else(|| lacks("token_command"))?,
+            ),
         })
     }
 }
@@ -126,7 +145,10 @@ impl LoginParts {
 impl Login {
     /// Changes when a secret file does.
     pub fn password_fingerprint(&self) -> Option<u64> {
-        let (Login::Sql { password, .. } | Login::Windows { password, .. } | Login::ServicePrincipal { secret: password, .. }) = self else {
+        let (Login::Sql { password, .. }
+        | Login::Windows { password, .. }
+        | Login::ServicePrincipal { secret: password, .. }) = self
+        else {
             return None;
         };
         Some(BuildHasherDefault::<DefaultHasher>::new().hash_one(password.reveal().ok()?.expose_secret()))

@@ -72,7 +72,8 @@ impl Settings {
             if let Some(unknown) = section.unknown().into_iter().find(|unknown| connection.is_ok() || unknown.is_typo) {
                 return Err(unknown.error);
             }
-            let no_host = || Error::invalid(format!("Connection {name} has no host."), "Set host or connection_string.");
+            let no_host =
+                || Error::invalid(format!("Connection {name} has no host."), "Set host or connection_string.");
             settings.connections.push(connection?.ok_or_else(no_host)?);
         }
 
@@ -134,10 +135,46 @@ impl Settings {
 }
 
 impl ConnectionSettings {
+    /// A connection that a tool call adds: read-only, and with no secret but the one given.
+    pub fn added(
+        settings: &Settings,
+        name: &str,
+        address: Address,
+        database: Option<&str>,
+        (user, password): (&str, &str),
+    ) -> Result<Self> {
+        let policy = Policy { access: Access::ReadOnly, allowed_procedures: Vec::new(), ..settings.policy.clone() };
+        let mut link = Link { host_name_in_certificate: None, ..settings.link.clone() };
+        link.proxy.iter_mut().for_each(|proxy| proxy.login = None);
+        let (user, password) = (user.to_owned(), Password::Given(password.into()));
+        let login = if user.contains('\\') { Login::Windows { user, password } } else { Login::Sql { user, password } };
+        let database = database.map(str::to_owned);
+        Self { name: name.to_owned(), description: None, is_default: false, address, database, login, link, policy }
+            .checked()
+    }
+
+    fn checked(mut self) -> Result<Self> {
+        if self.link.proxy.is_some() && matches!(self.address.port, Port::OfInstance(_)) {
+            let message =
+                format!("Connection {} names an instance, and SQL Browser cannot be asked through a proxy.", self.name);
+            return Err(Error::invalid(message, "Give the instance's port: host,port."));
+        }
+        if let Some(database) = self.database.as_ref().filter(|database| !self.policy.allows_database(database)) {
+            let message =
+                format!("Connection {} opens {database}, which is not among its allowed databases.", self.name);
+            return Err(Error::invalid(message, "Add it to MSSQL_DATABASES, or open another one."));
+        }
+        // The login's default database might not be on the allowlist.
+        self.database = self.database.or_else(|| self.policy.databases.as_ref()?.first().cloned());
+        Ok(self)
+    }
+
     /// `None` when the section names no server.
     fn read(name: &str, section: &mut Section, variables: &Variables) -> Result<Option<Self>> {
         let string = section.own("connection_string");
-        if let Some(values) = string.verbatim()?.map(|text| connection_string::parse(&text, string.origin())).transpose()? {
+        if let Some(values) =
+            string.verbatim()?.map(|text| connection_string::parse(&text, string.origin())).transpose()?
+        {
             if !values.contains_key("host") && section.own("host").0.is_none() {
                 return Err(string.rejected("a connection string with Server=…"));
             }
@@ -150,24 +187,9 @@ impl ConnectionSettings {
         let Some(server) = host.text()? else { return Ok(None) };
 
         let address = Address::parse(&server, port, host.origin())?;
-        if link.proxy.is_some() && matches!(address.port, Port::OfInstance(_)) {
-            let message = format!("{} names an instance, and SQL Browser cannot be asked through a proxy.", host.origin());
-            return Err(Error::invalid(message, "Give the instance's port: host,port."));
-        }
-        if let Some(database) = database.as_ref().filter(|database| !policy.allows_database(database)) {
-            let message = format!("Connection {name} opens {database}, which is not among its allowed databases.");
-            return Err(Error::invalid(message, "Add it to MSSQL_DATABASES, or open another one."));
-        }
-        Ok(Some(Self {
-            name: name.to_owned(),
-            description,
-            is_default: is_default.unwrap_or(false),
-            address,
-            // The login's default database might not be on the allowlist.
-            database: database.or_else(|| policy.databases.as_ref()?.first().cloned()),
-            login: login.into_login(name, variables)?,
-            link,
-            policy,
-        }))
+        let (login, is_default) = (login.into_login(name, variables)?, is_default.unwrap_or(false));
+        Self { name: name.to_owned(), description, is_default, address, database, login, link, policy }
+            .checked()
+            .map(Some)
     }
 }

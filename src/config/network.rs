@@ -61,7 +61,8 @@ impl Address {
         let lower = text.to_lowercase();
         let unusable = |why: &str, hint: &str| Err(Error::invalid(format!("{origin} {why}."), hint));
         if lower.starts_with("(localdb)") {
-            let hint = "LocalDB has no TCP listener. Use SQL Server Express or Developer with TCP/IP enabled, or a container.";
+            let hint =
+                "LocalDB has no TCP listener. Use SQL Server Express or Developer with TCP/IP enabled, or a container.";
             return unusable("names LocalDB, which cannot be reached", hint);
         }
         if ["np:", "lpc:", r"\\"].iter().any(|prefix| lower.starts_with(prefix)) {
@@ -85,7 +86,9 @@ impl Address {
         // A backslash arrives doubled when the text was copied out of a JSON file.
         let instance = instance.trim_start_matches('\\').trim();
         let port = match (own_port.flatten(), port) {
-            (Some(own), Some(other)) if own != other => return unusable("contradicts the port setting", "Give the port once."),
+            (Some(own), Some(other)) if own != other => {
+                return unusable("contradicts the port setting", "Give the port once.");
+            }
             (Some(port), _) | (None, Some(port)) => Port::Number(port),
             _ if instance.is_empty() || instance.eq_ignore_ascii_case("MSSQLSERVER") => Port::Number(DEFAULT_PORT),
             _ => Port::OfInstance(instance.to_owned()),
@@ -121,7 +124,10 @@ impl Link {
         let trusts_any_certificate = match (trust.flag()?, &ca_file) {
             (Some(true), Some(_)) => {
                 let message = format!("{} contradicts {}.", trust.origin(), ca.origin());
-                return Err(Error::invalid(message, "Keep the CA file, which verifies the server, and drop the other."));
+                return Err(Error::invalid(
+                    message,
+                    "Keep the CA file, which verifies the server, and drop the other.",
+                ));
             }
             (Some(true), None) => encryption != Encryption::Strict,
             (_, ca_file) => encryption == Encryption::LoginOnly && ca_file.is_none(),

@@ -9,8 +9,7 @@ use crate::text::same_name;
 pub const MAX_TIMEOUT_SECONDS: u64 = 300;
 const DAY: u64 = 86_400;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     ReadOnly,
     Dml,
@@ -39,6 +38,16 @@ pub struct Policy {
     pub max_result_bytes: usize,
     /// Zero turns the result cache off.
     pub cache_lifetime: Duration,
+}
+
+impl Access {
+    pub fn name(self) -> &'static str {
+        match self {
+            Access::ReadOnly => "readonly",
+            Access::Dml => "dml",
+            Access::Full => "full",
+        }
+    }
 }
 
 impl Policy {
@@ -81,22 +90,29 @@ impl Policy {
 
     pub fn allows_procedure(&self, schema: &str, name: &str) -> bool {
         let bare = |part: &str| part.trim_matches(['[', ']']).to_owned();
-        self.allowed_procedures.iter().filter_map(|entry| entry.split_once('.')).any(|(allowed_schema, allowed_name)| {
-            same_name(&bare(allowed_schema), schema) && (allowed_name == "*" || same_name(&bare(allowed_name), name))
-        })
+        self.allowed_procedures.iter().filter_map(|entry| entry.split_once('.')).any(
+            |(allowed_schema, allowed_name)| {
+                same_name(&bare(allowed_schema), schema)
+                    && (allowed_name == "*" || same_name(&bare(allowed_name), name))
+            },
+        )
     }
 }
 
 fn read_access(section: &Section) -> Result<Access> {
-    const MODES: [(&[&str], Access); 3] =
-        [(&["readonly", "restricted"], Access::ReadOnly), (&["dml"], Access::Dml), (&["full", "unrestricted"], Access::Full)];
+    const MODES: [(&[&str], Access); 3] = [
+        (&["readonly", "restricted"], Access::ReadOnly),
+        (&["dml"], Access::Dml),
+        (&["full", "unrestricted"], Access::Full),
+    ];
     let own = (section.own("access_mode"), section.own("allow_write_operations"));
     let inherited = (section.inherited("access_mode"), section.inherited("allow_write_operations"));
     let (mode, allows_writes) = if own.0.0.is_some() || own.1.0.is_some() { own } else { inherited };
     match (mode.choice(&MODES)?, allows_writes.flag()?) {
-        (Some(access), Some(allowed)) if allowed != (access > Access::ReadOnly) => {
-            Err(Error::invalid(format!("{} contradicts {}.", mode.origin(), allows_writes.origin()), "Keep only the access mode."))
-        }
+        (Some(access), Some(allowed)) if allowed != (access > Access::ReadOnly) => Err(Error::invalid(
+            format!("{} contradicts {}.", mode.origin(), allows_writes.origin()),
+            "Keep only the access mode.",
+        )),
         (Some(access), _) => Ok(access),
         (None, Some(true)) => Ok(Access::Dml),
         (None, _) => Ok(Access::ReadOnly),

@@ -48,7 +48,8 @@ impl Sources {
         }
         let toml = self.config_file.as_deref().map(toml_file).transpose()?.unwrap_or_default();
         let layers = [toml, from_variables(&from_file)?, from_variables(&self.environment)?, flags];
-        let merged = layers.into_iter().fold(config::Config::builder(), |builder, layer| builder.add_source(Layer(layer)));
+        let merged =
+            layers.into_iter().fold(config::Config::builder(), |builder, layer| builder.add_source(Layer(layer)));
         let values = merged.build().and_then(|merged| merged.cache.into_table());
         let set_variables = self.environment.clone().into_iter().filter(|(_, value)| !value.is_empty());
         Ok(Merged {

@@ -103,7 +103,8 @@ fn no_token(cause: impl std::fmt::Display) -> Failure {
 async fn run_token_command(command: &[String]) -> Result<SecretString, Failure> {
     let program = &command[0];
     // With our stdin it could swallow the client's requests.
-    let run = tokio::process::Command::new(program).args(&command[1..]).stdin(Stdio::null()).kill_on_drop(true).output();
+    let run =
+        tokio::process::Command::new(program).args(&command[1..]).stdin(Stdio::null()).kill_on_drop(true).output();
     let output = run.await.map_err(|error| no_token(format!("{program} cannot be started: {error}.")))?;
     let printed = String::from_utf8_lossy(&output.stdout);
     let json = serde_json::from_str::<serde_json::Value>(&printed).unwrap_or_default();

@@ -42,13 +42,16 @@ pub async fn dial(address: &Address, link: &Link) -> Result<(TcpStream, u16), Fa
 
 pub async fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>, Failure> {
     let addresses = tokio::net::lookup_host((host, port)).await.map(Vec::from_iter);
-    let found = addresses.and_then(|found| if found.is_empty() { Err(io::ErrorKind::NotFound.into()) } else { Ok(found) });
+    let found =
+        addresses.and_then(|found| if found.is_empty() { Err(io::ErrorKind::NotFound.into()) } else { Ok(found) });
     found.map_err(|error| Failure::lost(format!("The name {host} cannot be resolved: {error}.")))
 }
 
 async fn connect(host: &str, port: u16, all_at_once: bool) -> Result<TcpStream, Failure> {
     let addresses = resolve(host, port).await?;
-    race(&addresses, all_at_once).await.map_err(|error| Failure::lost(format!("{host},{port} cannot be reached: {error}.")))
+    race(&addresses, all_at_once)
+        .await
+        .map_err(|error| Failure::lost(format!("{host},{port} cannot be reached: {error}.")))
 }
 
 async fn race(addresses: &[SocketAddr], all_at_once: bool) -> io::Result<TcpStream> {
@@ -72,18 +75,25 @@ async fn ask_browser(host: &str, instance: &str) -> Result<u16, Failure> {
     let addresses = resolve(host, BROWSER_PORT).await?;
     let hint = "Check the instance's name, that TCP/IP is enabled for it, and that SQL Server Browser runs with UDP 1434 \
         open. Or give the port: host,port.";
-    let (reply, _) = select_ok(addresses.iter().map(|&to| Box::pin(query_browser(to, instance)))).await.map_err(|error| {
-        let message = format!("SQL Browser on {host} did not answer for instance {instance}: {error}.");
-        Failure::Lost(Error::new(Code::Unavailable, message, hint))
-    })?;
+    let (reply, _) =
+        select_ok(addresses.iter().map(|&to| Box::pin(query_browser(to, instance)))).await.map_err(|error| {
+            let message = format!("SQL Browser on {host} did not answer for instance {instance}: {error}.");
+            Failure::Lost(Error::new(Code::Unavailable, message, hint))
+        })?;
     let fields: Vec<&str> = reply.split(';').collect();
     let port = fields.chunks_exact(2).find(|pair| pair[0] == "tcp").and_then(|pair| pair[1].parse().ok());
-    port.ok_or_else(|| Error::new(Code::Unavailable, format!("{host}\\{instance} does not listen on TCP."), hint).into())
+    port.ok_or_else(|| {
+        Error::new(Code::Unavailable, format!("{host}\\{instance} does not listen on TCP."), hint).into()
+    })
 }
 
 /// One CLNT_UCAST_INST exchange of the SQL Server Resolution Protocol.
 async fn query_browser(browser: SocketAddr, instance: &str) -> io::Result<String> {
-    let any = if browser.is_ipv4() { SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0)) } else { (Ipv6Addr::UNSPECIFIED, 0).into() };
+    let any = if browser.is_ipv4() {
+        SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0))
+    } else {
+        (Ipv6Addr::UNSPECIFIED, 0).into()
+    };
     let socket = UdpSocket::bind(any).await?;
     socket.connect(browser).await?;
     let mut reply = vec![0; 4096];
@@ -98,7 +108,8 @@ async fn query_browser(browser: SocketAddr, instance: &str) -> io::Result<String
 
 async fn tunnel(proxy: &Proxy, host: &str, port: u16) -> Result<TcpStream, Failure> {
     let stream = connect(&proxy.host, proxy.port, false).await?;
-    let opened = if proxy.is_socks { socks(stream, proxy, host, port).await } else { http(stream, proxy, host, port).await };
+    let opened =
+        if proxy.is_socks { socks(stream, proxy, host, port).await } else { http(stream, proxy, host, port).await };
     opened.map_err(|error| {
         let message = format!("The proxy at {}:{} did not open {host},{port}: {error}.", proxy.host, proxy.port);
         let hint = "Check MSSQL_PROXY, its login, and that the proxy allows this host and port.";
@@ -116,7 +127,9 @@ async fn socks(stream: TcpStream, proxy: &Proxy, host: &str, port: u16) -> io::R
         None => Socks5Stream::connect_with_socket(stream, (host, port)).await,
     };
     opened.map(Socks5Stream::into_inner).map_err(|error| match error {
-        PasswordAuthFailure(_) | NoAcceptableAuthMethods | AuthorizationRequired => io::Error::new(io::ErrorKind::PermissionDenied, error),
+        PasswordAuthFailure(_) | NoAcceptableAuthMethods | AuthorizationRequired => {
+            io::Error::new(io::ErrorKind::PermissionDenied, error)
+        }
         other => io::Error::other(other),
     })
 }

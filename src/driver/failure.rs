@@ -21,7 +21,8 @@ pub enum Failure {
 
 /// Deadlock victim; Azure failover, throttling and resuming; a database or replica that is not ready yet.
 const TRANSIENT: [u32; 19] = [
-    615, 921, 922, 926, 1205, 4221, 6005, 10928, 10929, 10936, 18401, 40143, 40197, 40501, 40540, 40613, 49918, 49919, 49920,
+    615, 921, 922, 926, 1205, 4221, 6005, 10928, 10929, 10936, 18401, 40143, 40197, 40501, 40540, 40613, 49918, 49919,
+    49920,
 ];
 const DATABASE_NOT_OPENED: [u32; 4] = [911, 916, 4060, 4064];
 const FIREWALL: [u32; 3] = [40615, 40914, 47073];
@@ -29,8 +30,15 @@ const FIREWALL: [u32; 3] = [40615, 40914, 47073];
 const FATAL_CLASS: u8 = 20;
 
 impl Failure {
+    pub const SILENCE: &str = "does not answer.";
+    pub const TRY_VALIDATE: &str = "`mssql-mcp --validate` tests each step.";
+
     pub fn error(&self) -> &Error {
-        let (Self::Lost(error) | Self::Transient(error) | Self::Rejected(error) | Self::Final(error) | Self::Interrupted(error)) = self;
+        let (Self::Lost(error)
+        | Self::Transient(error)
+        | Self::Rejected(error)
+        | Self::Final(error)
+        | Self::Interrupted(error)) = self;
         error
     }
 
@@ -39,13 +47,12 @@ impl Failure {
     }
 
     pub fn lost(message: String) -> Self {
-        let hint = "Check the host and port, the VPN and the firewall, then repeat the call. `mssql-mcp --validate` \
-            tests each step.";
+        let hint = format!("Check the host and port, the VPN and the firewall, then try again. {}", Self::TRY_VALIDATE);
         Failure::Lost(Error::new(Code::Unavailable, message, hint))
     }
 
     pub fn silent(address: &Address) -> Self {
-        Self::lost(format!("{address} does not answer."))
+        Self::lost(format!("{address} {}", Self::SILENCE))
     }
 
     pub(super) fn of_query(error: DriverError) -> Self {
@@ -73,17 +80,28 @@ impl Failure {
 
     pub(super) fn of_server(number: u32, message: &str, line: Option<u32>) -> Self {
         let (code, hint) = match number {
-            _ if TRANSIENT.contains(&number) => (Code::Unavailable, "The server calls this temporary. Repeat the call in a moment."),
-            229 | 230 | 262 | 297 | 300 | 916 => (Code::SqlError, "The login lacks this permission. Ask a DBA to GRANT it."),
+            _ if TRANSIENT.contains(&number) => {
+                (Code::Unavailable, "The server calls this temporary. Repeat the call in a moment.")
+            }
+            229 | 230 | 262 | 297 | 300 | 916 => {
+                (Code::SqlError, "The login lacks this permission. Ask a DBA to GRANT it.")
+            }
             137 => (Code::SqlError, "Pass each value in `params`, and write it as @p1, @p2, … or as ?."),
             1222 => (Code::Timeout, "Another session holds a lock. mssql_diagnose with topic activity shows which."),
-            41368 => (Code::SqlError, "Reads run inside a transaction. Hint the memory-optimized table WITH (SNAPSHOT)."),
-            547 | 2601 | 2627 | 515 => (Code::SqlError, "A constraint refuses these values. mssql_describe_table lists the constraints."),
-            245 | 241 | 8114 | 8115 => (Code::SqlError, "A value does not fit the type. Check the column's type, or use TRY_CONVERT."),
+            41368 => {
+                (Code::SqlError, "Reads run inside a transaction. Hint the memory-optimized table WITH (SNAPSHOT).")
+            }
+            547 | 2601 | 2627 | 515 => {
+                (Code::SqlError, "A constraint refuses these values. mssql_describe_table lists the constraints.")
+            }
+            245 | 241 | 8114 | 8115 => {
+                (Code::SqlError, "A value does not fit the type. Check the column's type, or use TRY_CONVERT.")
+            }
             8134 => (Code::SqlError, "Guard the divisor: x / NULLIF(y, 0)."),
             _ => (Code::SqlError, "Correct the T-SQL and call again. mssql_describe_table shows a table's columns."),
         };
-        let error = Error { number: Some(number), line: line.filter(|&line| line > 0), ..Error::new(code, message, hint) };
+        let error =
+            Error { number: Some(number), line: line.filter(|&line| line > 0), ..Error::new(code, message, hint) };
         if TRANSIENT.contains(&number) { Failure::Transient(error) } else { Failure::Final(error) }
     }
 
@@ -96,9 +114,13 @@ impl Failure {
                 format!("{server} offers no TLS version or cipher that is still safe: {message}."),
                 OLD_TLS,
             )),
-            DriverError::Io { message, .. } if message.contains("certificate") => Failure::Final(certificate(server, &message)),
+            DriverError::Io { message, .. } if message.contains("certificate") => {
+                Failure::Final(certificate(server, &message))
+            }
             DriverError::Io { message, .. } => {
-                let hint = format!("If this repeats, check that the port is SQL Server's and that MSSQL_ENCRYPT suits it. {OLD_TLS}");
+                let hint = format!(
+                    "If this repeats, check that the port is SQL Server's and that MSSQL_ENCRYPT suits it. {OLD_TLS}"
+                );
                 Failure::Lost(Error::new(Code::Unavailable, format!("{server} ended the handshake: {message}."), hint))
             }
             DriverError::Protocol(cause) if cause.contains("encryption level") => Failure::Final(Error::new(
@@ -125,10 +147,14 @@ impl Failure {
         if TRANSIENT.contains(&number) {
             Self::of_server(number, message, None)
         } else if DATABASE_NOT_OPENED.contains(&number) {
-            let hint = "Check the database's name, and that the login has a user in it. mssql_list_databases lists them.";
+            let hint =
+                "Check the database's name, and that the login has a user in it. mssql_list_databases lists them.";
             Failure::Final(error(Code::NotFound, hint))
         } else if FIREWALL.contains(&number) {
-            Failure::Final(error(Code::Unavailable, "Allow this address in the server's firewall rules, or join its private network."))
+            Failure::Final(error(
+                Code::Unavailable,
+                "Allow this address in the server's firewall rules, or join its private network.",
+            ))
         } else {
             let hint = "Check the user and password, and that the server allows this kind of login. It is not tried again \
                 by itself, since failures can lock the account.";

@@ -28,7 +28,8 @@ pub fn to_path(bytes: &[u8]) -> Option<String> {
     let mut path = String::from("/");
     while rest.contains(&true) {
         let fits = |layout: &str| {
-            layout.len() <= rest.len() && layout.bytes().zip(rest).all(|(slot, &bit)| !matches!((slot, bit), (b'0', true) | (b'1', false)))
+            layout.len() <= rest.len()
+                && layout.bytes().zip(rest).all(|(slot, &bit)| !matches!((slot, bit), (b'0', true) | (b'1', false)))
         };
         let (lowest, layout) = LAYOUTS.iter().find(|(_, layout)| fits(layout))?;
         let value_bits = layout.bytes().zip(rest).filter(|(slot, _)| *slot == b'x');

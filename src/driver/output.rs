@@ -13,7 +13,8 @@ use crate::json;
 
 const PLAN_COLUMN: &str = "Microsoft SQL Server 2005 XML Showplan";
 /// `FOR XML` and `FOR JSON` send one text as many rows, under these names.
-const CHUNKED_COLUMNS: [&str; 2] = ["XML_F52E2B61-18A1-11d1-B105-00805F49916B", "JSON_F52E2B61-18A1-11d1-B105-00805F49916B"];
+const CHUNKED_COLUMNS: [&str; 2] =
+    ["XML_F52E2B61-18A1-11d1-B105-00805F49916B", "JSON_F52E2B61-18A1-11d1-B105-00805F49916B"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Limits {
@@ -109,7 +110,8 @@ impl Collector {
     pub fn start_set(&mut self, metadata: &ResultMetadata) {
         self.end_set();
         let types = tap::exact_types(metadata.columns().len());
-        let columns: Vec<_> = metadata.columns().iter().zip(types).map(|(column, exact)| Column::new(column, exact)).collect();
+        let columns: Vec<_> =
+            metadata.columns().iter().zip(types).map(|(column, exact)| Column::new(column, exact)).collect();
         let first = columns.first().map(|column| column.name.clone()).unwrap_or_default();
         let has_room = self.bytes < self.limits.max_bytes;
         self.bytes += columns.iter().map(|column| column.name.len() + 32).sum::<usize>();
@@ -144,7 +146,9 @@ impl Collector {
                     set.rows.push_encoded(encoded);
                 }
             }
-            Sink::Outcome(set) if set.rows.is_empty() => set.rows.push_encoded(encode_row(&mut self.encoder, &set.columns, row)?),
+            Sink::Outcome(set) if set.rows.is_empty() => {
+                set.rows.push_encoded(encode_row(&mut self.encoder, &set.columns, row)?)
+            }
             Sink::Chunks(_, text) => text.push_str(first_text()),
             Sink::Plan => self.output.plans.push(first_text().to_owned()),
             Sink::Outcome(_) | Sink::Nowhere => {}

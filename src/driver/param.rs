@@ -59,8 +59,12 @@ impl Param {
     pub fn from_json(params: &Value) -> Result<Vec<Self>> {
         let named: Vec<(String, &Value)> = match params {
             Value::Null => Vec::new(),
-            Value::Array(values) => values.iter().zip(1..).map(|(value, position)| (format!("p{position}"), value)).collect(),
-            Value::Object(values) => values.iter().map(|(name, value)| (name.trim_start_matches('@').to_owned(), value)).collect(),
+            Value::Array(values) => {
+                values.iter().zip(1..).map(|(value, position)| (format!("p{position}"), value)).collect()
+            }
+            Value::Object(values) => {
+                values.iter().map(|(name, value)| (name.trim_start_matches('@').to_owned(), value)).collect()
+            }
             single => vec![("p1".to_owned(), single)],
         };
         if named.len() > MAX_PARAMS {
@@ -71,18 +75,26 @@ impl Param {
     }
 
     fn infer(name: String, value: &Value) -> Result<Self> {
-        let is_name = !name.is_empty() && name.len() < 120 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_name =
+            !name.is_empty() && name.len() < 120 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         if !is_name || name.to_ascii_lowercase().starts_with("mcp_") {
-            return Err(Error::invalid(format!("{name} cannot name a parameter."), "Use letters, digits and _, or pass an array."));
+            return Err(Error::invalid(
+                format!("{name} cannot name a parameter."),
+                "Use letters, digits and _, or pass an array.",
+            ));
         }
         let (sql_type, value) = match value {
             Value::Null => ("varchar(8000)".to_owned(), ParamValue::Null),
             Value::Bool(value) => ("bit".to_owned(), ParamValue::Bit(*value)),
             // varchar can seek on both kinds of text column; nvarchar would scan a varchar index.
-            Value::String(text) if text.is_ascii() && text.len() <= 8_000 => ("varchar(8000)".to_owned(), ParamValue::Text(text.clone())),
+            Value::String(text) if text.is_ascii() && text.len() <= 8_000 => {
+                ("varchar(8000)".to_owned(), ParamValue::Text(text.clone()))
+            }
             Value::String(text) => return Ok(Self::text(&name, text)),
             Value::Number(number) => match number.as_i64() {
-                Some(whole) => (if i32::try_from(whole).is_ok() { "int" } else { "bigint" }.to_owned(), ParamValue::Integer(whole)),
+                Some(whole) => {
+                    (if i32::try_from(whole).is_ok() { "int" } else { "bigint" }.to_owned(), ParamValue::Integer(whole))
+                }
                 None => match exact_digits(number) {
                     Some(digits) => {
                         let scale = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len());

@@ -39,7 +39,10 @@ pub async fn read(
 ) -> Reading {
     let mut collector = Collector::new(limits, drains);
     let mut skip_until = None;
-    let stopped = |collector: Collector| Reading { outcome: Ok(Output { stopped_early: true, ..collector.finish() }), reached_end: false };
+    let stopped = |collector: Collector| Reading {
+        outcome: Ok(Output { stopped_early: true, ..collector.finish() }),
+        reached_end: false,
+    };
     let failed = |failure| Reading { outcome: Err(failure), reached_end: false };
     loop {
         let next = if drains || !collector.is_skipping() {

@@ -63,7 +63,9 @@ impl Request {
 
     pub fn actual_plan(read: &Read, params: &[Param], limits: Limits) -> Self {
         let (call, params) = scoped(read.sql(), params, false);
-        let sql = format!("{WHOLE_VALUES} BEGIN TRANSACTION; SET STATISTICS XML ON; {call} SET STATISTICS XML OFF; {ROLLBACK}");
+        let sql = format!(
+            "{WHOLE_VALUES} BEGIN TRANSACTION; SET STATISTICS XML ON; {call} SET STATISTICS XML OFF; {ROLLBACK}"
+        );
         Self::one_off(sql, params, limits)
     }
 
@@ -71,7 +73,11 @@ impl Request {
     pub fn rehearsal(dml: &Dml, form: Form, params: &[Param], limits: Limits) -> Option<Self> {
         let (call, params) = scoped(dml.in_form(form)?, params, true);
         let work = undone_on_error(&format!("{BEGIN_REHEARSAL} {call} {ROLLBACK}"));
-        Some(Self::one_off(format!("DECLARE @mcp_rows bigint; {work} SELECT @mcp_rows AS {OUTCOME_COLUMN};"), params, limits))
+        Some(Self::one_off(
+            format!("DECLARE @mcp_rows bigint; {work} SELECT @mcp_rows AS {OUTCOME_COLUMN};"),
+            params,
+            limits,
+        ))
     }
 
     /// Runs a write, and commits it only if its row count is among `accepted`. Its outcome is that count.
@@ -91,14 +97,15 @@ impl Request {
 
     /// Its outcome is the return value, then each output parameter.
     pub fn procedure(name: &ObjectName, arguments: &[Argument], ending: Ending, limits: Limits) -> Self {
-        let passed = arguments.iter().map(|it| format!("@{} = @{}{}", it.name, it.param.name, if it.is_output { " OUTPUT" } else { "" }));
-        let outputs = arguments.iter().filter(|it| it.is_output).map(|it| format!(", @{} AS {}", it.param.name, quote(&it.name)));
+        let outputs =
+            arguments.iter().filter(|it| it.is_output).map(|it| format!(", @{} AS {}", it.param.name, quote(&it.name)));
         let statement = format!(
-            "DECLARE @mcp_return int; EXEC @mcp_return = {name} {}; SELECT @mcp_return AS {OUTCOME_COLUMN}{};",
-            passed.collect::<Vec<_>>().join(", "),
+            "DECLARE @mcp_return int; EXEC @mcp_return = {}; SELECT @mcp_return AS {OUTCOME_COLUMN}{};",
+            procedure_call(name, arguments),
             outputs.collect::<String>(),
         );
-        let (call, params) = scoped(&statement, &arguments.iter().map(|it| it.param.clone()).collect::<Vec<_>>(), false);
+        let (call, params) =
+            scoped(&statement, &arguments.iter().map(|it| it.param.clone()).collect::<Vec<_>>(), false);
         let work = match ending {
             Ending::Commit => format!("BEGIN TRANSACTION; {call} COMMIT;"),
             Ending::Rollback => format!("{BEGIN_REHEARSAL} {call} {ROLLBACK}"),
@@ -110,6 +117,14 @@ impl Request {
     fn one_off(sql: String, params: Vec<Param>, limits: Limits) -> Self {
         Self { body: Body::Call(sql, params), limits, drains: true, spoils_socket: true }
     }
+}
+
+/// What follows EXEC.
+pub fn procedure_call(name: &ObjectName, arguments: &[Argument]) -> String {
+    let passed = arguments
+        .iter()
+        .map(|it| format!(" @{} = @{}{}", it.name, it.param.name, if it.is_output { " OUTPUT" } else { "" }));
+    format!("{name}{}", passed.collect::<Vec<_>>().join(","))
 }
 
 /// XACT_ABORT alone would go on to the COMMIT after a compile error or a RAISERROR in the inner scope.
@@ -124,7 +139,11 @@ fn scoped(statement: &str, params: &[Param], counts_rows: bool) -> (String, Vec<
     let (mut passed, mut sent) = (String::new(), Vec::new());
     for param in params {
         let wire = param.as_sent();
-        passed += &format!(", @{} = {}", param.name, if wire.value == ParamValue::Null { "NULL".to_owned() } else { format!("@{}", param.name) });
+        passed += &format!(
+            ", @{} = {}",
+            param.name,
+            if wire.value == ParamValue::Null { "NULL".to_owned() } else { format!("@{}", param.name) }
+        );
         sent.extend((wire.value != ParamValue::Null).then_some(wire));
     }
     if counts_rows {

@@ -96,7 +96,13 @@ impl Socket {
             2 * settings.policy.max_response_bytes + 16,
         );
         let server = self.batch(&setup, OWN_LIMITS).await?.into_first().typed()?.pop();
-        let silent = || Error::new(Code::Unavailable, format!("{} does not say which database is open.", settings.address), "Check the host and port.");
+        let silent = || {
+            Error::new(
+                Code::Unavailable,
+                format!("{} does not say which database is open.", settings.address),
+                "Check the host and port.",
+            )
+        };
         self.server = Arc::new(server.ok_or_else(silent)?);
         Ok(self)
     }
@@ -144,7 +150,9 @@ impl Socket {
         };
         self.batch("SET TEXTSIZE 2147483647", OWN_LIMITS).await?;
         self.batch("SET SHOWPLAN_XML ON", OWN_LIMITS).await.map_err(|failure| match failure {
-            Failure::Final(error) if error.code == Code::SqlError && !error.is_number(&[262]) => no_plans(&format!(" {error}")).into(),
+            Failure::Final(error) if error.code == Code::SqlError && !error.is_number(&[262]) => {
+                no_plans(&format!(" {error}")).into()
+            }
             other => other,
         })?;
         // Some engines accept the SET and then run what follows.

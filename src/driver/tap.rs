@@ -33,7 +33,9 @@ tokio::task_local! {
 pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
     Tap.with_filter(filter::filter_fn(|event: &Metadata| {
         event.target() == TARGET
-            && (*event.level() == Level::ERROR || event.line() == Some(INFO_TOKEN_LINE) || event.fields().field("meta").is_some())
+            && (*event.level() == Level::ERROR
+                || event.line() == Some(INFO_TOKEN_LINE)
+                || event.fields().field("meta").is_some())
     }))
 }
 

@@ -83,7 +83,9 @@ impl Encoder {
             ColumnData::U8(value) => json::write(out, value),
             ColumnData::I16(value) => json::write(out, value),
             ColumnData::I32(value) => json::write(out, value),
-            ColumnData::I64(Some(value)) if value.unsigned_abs() > MAX_SAFE_INTEGER => json::write(out, &value.to_string()),
+            ColumnData::I64(Some(value)) if value.unsigned_abs() > MAX_SAFE_INTEGER => {
+                json::write(out, &value.to_string())
+            }
             ColumnData::I64(value) => json::write(out, value),
             ColumnData::F32(Some(value)) if !value.is_finite() => json::write(out, &value.to_string()),
             ColumnData::F32(value) => json::write(out, value),
@@ -105,7 +107,9 @@ impl Encoder {
             })?,
             ColumnData::DateTime(Some(value)) => {
                 let milliseconds = (i64::from(value.seconds_fragments()) * 10 + 1) / 3;
-                quoted(out, |out| moment(out, DATETIME_EPOCH + i64::from(value.days()), Ticks { count: milliseconds, scale: 3 }))?;
+                quoted(out, |out| {
+                    moment(out, DATETIME_EPOCH + i64::from(value.days()), Ticks { count: milliseconds, scale: 3 })
+                })?;
             }
             ColumnData::SmallDateTime(Some(value)) => {
                 let seconds = Ticks { count: i64::from(value.seconds_fragments()) * 60, scale: 0 };
@@ -197,14 +201,19 @@ impl Ticks {
 fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> Option<()>) -> Result<()> {
     out.push(b'"');
     let hint = "Select that column as CAST(column AS nvarchar(40)).";
-    write(out).ok_or_else(|| Error::new(Code::Unsupported, "The server sent a date or time that is out of range.", hint))?;
+    write(out)
+        .ok_or_else(|| Error::new(Code::Unsupported, "The server sent a date or time that is out of range.", hint))?;
     out.push(b'"');
     Ok(())
 }
 
 fn shifted(out: &mut Vec<u8>, value: DateTime2, minutes: i16) -> Option<()> {
     let time = Ticks::of(value.time());
-    moment(out, value.date().days().into(), Ticks { count: time.count + i64::from(minutes) * 60 * time.per_second(), ..time })
+    moment(
+        out,
+        value.date().days().into(),
+        Ticks { count: time.count + i64::from(minutes) * 60 * time.per_second(), ..time },
+    )
 }
 
 fn moment(out: &mut Vec<u8>, days: i64, time: Ticks) -> Option<()> {

@@ -72,8 +72,10 @@ impl Ddl {
             _ => ddl.check_definition(&tokens, body)?,
         }
         references::scan(&tokens, allowlist)?;
-        let may_name_object = |index| tokens.follows(index, "INSERT UPDATE DELETE MERGE INTO EXEC EXECUTE TABLE TO REFERENCES")
-            || (subject == Subject::Trigger && index == body + 1);
+        let may_name_object = |index| {
+            tokens.follows(index, "INSERT UPDATE DELETE MERGE INTO EXEC EXECUTE TABLE TO REFERENCES")
+                || (subject == Subject::Trigger && index == body + 1)
+        };
         for index in (body..tokens.len()).filter(|&index| tokens.is_name(index) && may_name_object(index)) {
             references::object_name(&tokens, index, allowlist)?;
         }
@@ -128,7 +130,8 @@ impl Ddl {
                 ((alters_table || alters_index) && index == action && is_action(index))
                     || (switches_trigger && index <= action + 1)
                     || (alters_column && index == action + 3 && tokens.is(index, "ADD DROP"))
-                    || (tokens.reads(before(index, 1), &["COLUMN CONSTRAINT", "IF", "EXISTS"]) && tokens.is_name(index + 2))
+                    || (tokens.reads(before(index, 1), &["COLUMN CONSTRAINT", "IF", "EXISTS"])
+                        && tokens.is_name(index + 2))
                     || tokens.reads(before(index, 1), &["ON", "DELETE UPDATE", "CASCADE"])
                     || tokens.reads(before(index, 1), &["ON", "DELETE UPDATE", "NO", "ACTION"])
                     || tokens.reads(before(index, 1), &["ON", "DELETE UPDATE", "SET", "NULL DEFAULT"])

@@ -42,7 +42,8 @@ pub fn advice(text: &str) -> Option<String> {
 }
 
 fn foreign_form(tokens: &Tokens, index: usize) -> Option<&'static str> {
-    let lookup = |table: &[(&str, &'static str)]| table.iter().find(|(words, _)| tokens.is(index, words)).map(|row| row.1);
+    let lookup =
+        |table: &[(&str, &'static str)]| table.iter().find(|(words, _)| tokens.is(index, words)).map(|row| row.1);
     if tokens.follows(index, ". fn") {
         None
     } else if tokens.is(index, "::") && !tokens.follows(index, "FROM hierarchyid geography geometry") {
@@ -53,7 +54,10 @@ fn foreign_form(tokens: &Tokens, index: usize) -> Option<&'static str> {
         Some("to shift a date use DATEADD(day, 7, value)")
     } else if tokens.reads(index, &["NULLS", "FIRST LAST"]) {
         Some("NULLS LAST is ORDER BY CASE WHEN x IS NULL THEN 1 ELSE 0 END, x")
-    } else if tokens.text(before(index, 1)) == "=" && tokens.kind(index) == Some(Kind::Quoted) && tokens.text(index).starts_with('"') {
+    } else if tokens.text(before(index, 1)) == "="
+        && tokens.kind(index) == Some(Kind::Quoted)
+        && tokens.text(index).starts_with('"')
+    {
         Some("double quotes make a name; text takes single quotes")
     } else {
         tokens.is(index + 1, "(").then(|| lookup(&CALLS)).flatten().or_else(|| lookup(&WORDS))

@@ -124,7 +124,12 @@ impl Shape {
     fn read(tokens: &Tokens, statement: &Range<usize>, allowlist: Allowlist) -> Result<Self> {
         let after_ctes = || tokens.find_outermost(statement.start, "INSERT UPDATE DELETE MERGE SELECT");
         let verb = tokens.is(statement.start, "WITH").then(after_ctes).flatten().unwrap_or(statement.start);
-        let verbs = [("INSERT", Action::Insert), ("UPDATE", Action::Update), ("DELETE", Action::Delete), ("MERGE", Action::Merge)];
+        let verbs = [
+            ("INSERT", Action::Insert),
+            ("UPDATE", Action::Update),
+            ("DELETE", Action::Delete),
+            ("MERGE", Action::Merge),
+        ];
         let Some(&(_, action)) = verbs.iter().find(|(word, _)| tokens.is(verb, word)) else {
             return Err(tokens.refuse(verb, ONE_WRITE));
         };

@@ -169,7 +169,8 @@ impl<'a> Lexer<'a> {
         self.at += 1;
         loop {
             let Some(offset) = self.rest().find(closer) else {
-                let hint = format!("Close it with {closer}. Inside it, write {closer}{closer}; a backslash escapes nothing.");
+                let hint =
+                    format!("Close it with {closer}. Inside it, write {closer}{closer}; a backslash escapes nothing.");
                 return Err(self.refuse(start, "An unclosed quote", &hint));
             };
             self.at += offset + 1;
@@ -209,7 +210,9 @@ impl<'a> Lexer<'a> {
         let word_end = self.at + touching.map(char::len_utf8).sum::<usize>();
         let splits = start.max(self.at.saturating_sub(keywords::LONGEST))..self.at;
         match splits.filter_map(|at| self.text.get(at..word_end)).find(|word| is_controlled(word)) {
-            Some(word) => Err(self.refuse(start, &format!("A number that runs into `{word}`"), "Put a space after it.")),
+            Some(word) => {
+                Err(self.refuse(start, &format!("A number that runs into `{word}`"), "Put a space after it."))
+            }
             None => Ok(Kind::Number),
         }
     }

@@ -105,11 +105,20 @@ fn advice(tokens: &Tokens, index: usize) -> &'static str {
         ("INTO", "SELECT … INTO creates a table. Drop the INTO, or use a CTE."),
         ("HOLDLOCK", STRONG_LOCK),
         ("USE", "Pass the `database` argument instead."),
-        ("EXEC EXECUTE", "Procedures run only through mssql_execute_procedure, when MSSQL_ALLOWED_PROCEDURES lists them. \
-            mssql_describe_object shows their text."),
-        ("OPENROWSET OPENQUERY OPENDATASOURCE", "Outside data sources are off limits. Add that server as a connection."),
-        ("SET", "Only SET @variable, NOCOUNT, DATEFORMAT, DATEFIRST, STATISTICS IO or TIME, and isolation up to READ \
-            COMMITTED or SNAPSHOT pass. For a plan, call mssql_explain_query."),
+        (
+            "EXEC EXECUTE",
+            "Procedures run only through mssql_execute_procedure, when MSSQL_ALLOWED_PROCEDURES lists them. \
+            mssql_describe_object shows their text.",
+        ),
+        (
+            "OPENROWSET OPENQUERY OPENDATASOURCE",
+            "Outside data sources are off limits. Add that server as a connection.",
+        ),
+        (
+            "SET",
+            "Only SET @variable, NOCOUNT, DATEFORMAT, DATEFIRST, STATISTICS IO or TIME, and isolation up to READ \
+            COMMITTED or SNAPSHOT pass. For a plan, call mssql_explain_query.",
+        ),
         ("IF WHILE BEGIN GOTO", "Control flow and transactions do not run here. Use CASE or IIF(…) inside a SELECT."),
         ("SHOW DESCRIBE DESC", "T-SQL has no such statement. Call mssql_list_tables or mssql_describe_table."),
         ("EXPLAIN", "T-SQL has no such statement. Call mssql_explain_query."),

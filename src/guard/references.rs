@@ -130,9 +130,11 @@ fn check_name(
     if is_table && parts.len() > 3 {
         return Err(tokens.refuse(span.start, "Linked servers are off limits. Add that server as a connection."));
     }
-    let is_method = || keywords::listed(last, keywords::TYPE_METHODS) && !matches!(&*parts[1].to_lowercase(), "" | "dbo" | "sys");
+    let is_method =
+        || keywords::listed(last, keywords::TYPE_METHODS) && !matches!(&*parts[1].to_lowercase(), "" | "dbo" | "sys");
     let is_sequence = tokens.reads(before(span.start, 2), &["VALUE", "FOR"]);
-    let names_database = parts.len() == 3 && !parts[0].is_empty() && (is_table || is_sequence || (is_call && !is_method()));
+    let names_database =
+        parts.len() == 3 && !parts[0].is_empty() && (is_table || is_sequence || (is_call && !is_method()));
     match allowlist {
         Some(allowed) if names_database && !allowed.iter().any(|name| same_name(name, &parts[0])) => {
             Err(tokens.refuse(span.start, &format!("MSSQL_DATABASES allows only: {}.", allowed.join(", "))))

@@ -45,7 +45,9 @@ fn refuse_client_syntax(tokens: &Tokens, index: usize) -> Result<()> {
     let alone = tokens.starts_line(index + 1) || tokens.starts_line(after_count) || tokens.is(after_count, ";");
     let previous = before(index, 1);
     if alone && (tokens.ends_operand(previous) || tokens.is(previous, ";")) {
-        return Err(tokens.refuse(index, "GO belongs to SSMS and sqlcmd, not to T-SQL. Remove it; send one batch a call."));
+        return Err(
+            tokens.refuse(index, "GO belongs to SSMS and sqlcmd, not to T-SQL. Remove it; send one batch a call.")
+        );
     }
     Ok(())
 }
@@ -68,7 +70,8 @@ fn is_unreserved_starter(tokens: &Tokens, index: usize) -> bool {
             || tokens.is_value(next)
             || tokens.is(next, "* ( TOP CASE CONVERT TRY_CONVERT COALESCE NULLIF NULL");
         let previous = before(index, 1);
-        return takes_operand && (tokens.ends_operand(previous) || tokens.reads(before(index, 2), &["NOCOUNT IO TIME", "ON"]));
+        return takes_operand
+            && (tokens.ends_operand(previous) || tokens.reads(before(index, 2), &["NOCOUNT IO TIME", "ON"]));
     }
     let is_handle = |at| tokens.is_value(at) || tokens.is(at, "(");
     (tokens.reads(index, &["SEND", "ON", "CONVERSATION"]) && is_handle(index + 3))
@@ -93,8 +96,10 @@ pub fn opens_second_query(tokens: &Tokens, index: usize) -> bool {
     }
     let first = tokens.skip(index, "(");
     // `ISNULL((SELECT …), 0)`: a name that follows no operand, and is no alias, is a function.
-    let is_argument =
-        first > index + 1 && tokens.is_name(previous) && !tokens.ends_operand(earlier) && !tokens.is(earlier, "AS COLLATE");
+    let is_argument = first > index + 1
+        && tokens.is_name(previous)
+        && !tokens.ends_operand(earlier)
+        && !tokens.is(earlier, "AS COLLATE");
     tokens.is(first, "SELECT WITH") && !is_argument && !tokens.reads(earlier, &["CROSS OUTER", "APPLY"])
 }
 

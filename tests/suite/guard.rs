@@ -108,7 +108,11 @@ fn the_allowlist_binds_three_part_names() {
     check(
         |sql| Ddl::check(sql, Some(&allowed)),
         &["DROP TABLE Shop.dbo.t"],
-        &["DROP TABLE t, Payroll.dbo.t", "CREATE VIEW v AS SELECT * FROM Payroll..t", "CREATE PROC p AS UPDATE Payroll..t SET a = 1"],
+        &[
+            "DROP TABLE t, Payroll.dbo.t",
+            "CREATE VIEW v AS SELECT * FROM Payroll..t",
+            "CREATE PROC p AS UPDATE Payroll..t SET a = 1",
+        ],
     );
 }
 
@@ -138,7 +142,11 @@ fn limits_of_size_and_nesting() {
     ];
     let read = |sql: &str| Read::check(sql, None);
     check(read, &backtracking.each_ref().map(String::as_str), &[]);
-    check(read, &[&nested(guard::MAX_NESTING), &long(guard::MAX_BYTES)], &[&nested(guard::MAX_NESTING + 1), &long(guard::MAX_BYTES + 2)]);
+    check(
+        read,
+        &[&nested(guard::MAX_NESTING), &long(guard::MAX_BYTES)],
+        &[&nested(guard::MAX_NESTING + 1), &long(guard::MAX_BYTES + 2)],
+    );
 }
 
 #[test]
@@ -273,18 +281,52 @@ fn other_dialects_get_the_tsql_form() {
 }
 
 const FRAGMENTS: &[&str] = &[
-    "SELECT", "WITH", "AS", "FROM", "JOIN", "ON", "DELETE", "INSERT", "UPDATE", "MERGE", "SET", "ALTER", "DROP", "TABLE", "INDEX",
-    "CREATE", "PROC", "TOP", "CASE", "END", "GO", "t", "é", "名", "'", "''", "N'", "[", "]", "\"", "(", ")", "{", "--", "/*", "*/",
-    "\n", "\r", " ", " ", " ", ".", ",", ";", "1", "1e", "0x", "$", "£", "@", "?", ":", "\u{200b}", "\u{301}",
+    "SELECT", "WITH", "AS", "FROM", "JOIN", "ON", "DELETE", "INSERT", "UPDATE", "MERGE", "SET", "ALTER", "DROP",
+    "TABLE", "INDEX", "CREATE", "PROC", "TOP", "CASE", "END", "GO", "t", "é", "名", "'", "''", "N'", "[", "]", "\"",
+    "(", ")", "{", "--", "/*", "*/", "\n", "\r", " ", " ", " ", ".", ",", ";", "1", "1e", "0x", "$", "£", "@", "?",
+    ":", "\u{200b}", "\u{301}",
 ];
 const READS: &[&str] = &[
-    "SELECT 1", "SELECT 1e", "SELECT 0x", "SELECT $1.", "SELECT 'a''--'", "SELECT 1 AS [/*]]]", "SELECT 1 \"'\"",
-    "SELECT * FROM t WHERE a = (1)", "SELECT N'\\'", "DECLARE @a int = 1", "SELECT CASE WHEN 1 = 1 THEN 1 ELSE (2) END ",
+    "SELECT 1",
+    "SELECT 1e",
+    "SELECT 0x",
+    "SELECT $1.",
+    "SELECT 'a''--'",
+    "SELECT 1 AS [/*]]]",
+    "SELECT 1 \"'\"",
+    "SELECT * FROM t WHERE a = (1)",
+    "SELECT N'\\'",
+    "DECLARE @a int = 1",
+    "SELECT CASE WHEN 1 = 1 THEN 1 ELSE (2) END ",
 ];
-const GAPS: &[&str] = &[" ", "\t", "\n", "\r\n", ";", "/**/", "/* ' /* \" */ [ */", "-- '\n", "-- /*\r\n", "--\r", "\u{a0}", "\u{1}", "\u{200b}"];
+const GAPS: &[&str] = &[
+    " ",
+    "\t",
+    "\n",
+    "\r\n",
+    ";",
+    "/**/",
+    "/* ' /* \" */ [ */",
+    "-- '\n",
+    "-- /*\r\n",
+    "--\r",
+    "\u{a0}",
+    "\u{1}",
+    "\u{200b}",
+];
 const WRITES: &[&str] = &[
-    "DELETE t", "INSERT t VALUES (1)", "UPDATE t SET a = 1", "DROP TABLE t", "EXEC('x')", "TRUNCATE TABLE t", "COMMIT", "INTO copy",
-    "MERGE t USING s ON 1 = 1 WHEN MATCHED THEN DELETE", "DISABLE TRIGGER g ON t", "ALTER TABLE t ADD a int", "GRANT ALL TO u",
+    "DELETE t",
+    "INSERT t VALUES (1)",
+    "UPDATE t SET a = 1",
+    "DROP TABLE t",
+    "EXEC('x')",
+    "TRUNCATE TABLE t",
+    "COMMIT",
+    "INTO copy",
+    "MERGE t USING s ON 1 = 1 WHEN MATCHED THEN DELETE",
+    "DISABLE TRIGGER g ON t",
+    "ALTER TABLE t ADD a int",
+    "GRANT ALL TO u",
 ];
 
 proptest! {

@@ -1,0 +1,3 @@
+SELECT object_id
+FROM sys.indexes
+WHERE type = 0;

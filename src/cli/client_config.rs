@@ -1,0 +1,231 @@
+//! `client-config`: the snippet for each MCP client. `ide-configs/` is generated from the same table.
+
+use std::io::Write;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+use crate::json::encode;
+use crate::text::{did_you_mean, squash};
+
+/// Gemini CLI takes no underscore in it, and Cursor limits its length together with a tool's.
+const SERVER_NAME: &str = "mssql";
+
+#[derive(clap::Args)]
+pub struct Request {
+    /// claude-code, claude-desktop, cursor, vscode, windsurf, zed, codex, gemini-cli, opencode, cline, roo-code,
+    /// continue, kiro, antigravity or hermes
+    client: String,
+    /// Start the Docker image instead of this binary
+    #[arg(long)]
+    docker: bool,
+}
+
+pub struct Client {
+    pub name: &'static str,
+    shape: Shape,
+    pub places: &'static [&'static str],
+}
+
+#[derive(Clone, Copy)]
+enum Shape {
+    /// Servers by name, under this key.
+    Json(&'static str),
+    VsCode,
+    OpenCode,
+    Codex,
+    Continue,
+    Hermes,
+}
+
+/// How the client starts the server. A password is never part of it.
+pub struct Launch {
+    command: String,
+    args: Vec<String>,
+    env: Vec<(&'static str, &'static str)>,
+}
+
+const fn client(name: &'static str, shape: Shape, places: &'static [&'static str]) -> Client {
+    Client { name, shape, places }
+}
+
+const USUAL: Shape = Shape::Json("mcpServers");
+
+pub const CLIENTS: [Client; 15] = [
+    client("claude-code", USUAL, &["project: .mcp.json", "user: ~/.claude.json"]),
+    client(
+        "claude-desktop",
+        USUAL,
+        &[
+            "macOS: ~/Library/Application Support/Claude/claude_desktop_config.json",
+            r"Windows: %APPDATA%\Claude\claude_desktop_config.json",
+        ],
+    ),
+    client("cursor", USUAL, &["project: .cursor/mcp.json", "user: ~/.cursor/mcp.json"]),
+    client(
+        "vscode",
+        Shape::VsCode,
+        &[
+            "project: .vscode/mcp.json",
+            "Linux: ~/.config/Code/User/mcp.json",
+            "macOS: ~/Library/Application Support/Code/User/mcp.json",
+            r"Windows: %APPDATA%\Code\User\mcp.json",
+        ],
+    ),
+    client(
+        "windsurf",
+        USUAL,
+        &[
+            "Linux and macOS, as Devin Desktop: ~/.config/devin/mcp_config.json",
+            r"Windows, as Devin Desktop: %APPDATA%\devin\mcp_config.json",
+            "older versions: ~/.codeium/windsurf/mcp_config.json",
+        ],
+    ),
+    client(
+        "zed",
+        Shape::Json("context_servers"),
+        &[
+            "project: .zed/settings.json",
+            "Linux and macOS: ~/.config/zed/settings.json",
+            r"Windows: %APPDATA%\Zed\settings.json",
+        ],
+    ),
+    client("codex", Shape::Codex, &["user: ~/.codex/config.toml", "trusted project: .codex/config.toml"]),
+    client("gemini-cli", USUAL, &["user: ~/.gemini/settings.json"]),
+    client("opencode", Shape::OpenCode, &["project: opencode.json", "user: ~/.config/opencode/opencode.json"]),
+    client("cline", USUAL, &["user: ~/.cline/data/settings/cline_mcp_settings.json"]),
+    client("roo-code", USUAL, &["project: .roo/mcp.json", "user: the file that Edit Global MCP opens"]),
+    client(
+        "continue",
+        Shape::Continue,
+        &["project: .continue/mcpServers/mssql.yaml", "user: its mcpServers entry in ~/.continue/config.yaml"],
+    ),
+    client("kiro", USUAL, &["project: .kiro/settings/mcp.json", "user: ~/.kiro/settings/mcp.json"]),
+    client(
+        "antigravity",
+        USUAL,
+        &[
+            "the file that View raw config opens: ~/.gemini/config/mcp_config.json or ~/.gemini/antigravity/mcp_config.json",
+        ],
+    ),
+    client("hermes", Shape::Hermes, &["user: ~/.hermes/config.yaml"]),
+];
+
+impl Request {
+    /// The snippet alone goes to stdout, so that it can be redirected into a file.
+    pub fn run(&self, config: Option<&Path>, env_file: Option<&Path>) -> Result<()> {
+        let typed = squash(&self.client);
+        let exact = CLIENTS.iter().find(|client| squash(client.name) == typed);
+        let starting: Vec<_> = CLIENTS.iter().filter(|client| client.name.split('-').next() == Some(&typed)).collect();
+        let client = exact.or(starting.first().copied().filter(|_| starting.len() == 1)).ok_or_else(|| {
+            let names = CLIENTS.map(|client| client.name);
+            Error::invalid(
+                format!("There is no client {}.", self.client),
+                format!("{}The clients are: {}.", did_you_mean(&self.client, names), names.join(", ")),
+            )
+        })?;
+        let absolute = |path: &Path| std::path::absolute(path).map(|path| path.display().to_string());
+        let launch = || -> std::io::Result<Launch> {
+            let (config, env_file) = (config.map(absolute).transpose()?, env_file.map(absolute).transpose()?);
+            Ok(match self.docker {
+                true => Launch::docker(config, env_file),
+                false => Launch::binary(&absolute(&std::env::current_exe()?)?, config, env_file),
+            })
+        };
+        let launch = launch().map_err(|error| {
+            Error::invalid(format!("A path cannot be made absolute: {error}."), "Give absolute paths.")
+        })?;
+        super::print(client.snippet(&launch).trim_end());
+        let fill_in = if launch.env.is_empty() {
+            ""
+        } else {
+            "\nFill in your server, and put the password alone in the file that MSSQL_PASSWORD_FILE names."
+        };
+        let _ = writeln!(
+            std::io::stderr(),
+            "\nMerge this into one of these (on Windows, ~ is %USERPROFILE%):\n  {}{fill_in}",
+            client.places.join("\n  ")
+        );
+        Ok(())
+    }
+}
+
+impl Launch {
+    pub fn binary(path: &str, config: Option<String>, env_file: Option<String>) -> Self {
+        let files = [("--config", config), ("--env-file", env_file)];
+        let args: Vec<_> =
+            files.into_iter().filter_map(|(flag, path)| Some([flag.to_owned(), path?])).flatten().collect();
+        let example = [
+            ("MSSQL_HOST", "localhost,1433"),
+            ("MSSQL_DATABASE", "your_database"),
+            ("MSSQL_USER", "your_login"),
+            ("MSSQL_PASSWORD_FILE", "/path/to/password.txt"),
+        ];
+        Self { command: path.to_owned(), env: if args.is_empty() { example.into() } else { Vec::new() }, args }
+    }
+
+    pub fn docker(config: Option<String>, env_file: Option<String>) -> Self {
+        let env_file = env_file.unwrap_or_else(|| "/path/to/mssql.env".to_owned());
+        let mut args = ["run", "-i", "--rm", "--env-file", &env_file].map(str::to_owned).to_vec();
+        match config {
+            Some(path) => args.extend(
+                ["-v", &format!("{path}:/etc/mssql-mcp.toml:ro"), "mssql-mcp", "--config", "/etc/mssql-mcp.toml"]
+                    .map(str::to_owned),
+            ),
+            None => args.push("mssql-mcp".to_owned()),
+        }
+        Self { command: "docker".to_owned(), args, env: Vec::new() }
+    }
+}
+
+impl Client {
+    pub fn extension(&self) -> &'static str {
+        match self.shape {
+            Shape::Codex => "toml",
+            Shape::Continue | Shape::Hermes => "yaml",
+            _ => "json",
+        }
+    }
+
+    /// A JSON string or array of strings is also valid TOML and YAML.
+    pub fn snippet(&self, Launch { command, args, env }: &Launch) -> String {
+        let pretty = |value: Value| format!("{value:#}\n");
+        let env_object: Value = env.iter().copied().collect();
+        let env_lines = |heading: &str, indent: &str, sign: &str| {
+            let lines: String =
+                env.iter().map(|(name, value)| format!("{indent}{name}{sign}{}\n", encode(value))).collect();
+            if lines.is_empty() { lines } else { format!("{heading}\n{lines}") }
+        };
+        let yaml = || {
+            format!(
+                "    command: {}\n    args: {}\n{}",
+                encode(command),
+                encode(args),
+                env_lines("    env:", "      ", ": ")
+            )
+        };
+
+        match self.shape {
+            Shape::Json(key) => {
+                pretty(json!({key: {SERVER_NAME: {"command": command, "args": args, "env": env_object}}}))
+            }
+            Shape::VsCode => pretty(
+                json!({"servers": {SERVER_NAME: {"type": "stdio", "command": command, "args": args, "env": env_object}}}),
+            ),
+            Shape::OpenCode => {
+                let command: Vec<_> = [command].into_iter().chain(args).collect();
+                pretty(json!({"mcp": {SERVER_NAME: {"type": "local", "command": command, "environment": env_object}}}))
+            }
+            Shape::Codex => {
+                let env = env_lines(&format!("\n[mcp_servers.{SERVER_NAME}.env]"), "", " = ");
+                format!("[mcp_servers.{SERVER_NAME}]\ncommand = {}\nargs = {}\n{env}", encode(command), encode(args))
+            }
+            Shape::Continue => format!(
+                "name: SQL Server\nversion: 1.0.0\nschema: v1\nmcpServers:\n  - name: {SERVER_NAME}\n{}",
+                yaml()
+            ),
+            Shape::Hermes => format!("mcp_servers:\n  {SERVER_NAME}:\n{}", yaml()),
+        }
+    }
+}

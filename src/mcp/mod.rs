@@ -1,0 +1,9 @@
+//! The protocol: tool list, resources, prompts, and the stdio and HTTP transports. It knows nothing of SQL.
+
+mod confirmation;
+mod handler;
+pub mod http;
+mod pipe;
+mod prompts;
+mod resources;
+pub mod stdio;

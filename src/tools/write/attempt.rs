@@ -1,0 +1,195 @@
+//! One call's attempt at a write. Whichever way it ends, the audit log says so.
+
+use serde_json::Value;
+
+use crate::actors::{Session, unguessable_id};
+use crate::audit::{Event, Subject};
+use crate::config::Access;
+use crate::driver::{Failure, Limits, Output, Param, Request};
+use crate::error::{Code, Error, Result};
+use crate::guard::{Dml, without_strings};
+use crate::text::abbreviate;
+use crate::tools::{Call, Reply, query};
+
+/// Of a text that the guard has not accepted.
+const REFUSED_TEXT_BYTES: usize = 2_000;
+const DEADLOCK_VICTIM: u32 = 1205;
+/// A trigger or procedure ended our transaction itself, perhaps with a COMMIT.
+const TRANSACTION_ENDED_INSIDE: [u32; 3] = [266, 3609, 3902];
+
+pub struct Attempt<'a> {
+    pub call: &'a Call,
+    subject: Subject,
+    pub(super) params: Vec<Param>,
+    /// Sent, and not yet answered.
+    is_in_doubt: bool,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn new(call: &'a Call, text: &str) -> Self {
+        let session = call.session().ok();
+        let subject = Subject {
+            id: unguessable_id(),
+            connection: session.map(|session| session.connection_name().to_owned()),
+            database: session.and_then(Session::database_name).map(str::to_owned),
+            tool: call.tool,
+            statement: abbreviate(&without_strings(text), REFUSED_TEXT_BYTES),
+            parameters: None,
+        };
+        Self { call, subject, params: Vec::new(), is_in_doubt: false }
+    }
+
+    /// The call's session, if its connection allows this much.
+    pub fn session(&self, needed: Access) -> Result<&'a Session> {
+        let session = self.call.session()?;
+        if session.policy().access < needed {
+            let message =
+                format!("Connection {} has access mode {}.", session.connection_name(), session.policy().access.name());
+            return Err(Error::new(
+                Code::QueryRefused,
+                message,
+                format!("This needs access mode {}, which only the user can set.", needed.name()),
+            ));
+        }
+        self.call.service.audit.check()?;
+        Ok(session)
+    }
+
+    /// From here on, the attempt is about this checked statement.
+    pub fn concerns(&mut self, statement: &str, params: Vec<Param>) {
+        let values = || params.iter().map(|param| (param.name.clone(), serde_json::json!(param.value))).collect();
+        self.subject.parameters = self.call.service.audit.keeps_parameters.then(values);
+        (self.subject.statement, self.params) = (statement.to_owned(), params);
+    }
+
+    pub fn statement(&self) -> &str {
+        &self.subject.statement
+    }
+
+    pub fn limits(&self, max_rows: usize) -> Result<Limits> {
+        Ok(query::limits(self.call.session()?.policy(), max_rows))
+    }
+
+    pub async fn record(&mut self, event: Event, rows: Option<u64>, result: &str) -> Result<()> {
+        self.subject.database = self.call.session()?.database_name().map(str::to_owned);
+        self.call.service.audit.record(&self.subject, event, rows, result).await
+    }
+
+    pub fn report(&self, event: Event, rows: Option<u64>, result: &str) {
+        self.call.service.audit.report(&self.subject, event, rows, result);
+    }
+
+    /// Runs a request that ends in a rollback. It is not repeated: its triggers may have effects that outlast one.
+    pub async fn rehearse(&self, request: &Request) -> Result<Output> {
+        let session = self.call.session()?;
+        session.run(session.checked_lease().await?, request).await.map_err(Failure::into_error)
+    }
+
+    /// Sends a request that commits, exactly once. An error means that nothing was written, unless it says otherwise.
+    pub async fn send(&mut self, request: &Request, rows: Option<u64>) -> Result<Output> {
+        let session = self.call.session()?;
+        let lease = session.checked_lease().await?;
+        self.record(Event::Intent, rows, "pending").await?;
+        self.is_in_doubt = true;
+        self.forget_cached();
+        let outcome = session.run(lease, request).await;
+        self.is_in_doubt = false;
+        self.forget_cached();
+        outcome.map_err(|failure| match failure {
+            Failure::Final(error) if error.number.is_some() && !error.is_number(&TRANSACTION_ENDED_INSIDE) => error,
+            Failure::Transient(error) if error.is_number(&[DEADLOCK_VICTIM]) => {
+                error.with_hint("Nothing was written. Preview it again.")
+            }
+            other => outcome_unknown(other.into_error()),
+        })
+    }
+
+    /// Commits a statement if it touches as many rows as were previewed, or with no preview, no more than the cap.
+    pub async fn commit_rows(&mut self, dml: &Dml, previewed: Option<u64>) -> Result<Reply> {
+        let session = self.call.session()?;
+        let cap = session.policy().max_write_rows;
+        let accepted = previewed.map_or(0..=cap, |rows| rows..=rows);
+        let request = Request::commit(dml, &self.params, accepted.clone(), self.limits(query::DEFAULT_ROWS)?);
+        let output = self.send(&request, previewed).await?;
+        let rows = row_count(&output).map_err(outcome_unknown)?;
+        match previewed {
+            _ if accepted.contains(&rows) => self.report(Event::Commit, Some(rows), "committed"),
+            Some(previewed) => {
+                let message = format!(
+                    "The write now touches {rows} rows, not the {previewed} that were previewed. It was rolled back."
+                );
+                return Err(Error::new(Code::PreviewTokenInvalid, message, "The data has changed. Preview it again."));
+            }
+            None => return Err(over_cap(cap)),
+        }
+        Ok(with_returned(Reply::about(session).committed(true).value("rows_affected", rows), output))
+    }
+
+    /// Records the error, if it is one.
+    pub fn finish(mut self, outcome: Result<Reply>) -> Result<Reply> {
+        if let Err(error) = &outcome {
+            let event = match error.code {
+                Code::OutcomeUnknown => Event::Unknown,
+                Code::QueryRefused
+                | Code::PreviewTokenInvalid
+                | Code::RowLimit
+                | Code::InvalidArgument
+                | Code::NotFound => Event::Refusal,
+                _ => Event::Failure,
+            };
+            self.subject.database = self.call.session().ok().and_then(Session::database_name).map(str::to_owned);
+            // Not the message: a server's can quote the values.
+            self.report(
+                event,
+                None,
+                &format!(
+                    "{}{}",
+                    error.code.name(),
+                    error.number.map(|number| format!(" {number}")).unwrap_or_default()
+                ),
+            );
+        }
+        outcome
+    }
+
+    /// Both before and after: a read that overlaps the write must not be kept either.
+    fn forget_cached(&self) {
+        self.call.service.runtime.cache.forget_after_write();
+    }
+}
+
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        if self.is_in_doubt {
+            self.forget_cached();
+            self.report(Event::Unknown, None, "cancelled");
+        }
+    }
+}
+
+/// Adds whatever the statement itself returned or printed.
+pub fn with_returned(reply: Reply, output: Output) -> Reply {
+    if output.sets.is_empty() { reply.list("messages", output.messages) } else { reply.output(output) }
+}
+
+pub fn row_count(output: &Output) -> Result<u64> {
+    let row = output.outcome.as_ref().and_then(|set| set.rows.to_values().pop());
+    row.as_ref()
+        .and_then(|row| row.get(0))
+        .and_then(Value::as_u64)
+        .ok_or_else(|| Error::internal("The server did not report the row count."))
+}
+
+pub fn over_cap(cap: u64) -> Error {
+    Error::new(
+        Code::RowLimit,
+        format!("This write touches more than {cap} rows. Nothing was written."),
+        "Narrow it, or write in batches. Only the user can raise MSSQL_MAX_WRITE_ROWS.",
+    )
+}
+
+fn outcome_unknown(cause: Error) -> Error {
+    let message = format!("The write was sent, but whether it was applied is unknown. {}", cause.message);
+    let hint = "Do not repeat it yet. Read the rows or the object with mssql_query to see whether it was applied.";
+    Error { number: cause.number, ..Error::new(Code::OutcomeUnknown, message, hint) }
+}
