@@ -60,7 +60,9 @@ impl SqlType {
             "smallint" => integer(&text, i16::MIN.into(), i16::MAX.into()),
             "int" => integer(&text, i32::MIN.into(), i32::MAX.into()),
             "bigint" => integer(&text, i64::MIN, i64::MAX),
-            "decimal" | "numeric" => decimal(&text, usize::from(self.precision).saturating_sub(scale), scale),
+            "decimal" | "numeric" => {
+                decimal(&text, usize::from(self.precision.unwrap_or(18)).saturating_sub(scale), scale)
+            }
             "money" => decimal(&text, 15, 4),
             "smallmoney" => decimal(&text, 6, 4),
             "float" | "real" => text
@@ -225,8 +227,13 @@ mod tests {
     use super::*;
 
     fn bound(base: &str, (max_length, precision, scale): (i32, u8, u8), value: Value) -> Option<String> {
-        let sql_type =
-            SqlType { type_name: None, base_type: Some(base.into()), max_length, precision, scale: Some(scale) };
+        let sql_type = SqlType {
+            type_name: None,
+            base_type: Some(base.into()),
+            max_length: Some(max_length),
+            precision: Some(precision),
+            scale: Some(scale),
+        };
         let param = sql_type.bind("p", "c", &value).ok()?;
         Some(format!("{} {}", param.sql_type, json!(param.value)))
     }

@@ -27,8 +27,8 @@ pub struct SqlType {
     /// What an alias type stands for. CLR and table types have none.
     pub(super) base_type: Option<String>,
     /// In bytes; -1 is `max`.
-    pub(super) max_length: i32,
-    pub(super) precision: u8,
+    pub(super) max_length: Option<i32>,
+    pub(super) precision: Option<u8>,
     pub(super) scale: Option<u8>,
 }
 
@@ -43,7 +43,7 @@ impl SqlType {
 
     /// In characters or bytes, as declared; `None` where there is no limit.
     pub fn length(&self) -> Option<usize> {
-        let bytes = usize::try_from(self.max_length).ok()?;
+        let bytes = usize::try_from(self.max_length?).ok()?;
         match self.base() {
             "nchar" | "nvarchar" => Some(bytes / 2),
             "char" | "varchar" | "binary" | "varbinary" => Some(bytes),
@@ -62,7 +62,7 @@ impl SqlType {
             "char" | "varchar" | "nchar" | "nvarchar" | "binary" | "varbinary" => {
                 format!("{base}({})", self.length().map_or("max".to_owned(), |length| length.to_string()))
             }
-            "decimal" | "numeric" => format!("{base}({},{scale})", self.precision),
+            "decimal" | "numeric" => format!("{base}({},{scale})", self.precision.unwrap_or(18)),
             "time" | "datetime2" | "datetimeoffset" => format!("{base}({scale})"),
             "timestamp" => "rowversion".to_owned(),
             _ => base.to_owned(),
@@ -92,13 +92,11 @@ impl Column {
         let ignores_case =
             self.collation.as_ref().is_some_and(|collation| collation.to_ascii_uppercase().contains("_CI"));
         if keyword.is_ascii() && ignores_case {
-            return format!("{name} LIKE @pattern ESCAPE '!'");
+            return format!("{name} LIKE @pattern");
         }
         // Older collations give emoji and whole scripts no weight, so that they would match every row.
         let text = if self.sql_type.length().is_some() { name } else { format!("CAST({name} AS nvarchar(max))") };
-        format!(
-            "LOWER(N'' + {text}) COLLATE Latin1_General_BIN2 LIKE LOWER(@pattern) COLLATE Latin1_General_BIN2 ESCAPE '!'"
-        )
+        format!("LOWER(N'' + {text}) COLLATE Latin1_General_BIN2 LIKE LOWER(@pattern) COLLATE Latin1_General_BIN2")
     }
 }
 

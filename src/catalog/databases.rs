@@ -2,10 +2,9 @@
 
 use serde::Deserialize;
 
-use super::Source;
 use super::sections::{Gaps, fetch_each};
+use super::{Grant, Source};
 use crate::error::Result;
-use crate::guard::quote;
 
 #[derive(Deserialize)]
 pub struct Database {
@@ -30,8 +29,7 @@ pub async fn load(source: &impl Source, gaps: &mut Gaps) -> Result<Vec<Database>
         fetch_each(source, [sql!("databases"), all_sizes, sql!("own_size")], &[]).await?;
     let is_hidden = all_sizes.as_ref().is_ok_and(|set| set.rows.is_empty()) && !server.is_azure_database();
     if is_hidden {
-        let grant =
-            format!("USE master; GRANT VIEW ANY DEFINITION TO {};", quote(server.login.as_deref().unwrap_or_default()));
+        let grant = Grant::AnyDefinition.statement(&server);
         gaps.add("size", "The files of other databases are hidden from this login.", Some(grant));
     }
     let mut sizes: Vec<Size> = gaps.rows("size", all_sizes);

@@ -13,6 +13,9 @@ pub enum Grant {
     Definitions,
     DatabaseState,
     ServerState,
+    /// `ServerState` before SQL Server 2022, and `DatabaseState` since.
+    LogState,
+    AnyDefinition,
     Select,
     Showplan,
 }
@@ -33,9 +36,11 @@ impl Grant {
         let (login, user) = (named(&server.login), named(&server.user));
         match self {
             Grant::Definitions => format!("GRANT VIEW DEFINITION TO {user};"),
+            Grant::AnyDefinition => format!("USE master; GRANT VIEW ANY DEFINITION TO {login};"),
             Grant::Select => format!("GRANT SELECT TO {user};"),
             Grant::Showplan => format!("GRANT SHOWPLAN TO {user};"),
-            Grant::DatabaseState => format!("GRANT VIEW DATABASE STATE TO {user};"),
+            Grant::LogState if !server.is_at_least(16, 0) => Grant::ServerState.statement(server),
+            Grant::DatabaseState | Grant::LogState => format!("GRANT VIEW DATABASE STATE TO {user};"),
             // On the smallest tiers and in elastic pools, only the role works.
             Grant::ServerState if server.is_azure_database() => {
                 format!(
@@ -48,10 +53,8 @@ impl Grant {
 }
 
 impl Grants {
-    pub(super) const SQL: &str = sql!("grants");
-
     pub async fn load(source: &impl Source) -> Result<Self> {
-        let [grants] = fetch_each(source, [Self::SQL], &[]).await?;
+        let [grants] = fetch_each(source, [sql!("grants")], &[]).await?;
         Ok(Self::read(grants))
     }
 
@@ -68,9 +71,12 @@ impl Grants {
         let any_of = match grant {
             Grant::Definitions => [self.definitions, None],
             // The server's own error, or a missing row, shows when these are lacking.
-            Grant::Select | Grant::Showplan => return true,
+            Grant::AnyDefinition | Grant::Select | Grant::Showplan => return true,
             Grant::ServerState if !server.is_azure_database() => [self.server_state, self.server_performance],
-            Grant::DatabaseState | Grant::ServerState => [self.database_state, self.database_performance],
+            Grant::LogState if !server.is_at_least(16, 0) => return self.has(Grant::ServerState, server),
+            Grant::DatabaseState | Grant::ServerState | Grant::LogState => {
+                [self.database_state, self.database_performance]
+            }
         };
         self.is_sysadmin() || any_of.contains(&Some(1))
     }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::object::{Object, Wanted, choose};
 use super::sections::{Gaps, Scope, fetch_each};
 use super::table::Description;
-use super::{Column, Source};
+use super::{Column, Source, Variant};
 use crate::error::Result;
 use crate::guard::ObjectName;
 use crate::text::{nearest, squash};
@@ -93,7 +93,8 @@ impl SchemaIndex {
         }
         let links: Vec<LinkRow> = index.gaps.rows("foreign keys", links);
         index.links = links.chunk_by(|a, b| a.id == b.id).filter_map(|rows| index.link(rows)).collect();
-        for Description { object_id, column_id, text } in index.gaps.rows("descriptions", descriptions) {
+        for Description { object_id, column_id, value: Variant(text) } in index.gaps.rows("descriptions", descriptions)
+        {
             match (index.locate(object_id, column_id), index.positions.get(&object_id)) {
                 (Some((object, column)), _) => index.objects[object].columns[column].description = text.map(Box::from),
                 (None, Some(&object)) if column_id == 0 => index.objects[object].description = text,

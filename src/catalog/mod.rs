@@ -4,7 +4,12 @@
 /// The text of `sql/NAME.sql`.
 macro_rules! sql {
     ($name:literal) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/catalog/sql/", $name, ".sql"))
+        crate::catalog::after_comments(include_str!(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/src/catalog/sql/",
+            $name,
+            ".sql"
+        )))
     };
 }
 
@@ -35,8 +40,29 @@ pub use keys::{ForeignKey, Index};
 pub use object::{Kind, Object, Wanted, choose, object_in_statement, objects_named};
 pub use sections::{Gaps, Scope, Unavailable};
 
+use serde_json::Value;
+
 use crate::driver::{Output, Param, Server};
 use crate::error::Result;
+
+/// A file's opening comments are for its reader. pysqlbridge answers nothing to a batch that starts with one.
+fn after_comments(mut sql: &str) -> &str {
+    while let Some((_, rest)) = sql.strip_prefix("--").and_then(|comment| comment.split_once('\n')) {
+        sql = rest;
+    }
+    sql
+}
+
+/// A `sql_variant` as text. It is not cast in SQL, which on Babelfish breaks the rest of the batch.
+#[derive(Debug, Clone, serde::Deserialize)]
+#[serde(from = "Value")]
+pub struct Variant(pub Option<String>);
+
+impl From<Value> for Variant {
+    fn from(value: Value) -> Self {
+        Self(value.as_str().map(str::to_owned).or_else(|| (!value.is_null()).then(|| value.to_string())))
+    }
+}
 
 /// Where catalog queries run.
 pub trait Source: Sized + Send + Sync {

@@ -105,7 +105,7 @@ pub async fn parameters(source: &impl Source, object: &Object) -> Result<Vec<Par
 /// The modules whose text holds `text` in any letter case. Those that could not be read are noted under `section`.
 pub async fn containing(source: &impl Source, text: &str, section: &str, gaps: &mut Gaps) -> Result<Vec<Text>> {
     let pattern = [Param::text("pattern", &contains_pattern(text))];
-    let [modules, grants] = fetch_each(source, [sql!("modules_containing"), Grants::SQL], &pattern).await?;
+    let [modules, grants] = fetch_each(source, [sql!("modules_containing"), sql!("grants")], &pattern).await?;
     let (server, grants) = (source.server().await?, Grants::read(grants));
     grants.require_definitions(section, &server, gaps);
     let (read, unread): (Vec<Text>, Vec<Text>) =

@@ -79,7 +79,7 @@ fn queries(column: &Column, from: &str) -> String {
     // More than is shown, even if every character takes two units, so that a cut can be seen and marked.
     let shown = |value: &str| {
         if column.sql_type.is_text() {
-            format!("LEFT({value}, {})", 2 * SHOWN_CHARACTERS + 2)
+            format!("CAST(LEFT({value}, {}) AS nvarchar(4000))", 2 * SHOWN_CHARACTERS + 2)
         } else {
             value.to_owned()
         }

@@ -4,10 +4,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Source;
-use crate::driver::{Param, ResultSet};
+use crate::driver::{Output, Param, ResultSet};
 use crate::error::{Code, Error, Result};
+use crate::text::abbreviate;
 
 const LOCK_TIMEOUT: u32 = 1222;
+const REASON_BYTES: usize = 300;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Unavailable {
@@ -39,7 +41,7 @@ impl Scope {
 
 impl Gaps {
     pub fn add(&mut self, section: &str, reason: impl Into<String>, grant: Option<String>) {
-        let gap = Unavailable { section: section.to_owned(), reason: reason.into(), grant };
+        let gap = Unavailable { section: section.to_owned(), reason: abbreviate(&reason.into(), REASON_BYTES), grant };
         if !self.0.contains(&gap) {
             self.0.push(gap);
         }
@@ -72,6 +74,9 @@ pub(super) async fn fetch_each<const N: usize>(
 ) -> Result<[Result<ResultSet>; N]> {
     let mut results = std::array::from_fn(|_| Ok(ResultSet::default()));
     let wanted: Vec<usize> = (0..N).filter(|&at| !queries[at].is_empty()).collect();
+    if wanted.is_empty() {
+        return Ok(results);
+    }
     match source.fetch(&queries.concat(), params).await {
         Ok(output) if output.sets.len() == wanted.len() => {
             wanted.into_iter().zip(output.sets).for_each(|(at, set)| results[at] = Ok(set))
@@ -81,7 +86,7 @@ pub(super) async fn fetch_each<const N: usize>(
             for at in wanted {
                 results[at] = match source.fetch(queries[at], params).await {
                     Err(error) if !is_local(&error) => return Err(error),
-                    own => own.map(|output| output.into_first()),
+                    own => own.and_then(only_set),
                 };
             }
         }
@@ -94,5 +99,16 @@ pub(super) async fn fetch_rows<T: DeserializeOwned>(
     sql: &str,
     params: &[Param],
 ) -> Result<Vec<T>> {
-    source.fetch(sql, params).await?.into_first().typed()
+    only_set(source.fetch(sql, params).await?)?.typed()
+}
+
+/// No result set is not the same as no rows.
+fn only_set(mut output: Output) -> Result<ResultSet> {
+    output.sets.pop().ok_or_else(|| {
+        Error::new(
+            Code::Unsupported,
+            "The server gave no result for a catalog query.",
+            "Query the sys views with mssql_query.",
+        )
+    })
 }

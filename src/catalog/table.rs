@@ -1,13 +1,17 @@
 //! Everything about one table or view, and the rows and sizes of all.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::keys::{ForeignKey, Index};
 use super::sections::{Gaps, Scope, Unavailable, fetch_each, fetch_rows};
-use super::{Column, Grant, Kind, Object, Source};
+use super::{Column, Grant, Kind, Object, Source, Variant};
 use crate::error::Result;
+
+const RECOUNTED_ROWS: i64 = 10_000;
+const RECOUNT_TIME: Duration = Duration::from_secs(3);
 
 pub struct Table {
     pub object: Object,
@@ -45,8 +49,8 @@ pub struct Computed {
 
 #[derive(Deserialize)]
 pub struct Identity {
-    pub seed: Option<String>,
-    pub increment: Option<String>,
+    pub seed: Variant,
+    pub increment: Variant,
 }
 
 #[derive(Deserialize)]
@@ -84,7 +88,7 @@ pub struct Temporal {
 pub(super) struct Description {
     pub object_id: i32,
     pub column_id: i32,
-    pub text: Option<String>,
+    pub value: Variant,
 }
 
 #[derive(Deserialize)]
@@ -136,7 +140,7 @@ impl Table {
         let descriptions = gaps.rows::<Description>("descriptions", descriptions).into_iter();
         let mut table = Self {
             columns: columns?.typed()?,
-            descriptions: descriptions.filter_map(|row| Some((row.column_id, row.text?))).collect(),
+            descriptions: descriptions.filter_map(|row| Some((row.column_id, row.value.0?))).collect(),
             indexes: Index::gather(&gaps.rows("indexes", indexes)),
             triggers: gather_triggers(&gaps.rows("triggers", triggers)),
             defaults: gaps.rows("defaults", defaults),
@@ -151,12 +155,33 @@ impl Table {
             object,
             gaps,
         };
+        if table.object.kind == Kind::Table && table.rows.unwrap_or(0) == 0 {
+            table.recount(source).await;
+        }
         if table.has_hidden_definitions() {
             let reason =
                 "The expressions of defaults, checks, filters and computed columns are hidden from this login.";
             table.gaps.add("definitions", reason, Some(Grant::Definitions.statement(&server)));
         }
         Ok(table)
+    }
+
+    /// Metadata can lag, and has no count at all for some kinds of table. "Empty" is too weighty to take on trust.
+    async fn recount(&mut self, source: &impl Source) {
+        let name = self.object.full_name();
+        let sql = format!(
+            "SELECT 0 AS object_id, COUNT_BIG(*) AS amount FROM (SELECT TOP ({RECOUNTED_ROWS}) 1 AS one FROM {name}) AS found;"
+        );
+        let Ok(counted) = fetch_rows(&source.within(RECOUNT_TIME), &sql, &[]).await else { return };
+        self.rows = amounts(counted).remove(&0).filter(|&rows| rows < RECOUNTED_ROWS);
+        self.gaps.0.retain(|gap| gap.section != "row_count");
+        if self.rows.is_none() {
+            self.gaps.add(
+                "row_count",
+                format!("It has at least {RECOUNTED_ROWS} rows, and the server keeps no count."),
+                None,
+            );
+        }
     }
 
     fn has_hidden_definitions(&self) -> bool {

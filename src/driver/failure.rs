@@ -20,11 +20,12 @@ pub enum Failure {
 }
 
 /// Deadlock victim; Azure failover, throttling and resuming; a database or replica that is not ready yet.
-const TRANSIENT: [u32; 19] = [
-    615, 921, 922, 926, 1205, 4221, 6005, 10928, 10929, 10936, 18401, 40143, 40197, 40501, 40540, 40613, 49918, 49919,
-    49920,
+const TRANSIENT: [u32; 23] = [
+    615, 921, 922, 926, 941, 952, 983, 988, 1205, 4221, 6005, 10928, 10929, 10936, 18401, 40143, 40197, 40501, 40540,
+    40613, 49918, 49919, 49920,
 ];
 const DATABASE_NOT_OPENED: [u32; 4] = [911, 916, 4060, 4064];
+const WRONG_REPLICA: [u32; 4] = [976, 978, 979, 982];
 const FIREWALL: [u32; 3] = [40615, 40914, 47073];
 /// From this severity on, the server ends the session.
 const FATAL_CLASS: u8 = 20;
@@ -150,6 +151,11 @@ impl Failure {
             let hint =
                 "Check the database's name, and that the login has a user in it. mssql_list_databases lists them.";
             Failure::Final(error(Code::NotFound, hint))
+        } else if WRONG_REPLICA.contains(&number) {
+            Failure::Final(error(
+                Code::Unavailable,
+                "Connect to the group's listener, and check MSSQL_APPLICATION_INTENT.",
+            ))
         } else if FIREWALL.contains(&number) {
             Failure::Final(error(
                 Code::Unavailable,

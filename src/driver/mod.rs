@@ -18,6 +18,6 @@ pub use dial::{dial, resolve};
 pub use failure::Failure;
 pub use output::{Limits, Output, ResultSet};
 pub use param::{MAX_PARAMS, Param, ParamValue, exact_digits};
-pub use request::{Argument, Ending, Request, procedure_call};
+pub use request::{Argument, Ending, Request, TRANSACTION_LOST, procedure_call};
 pub use socket::{Server, Socket};
 pub use value::Column;

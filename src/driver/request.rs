@@ -10,9 +10,10 @@ use crate::guard::{Ddl, Dml, Form, ObjectName, Read, quote};
 /// The first column of the row in which a wrapper reports.
 pub(super) const OUTCOME_COLUMN: &str = "mcp_outcome";
 const WHOLE_VALUES: &str = "SET TEXTSIZE 2147483647;";
+const ABORT_ON_ERROR: &str = "SET XACT_ABORT ON; ";
 const ROLLBACK: &str = "IF @@TRANCOUNT > 0 ROLLBACK;";
-/// With implicit transactions, a COMMIT or ROLLBACK inside a trigger or procedure cannot make what follows permanent.
-const BEGIN_REHEARSAL: &str = "SET IMPLICIT_TRANSACTIONS ON; BEGIN TRANSACTION;";
+/// Raised by a rehearsal whose transaction was ended by the code that it ran.
+pub const TRANSACTION_LOST: u32 = 2_147_483_647;
 
 #[derive(Debug, Clone)]
 pub struct Request {
@@ -72,7 +73,7 @@ impl Request {
     /// Runs a write and rolls it back. Its outcome is the row count.
     pub fn rehearsal(dml: &Dml, form: Form, params: &[Param], limits: Limits) -> Option<Self> {
         let (call, params) = scoped(dml.in_form(form)?, params, true);
-        let work = undone_on_error(&format!("{BEGIN_REHEARSAL} {call} {ROLLBACK}"));
+        let work = ABORT_ON_ERROR.to_owned() + &undone_on_error(&rehearsed(&call));
         Some(Self::one_off(
             format!("DECLARE @mcp_rows bigint; {work} SELECT @mcp_rows AS {OUTCOME_COLUMN};"),
             params,
@@ -85,13 +86,17 @@ impl Request {
         let (call, params) = scoped(dml.sql(), params, true);
         let (fewest, most) = accepted.into_inner();
         let work = format!("BEGIN TRANSACTION; {call} IF @mcp_rows BETWEEN {fewest} AND {most} COMMIT; ELSE ROLLBACK;");
-        let work = undone_on_error(&work);
+        let work = ABORT_ON_ERROR.to_owned() + &undone_on_error(&work);
         Self::one_off(format!("DECLARE @mcp_rows bigint; {work} SELECT @mcp_rows AS {OUTCOME_COLUMN};"), params, limits)
     }
 
     pub fn schema_change(ddl: &Ddl, in_transaction: bool, limits: Limits) -> Self {
         let (call, params) = scoped(ddl.sql(), &[], false);
-        let sql = if in_transaction { undone_on_error(&format!("BEGIN TRANSACTION; {call} COMMIT;")) } else { call };
+        let sql = if in_transaction {
+            ABORT_ON_ERROR.to_owned() + &undone_on_error(&format!("BEGIN TRANSACTION; {call} COMMIT;"))
+        } else {
+            call
+        };
         Self::one_off(sql, params, limits)
     }
 
@@ -107,9 +112,11 @@ impl Request {
         let (call, params) =
             scoped(&statement, &arguments.iter().map(|it| it.param.clone()).collect::<Vec<_>>(), false);
         let work = match ending {
-            Ending::Commit => format!("BEGIN TRANSACTION; {call} COMMIT;"),
-            Ending::Rollback => format!("{BEGIN_REHEARSAL} {call} {ROLLBACK}"),
+            // Two deep, so that one unmatched COMMIT inside it cannot keep half of its work.
+            Ending::Commit => format!("BEGIN TRANSACTION; BEGIN TRANSACTION; {call} COMMIT; COMMIT;"),
+            Ending::Rollback => rehearsed(&call),
         };
+        // Without XACT_ABORT, under which an error that the procedure itself handles would doom the transaction.
         Self::one_off(undone_on_error(&work), params, limits)
     }
 
@@ -127,9 +134,18 @@ pub fn procedure_call(name: &ObjectName, arguments: &[Argument]) -> String {
     format!("{name}{}", passed.collect::<Vec<_>>().join(","))
 }
 
+/// With implicit transactions, one stray COMMIT or ROLLBACK inside a trigger or procedure makes nothing permanent.
+/// Code that goes further cannot be stopped, but it is noticed.
+fn rehearsed(call: &str) -> String {
+    format!(
+        "SET IMPLICIT_TRANSACTIONS ON; BEGIN TRANSACTION; DECLARE @mcp_depth int = @@TRANCOUNT; {call} \
+         IF @@TRANCOUNT < @mcp_depth THROW {TRANSACTION_LOST}, N'A trigger or procedure ended the transaction.', 1; {ROLLBACK}"
+    )
+}
+
 /// XACT_ABORT alone would go on to the COMMIT after a compile error or a RAISERROR in the inner scope.
 fn undone_on_error(work: &str) -> String {
-    format!("SET XACT_ABORT ON; BEGIN TRY {work} END TRY BEGIN CATCH {ROLLBACK} THROW; END CATCH;")
+    format!("BEGIN TRY {work} END TRY BEGIN CATCH {ROLLBACK} THROW; END CATCH;")
 }
 
 /// The EXEC that runs `statement` with its declared types, and the parameters that the wrapper needs for it. The driver

@@ -61,7 +61,7 @@ impl Dml {
         let statement = tokens.single_statement()?;
         let shape = Shape::read(&tokens, &statement, allowlist)?;
         shape.refuse_riders(&tokens, statement.start)?;
-        let tables = references::scan(&tokens, allowlist)?.tables;
+        let mut tables = references::scan(&tokens, allowlist)?.tables;
 
         let written = shape.behind_alias(&tables);
         let cte = cte_body(&tokens, statement.start..shape.verb, &written);
@@ -77,11 +77,15 @@ impl Dml {
         second_opinion::confirm_write(&sql, &tokens, shape.action, has_where)?;
 
         let behind_cte = cte.and_then(|body| tables.iter().find(|table| body.contains(&table.index)));
+        let target = behind_cte.map_or(written, |table| table.name.clone());
+        if tables.iter().all(|table| table.name != target) {
+            tables.push(TableReference { name: target.clone(), alias: None, index: shape.verb });
+        }
         let top = format!("TOP ({})", max_rows.saturating_add(1));
         let bound: Vec<_> = (!shape.has_top).then_some((shape.verb + 1, top.as_str())).into_iter().collect();
         Ok(Self {
             action: shape.action,
-            target: behind_cte.map_or(written, |table| table.name.clone()),
+            target,
             placeholders: tokens.placeholders(),
             bounded: (!bound.is_empty()).then(|| tokens.render(&bound)),
             sampling: shape.output_clause(&tokens).map(|output| tokens.render(&[&bound[..], &[output]].concat())),

@@ -56,16 +56,9 @@ pub fn quote_if_needed(name: &str) -> String {
     if plain { name.to_owned() } else { quote(name) }
 }
 
-/// A `LIKE … ESCAPE '!'` pattern that finds `text` anywhere, with every wildcard taken as plain text.
+/// A `LIKE` pattern that finds `text` anywhere, with every wildcard taken as plain text.
 pub fn contains_pattern(text: &str) -> String {
-    let mut pattern = String::from("%");
-    for c in text.chars() {
-        if matches!(c, '%' | '_' | '[' | '!') {
-            pattern.push('!');
-        }
-        pattern.push(c);
-    }
-    pattern + "%"
+    format!("%{}%", text.replace('[', "[[]").replace('%', "[%]").replace('_', "[_]"))
 }
 
 #[cfg(test)]
@@ -91,6 +84,6 @@ mod tests {
 
     #[test]
     fn wildcards_become_plain_text() {
-        assert_eq!(contains_pattern("5%_[a]!"), "%5!%!_![a]!!%");
+        assert_eq!(contains_pattern("5%_[a]!"), "%5[%][_][[]a]!%");
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use rmcp::model::*;
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::{Map, Value};
+use serde_json::Map;
 
 use super::{confirmation, prompts, resources};
 use crate::actors::Progress;
@@ -81,32 +81,6 @@ impl ServerHandler for Handler {
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Result<CallToolResponse, ErrorData> {
         Ok(until_cancelled(&context, self.call(request, &context)).await.unwrap_or_else(|error| failed(&error).into()))
-    }
-
-    /// rmcp takes a `tools/call` for an unknown method if its `arguments` are not an object.
-    async fn on_custom_request(&self, request: CustomRequest, context: Context) -> Result<CustomResult, ErrorData> {
-        if request.method != "tools/call" {
-            return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method, None));
-        }
-        let params = request.params.unwrap_or_default();
-        let name =
-            params["name"].as_str().ok_or_else(|| ErrorData::invalid_params("tools/call needs a `name`.", None))?;
-        let outcome = async {
-            let arguments = match &params["arguments"] {
-                Value::Null => Some(Map::new()),
-                Value::String(text) => serde_json::from_str(text).ok(),
-                other => other.as_object().cloned(),
-            };
-            let arguments = arguments
-                .ok_or_else(|| Error::invalid("`arguments` is not an object.", r#"Send {"name": value, …}."#))?;
-            until_cancelled(
-                &context,
-                self.call(CallToolRequestParams::new(name.to_owned()).with_arguments(arguments), &context),
-            )
-            .await
-        };
-        let result = ServerResult::from(outcome.await.unwrap_or_else(|error| failed(&error).into()));
-        Ok(CustomResult::new(serde_json::json!(result)))
     }
 
     async fn list_resources(

@@ -3,6 +3,7 @@
 mod confirmation;
 mod handler;
 pub mod http;
+mod lenient;
 mod pipe;
 mod prompts;
 mod resources;

@@ -50,7 +50,7 @@ impl Pipe {
         if let JsonRpcMessage::Request(request) = &message {
             self.pending.send_modify(|pending| _ = pending.insert(request.id.clone(), false));
         }
-        let _ = self.inbox.send(message).await;
+        let _ = self.inbox.send(super::lenient::mended(&message).unwrap_or(message)).await;
     }
 
     pub async fn all_answered(&self) {

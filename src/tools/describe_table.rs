@@ -66,7 +66,7 @@ async fn run(call: Call) -> Result<Reply> {
 fn column(table: &Table, column: &Column) -> Value {
     let computed = table.computed.iter().find(|it| it.column_id == column.id);
     let identity =
-        table.identity.as_ref().and_then(|it| Some(format!("{},{}", it.seed.as_ref()?, it.increment.as_ref()?)));
+        table.identity.as_ref().and_then(|it| Some(format!("{},{}", it.seed.0.as_ref()?, it.increment.0.as_ref()?)));
     let text_or = |text: Option<String>, applies: bool| text.filter(|_| applies).map_or(json!(applies), Value::from);
     let default = table.defaults.iter().find(|it| it.column_id == column.id);
     let mut described =

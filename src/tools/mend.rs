@@ -20,7 +20,7 @@ enum Unknown {
 pub fn with_dialect_advice(error: Error, text: &str) -> Error {
     match dialect_advice(text) {
         Some(advice) if !error.hint.contains(&advice) => {
-            let hint = if error.code == Code::SqlError { advice } else { format!("{advice} {}", error.hint) };
+            let hint = advice + &error.hint;
             error.with_hint(hint)
         }
         _ => error,
@@ -40,8 +40,8 @@ pub async fn sql_error(call: &Call, error: Error, text: &str, tables: &[TableRef
         }
     };
     match (hint.await, dialect_advice(text)) {
-        (Some(hint), Some(advice)) => error.with_hint(format!("{advice} {hint}")),
-        (Some(hint), None) | (None, Some(hint)) => error.with_hint(hint),
+        (Some(hint), Some(advice)) => error.with_hint(advice + &hint),
+        (Some(hint), None) | (None, Some(hint)) => error.with_hint(hint.trim_end()),
         (None, None) => error,
     }
 }

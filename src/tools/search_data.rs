@@ -140,7 +140,11 @@ async fn in_database(call: &Call, keyword: &str) -> Result<Reply> {
 async fn occurrences(session: &Session, table: &Object, columns: &[&Column], keyword: &str) -> Result<Vec<Value>> {
     let excerpt = |column: &&Column| {
         let text = format!("CAST({} AS nvarchar(max))", quote(&column.name));
-        format!("CASE WHEN {} THEN LEFT({text}, {}) END", column.matches(keyword), 2 * EXAMPLE_CHARACTERS + 2)
+        format!(
+            "CAST(CASE WHEN {} THEN LEFT({text}, {}) END AS nvarchar(max))",
+            column.matches(keyword),
+            2 * EXAMPLE_CHARACTERS + 2
+        )
     };
     let excerpts = columns.iter().map(excerpt).collect::<Vec<_>>().join(", ");
     let sql = format!(

@@ -1,1 +1,26 @@
+//! One binary for all the integration tests, so that they link once. Tests with `live` in their path need an engine,
+//! and are ignored unless asked for: see `scripts/test`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bridge;
+mod commands;
+mod connections;
+mod diagnosis;
+mod docs;
+mod exploring;
+mod faults;
 mod guard;
+mod http;
+mod live_reading;
+mod live_writing;
+mod logins;
+mod network;
+mod plans;
+mod protocol;
+mod reading;
+mod settings;
+mod supervision;
+mod values;
+mod writing;

@@ -18,7 +18,7 @@ const TEXT_CHARACTERS: usize = 300;
 
 pub const BLOCKING: Check = Check {
     name: "blocking",
-    grant: Some(Grant::ServerState),
+    grants: &[Grant::ServerState],
     sql: |_| Ok(sql!("diagnosis/sessions").into()),
     judge: |case| blocking(case).map(drop),
 };
@@ -45,9 +45,9 @@ struct Session {
 }
 
 impl Session {
-    /// Zero is nobody. A parallel query can wait on itself, and a negative number stands for no session.
+    /// Zero is nobody, -5 is an everyday latch, and a parallel query can wait on itself.
     fn blocker(&self) -> Option<i32> {
-        self.blocked_by.filter(|&blocker| blocker != 0 && blocker != self.session_id)
+        self.blocked_by.filter(|&blocker| !matches!(blocker, 0 | -5) && blocker != self.session_id)
     }
 
     fn describe(&self, case: &Case) -> Value {
@@ -174,7 +174,13 @@ mod tests {
 
     #[test]
     fn a_cycle_or_an_orphan_still_has_a_head() {
-        let sessions = json!([waiting(50, 56, 1), waiting(56, 55, 900), waiting(55, 56, 1), waiting(60, -2, 5)]);
+        let sessions = json!([
+            waiting(50, 56, 1),
+            waiting(56, 55, 900),
+            waiting(55, 56, 1),
+            waiting(60, -2, 5),
+            waiting(61, -5, 5)
+        ]);
         assert_lines(&judged(BLOCKING, json!([sessions])), &["Session 55 blocks 3", "An orphaned"]);
     }
 }

@@ -19,27 +19,22 @@ const LARGE_TABLE_ROWS: i64 = 100_000;
 const TELLING_UPTIME_DAYS: f64 = 7.0;
 
 pub const CHECKS: [Check; 4] = [
-    Check {
-        name: "duplicate_indexes",
-        grant: Some(Grant::Definitions),
-        sql: |_| Ok(with_tables("")),
-        judge: duplicates,
-    },
+    Check { name: "duplicate_indexes", grants: &[Grant::Definitions], sql: |_| Ok(with_tables("")), judge: duplicates },
     Check {
         name: "unused_indexes",
-        grant: Some(Grant::ServerState),
+        grants: &[Grant::ServerState, Grant::Definitions],
         sql: |_| Ok(with_tables(sql!("diagnosis/index_usage")) + sql!("diagnosis/uptime")),
         judge: unused,
     },
     Check {
         name: "unindexed_foreign_keys",
-        grant: Some(Grant::Definitions),
+        grants: &[Grant::Definitions],
         sql: |_| Ok(with_tables(sql!("foreign_keys")) + sql!("row_counts")),
         judge: unindexed_keys,
     },
     Check {
         name: "heaps",
-        grant: Some(Grant::Definitions),
+        grants: &[Grant::Definitions],
         sql: |_| Ok(with_tables(sql!("diagnosis/heaps")) + sql!("row_counts")),
         judge: heaps,
     },

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::Severity::{Critical, Info, Warning};
 use super::{Case, Check, Grant};
+use crate::catalog::Variant;
 use crate::error::Result;
 use crate::guard::{ObjectName, quote_if_needed};
 use crate::json::rounded;
@@ -16,25 +17,30 @@ const LARGE_INDEX_PAGES: i64 = 10_000;
 pub const CHECKS: [Check; 4] = [
     Check {
         name: "identity_columns",
-        grant: Some(Grant::Definitions),
+        grants: &[Grant::Definitions],
         sql: |_| Ok(sql!("diagnosis/identities").into()),
         judge: identities,
     },
     Check {
         name: "constraints",
-        grant: Some(Grant::Definitions),
+        grants: &[Grant::Definitions],
         sql: |_| Ok(sql!("diagnosis/untrusted_constraints").into()),
         judge: constraints,
     },
     Check {
         name: "statistics",
-        grant: Some(Grant::Definitions),
-        sql: |_| Ok(sql!("diagnosis/statistics").into()),
+        grants: &[Grant::Definitions],
+        sql: |server| {
+            server
+                .is_at_least(11, 3_000)
+                .then(|| sql!("diagnosis/statistics").into())
+                .ok_or("It needs SQL Server 2012 SP1.")
+        },
         judge: statistics,
     },
     Check {
         name: "fragmentation",
-        grant: Some(Grant::DatabaseState),
+        grants: &[Grant::DatabaseState, Grant::Definitions],
         sql: |_| Ok(sql!("diagnosis/fragmentation").into()),
         judge: fragmentation,
     },
@@ -48,11 +54,12 @@ fn identities(case: &mut Case) -> Result<()> {
         column: String,
         type_name: String,
         precision: i32,
-        last_value: String,
-        increment: String,
+        last_value: Variant,
+        increment: Variant,
     }
     for row in case.rows::<Row>(0)? {
-        let (last, step) = (row.last_value.parse::<f64>().unwrap_or(0.0), row.increment.parse::<f64>().unwrap_or(1.0));
+        let number = |Variant(text): &Variant| text.as_ref()?.parse::<f64>().ok();
+        let (last, step) = (number(&row.last_value).unwrap_or(0.0), number(&row.increment).unwrap_or(1.0));
         let (most, wider) = match row.type_name.as_str() {
             "tinyint" => (255.0, "int"),
             "smallint" => (f64::from(i16::MAX), "int"),
@@ -75,7 +82,7 @@ fn identities(case: &mut Case) -> Result<()> {
                 if share >= 0.9 { Critical } else { Warning },
                 share,
                 finding,
-                json!({"type": row.type_name, "last_value": row.last_value}),
+                json!({"type": row.type_name, "last_value": row.last_value.0}),
                 Some(fix),
             );
         }

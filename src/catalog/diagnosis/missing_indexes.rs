@@ -16,7 +16,7 @@ const LARGE_SAVING: f64 = 1_000.0;
 
 pub const CHECK: Check = Check {
     name: "missing_indexes",
-    grant: Some(Grant::ServerState),
+    grants: &[Grant::ServerState],
     sql: |_| Ok(with_tables(sql!("diagnosis/missing_indexes"))),
     judge,
 };

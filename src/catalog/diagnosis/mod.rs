@@ -25,7 +25,7 @@ pub const TOPICS: [&str; 5] = ["health", "indexes", "top_queries", "activity", "
 pub const ORDERS: [&str; 6] = ["total_cpu", "avg_cpu", "total_duration", "avg_duration", "reads", "executions"];
 const CHECK_TIME: Duration = Duration::from_secs(10);
 const CHECKS_AT_ONCE: usize = 2;
-const PERMISSION_DENIED: [u32; 6] = [229, 262, 297, 300, 371, 916];
+const PERMISSION_DENIED: [u32; 5] = [229, 262, 297, 300, 916];
 
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
@@ -69,7 +69,7 @@ pub enum Severity {
 struct Check {
     name: &'static str,
     /// Without `Definitions` a check still runs, on the objects that the login can see.
-    grant: Option<Grant>,
+    grants: &'static [Grant],
     /// Or why this server cannot be asked.
     sql: fn(&Server) -> Result<String, &'static str>,
     judge: fn(&mut Case) -> Result<()>,
@@ -121,19 +121,18 @@ impl Check {
     ) -> Result<Case<'a>> {
         let mut case =
             Case { check: self.name, sets: Vec::new(), server, options, findings: Vec::new(), gaps: Gaps::default() };
-        let grant = || self.grant.map(|grant| grant.statement(server));
-        let sql = match ((self.sql)(server), self.grant) {
-            (Err(reason), _) => return Ok(case.unavailable(reason, None)),
-            (Ok(sql), Some(Grant::Definitions)) => {
-                grants.require_definitions(self.name, server, &mut case.gaps);
-                sql
-            }
-            // Several of these views would not fail, but show only this session.
-            (Ok(_), Some(needed)) if !grants.has(needed, server) => {
-                return Ok(case.unavailable("The login lacks a permission.", grant()));
-            }
-            (Ok(sql), _) => sql,
+        let sql = match (self.sql)(server) {
+            Ok(sql) => sql,
+            Err(reason) => return Ok(case.unavailable(reason, None)),
         };
+        for &needed in self.grants.iter().filter(|&&needed| !grants.has(needed, server)) {
+            if needed != Grant::Definitions {
+                // Several of these views would not fail, but show only this session.
+                return Ok(case.unavailable("The login lacks a permission.", Some(needed.statement(server))));
+            }
+            grants.require_definitions(self.name, server, &mut case.gaps);
+        }
+        let grant = || self.grants.first().map(|grant| grant.statement(server));
         let params =
             [Scope::All.params(), vec![Param::text("order", options.order), Param::int("limit", options.limit as i32)]]
                 .concat();

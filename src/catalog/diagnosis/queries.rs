@@ -14,13 +14,13 @@ const MICROSECONDS_PER_MS: f64 = 1_000.0;
 
 const QUERY_STORE: Check = Check {
     name: "query_store",
-    grant: Some(Grant::DatabaseState),
+    grants: &[Grant::DatabaseState],
     sql: |_| Ok(sql!("diagnosis/query_store").into()),
     judge,
 };
 const PLAN_CACHE: Check = Check {
     name: "plan_cache",
-    grant: Some(Grant::ServerState),
+    grants: &[Grant::ServerState],
     sql: |_| Ok(sql!("diagnosis/plan_cache").into()),
     judge,
 };

@@ -17,21 +17,21 @@ const HOUR: i64 = 60;
 const WEEK: i64 = 7 * 24 * HOUR;
 
 pub const CHECKS: [Check; 5] = [
-    Check { name: "space", grant: None, sql: |_| Ok(sql!("diagnosis/files").into()), judge: space },
+    Check { name: "space", grants: &[], sql: |_| Ok(sql!("diagnosis/files").into()), judge: space },
     Check {
         name: "backups",
-        grant: None,
+        grants: &[],
         sql: |server| match server.is_azure() {
             true => Err("Azure takes the backups. See them in the portal."),
             false => Ok([sql!("diagnosis/backups"), sql!("diagnosis/options")].concat()),
         },
         judge: backups,
     },
-    Check { name: "log_reuse", grant: None, sql: |_| Ok(sql!("diagnosis/options").into()), judge: log_reuse },
-    Check { name: "options", grant: None, sql: |_| Ok(sql!("diagnosis/options").into()), judge: options },
+    Check { name: "log_reuse", grants: &[], sql: |_| Ok(sql!("diagnosis/options").into()), judge: log_reuse },
+    Check { name: "options", grants: &[], sql: |_| Ok(sql!("diagnosis/options").into()), judge: options },
     Check {
         name: "virtual_log_files",
-        grant: Some(Grant::ServerState),
+        grants: &[Grant::LogState],
         sql: |server| match server.is_at_least(13, 5_026) {
             true => Ok([sql!("diagnosis/virtual_log_files"), sql!("diagnosis/files")].concat()),
             false => Err("It needs SQL Server 2016 SP2. Count the rows of DBCC LOGINFO instead."),
@@ -104,7 +104,7 @@ fn space(case: &mut Case) -> Result<()> {
                     share,
                     format!("The {noun} files are at {:.0}% of the most they may hold.", 100.0 * share),
                     evidence,
-                    Some(fix),
+                    (quota.is_some() || !case.server.is_azure_database()).then_some(fix),
                 );
             }
             None => case.add(
@@ -244,8 +244,9 @@ fn virtual_log_files(case: &mut Case) -> Result<()> {
     };
     let (name, megabytes) = (quote(&log.name), log.pages * KILOBYTES_PER_PAGE / 1024);
     let fix = format!(
-        "DBCC SHRINKFILE ({name}, 1); ALTER DATABASE {} MODIFY FILE (NAME = {name}, SIZE = {megabytes}MB, FILEGROWTH = 512MB);",
-        case.database()
+        "DBCC SHRINKFILE ({name}, 1); ALTER DATABASE {} MODIFY FILE (NAME = {name}, SIZE = {}MB, FILEGROWTH = 512MB);",
+        case.database(),
+        megabytes + 1
     );
     let evidence = json!({"count": files, "average_mb": rounded(megabytes as f64 / f64::from(files), 1)});
     case.add(
@@ -253,7 +254,7 @@ fn virtual_log_files(case: &mut Case) -> Result<()> {
         0.0,
         format!("The log has {files} virtual log files, which slows recovery and log backups."),
         evidence,
-        Some(fix),
+        (!case.server.is_azure_database()).then_some(fix),
     );
     Ok(())
 }
@@ -314,7 +315,7 @@ mod tests {
         let log = json!([file("LOG", None, -1, 1)]);
         assert_lines(
             &judged(CHECKS[4], json!([[{"files": 2_048}], log])),
-            &["Warning…\"average_mb\":0.5…SIZE = 1024MB"],
+            &["Warning…\"average_mb\":0.5…SIZE = 1025MB"],
         );
         assert_lines(&judged(CHECKS[4], json!([[{"files": 16}], log])), &["Info…16"]);
     }

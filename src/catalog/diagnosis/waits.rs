@@ -71,7 +71,7 @@ const MEANINGS: [(&str, &str); 20] = [
 
 pub const CHECK: Check = Check {
     name: "waits",
-    grant: Some(Grant::ServerState),
+    grants: &[Grant::ServerState],
     // Azure SQL Database keeps the same columns for each database.
     sql: |server| {
         Ok(sql!("diagnosis/waits").replace("dm_os_", if server.is_azure_database() { "dm_db_" } else { "dm_os_" }))

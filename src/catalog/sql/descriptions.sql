@@ -1,3 +1,3 @@
-SELECT major_id AS object_id, minor_id AS column_id, CAST(value AS nvarchar(4000)) AS text
+SELECT major_id AS object_id, minor_id AS column_id, value
 FROM sys.extended_properties
 WHERE class = 1 AND LOWER(name) = 'ms_description' AND major_id BETWEEN @first AND @last;

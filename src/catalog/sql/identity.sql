@@ -1,3 +1,3 @@
-SELECT column_id, CAST(seed_value AS nvarchar(40)) AS seed, CAST(increment_value AS nvarchar(40)) AS increment
+SELECT column_id, seed_value AS seed, increment_value AS increment
 FROM sys.identity_columns
 WHERE object_id = @first;

@@ -1,6 +1,6 @@
 -- LOWER on both sides, so that a case-sensitive collation finds it too.
-SELECT o.object_id AS id, s.name AS [schema], o.name, RTRIM(o.type) AS kind, o.create_date AS created,
-       o.modify_date AS modified
+SELECT o.object_id AS id, CAST(s.name AS nvarchar(128)) AS [schema], CAST(o.name AS nvarchar(128)) AS name,
+       RTRIM(o.type) AS kind, o.create_date AS created, o.modify_date AS modified
 FROM sys.objects AS o
 JOIN sys.schemas AS s ON s.schema_id = o.schema_id
 WHERE LOWER(o.name) = LOWER(@name)

@@ -1,5 +1,5 @@
-SELECT TYPE_NAME(user_type_id) AS type, CAST(current_value AS nvarchar(40)) AS current_value,
-       CAST(increment AS nvarchar(40)) AS increment, CAST(minimum_value AS nvarchar(40)) AS minimum,
-       CAST(maximum_value AS nvarchar(40)) AS maximum, is_cycling
-FROM sys.sequences
-WHERE object_id = @first;
+SELECT t.name AS type, s.current_value, s.increment,
+       s.minimum_value AS minimum, s.maximum_value AS maximum, s.is_cycling
+FROM sys.sequences AS s
+JOIN sys.types AS t ON t.user_type_id = s.system_type_id
+WHERE s.object_id = @first;

@@ -11,6 +11,7 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::Response;
 use axum::routing::any;
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, JsonRpcRequest};
 use rmcp::transport::streamable_http_server::session::SessionManager;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
@@ -18,6 +19,7 @@ use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, Stream
 use super::{MAX_BODY_BYTES, Refusal, read_body};
 use crate::actors::locked;
 use crate::mcp::handler::Handler;
+use crate::mcp::lenient;
 use crate::tools::Service;
 
 const SESSION_HEADER: &str = "mcp-session-id";
@@ -31,11 +33,6 @@ struct Endpoint {
     alone: StreamableHttpService<Handler, LocalSessionManager>,
     sessions: Arc<LocalSessionManager>,
     last_used: Mutex<HashMap<String, Instant>>,
-}
-
-#[derive(serde::Deserialize)]
-struct Envelope {
-    method: String,
 }
 
 pub fn routes(service: &Arc<Service>) -> Router {
@@ -64,10 +61,14 @@ pub fn routes(service: &Arc<Service>) -> Router {
 async fn handle(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Result<Response, Refusal> {
     let (mut parts, body) = request.into_parts();
     let body = read_body(body).await?;
+    let message = serde_json::from_slice::<ClientJsonRpcMessage>(&body).ok();
+    let body = message.as_ref().and_then(lenient::mended).map_or(body, |mended| crate::json::encode(&mended).into());
+    let opens_session = matches!(
+        message,
+        Some(JsonRpcMessage::Request(JsonRpcRequest { request: ClientRequest::InitializeRequest(_), .. }))
+    );
     let (session, is_closing) = (session_of(&parts.headers), parts.method == Method::DELETE);
-    if session.is_none()
-        && !serde_json::from_slice(&body).is_ok_and(|envelope: Envelope| envelope.method == "initialize")
-    {
+    if session.is_none() && !opens_session {
         // curl asks for */*, and gets plain JSON.
         parts.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         return Ok(endpoint.alone.handle(Request::from_parts(parts, Body::from(body))).await.map(Body::new));

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::actors::{Session, unguessable_id};
 use crate::audit::{Event, Subject};
 use crate::config::Access;
-use crate::driver::{Failure, Limits, Output, Param, Request};
+use crate::driver::{Failure, Limits, Output, Param, Request, TRANSACTION_LOST};
 use crate::error::{Code, Error, Result};
 use crate::guard::{Dml, without_strings};
 use crate::text::abbreviate;
@@ -15,7 +15,7 @@ use crate::tools::{Call, Reply, query};
 const REFUSED_TEXT_BYTES: usize = 2_000;
 const DEADLOCK_VICTIM: u32 = 1205;
 /// A trigger or procedure ended our transaction itself, perhaps with a COMMIT.
-const TRANSACTION_ENDED_INSIDE: [u32; 3] = [266, 3609, 3902];
+const TRANSACTION_ENDED_INSIDE: [u32; 4] = [266, 3609, 3902, TRANSACTION_LOST];
 
 pub struct Attempt<'a> {
     pub call: &'a Call,
@@ -82,7 +82,8 @@ impl<'a> Attempt<'a> {
     /// Runs a request that ends in a rollback. It is not repeated: its triggers may have effects that outlast one.
     pub async fn rehearse(&self, request: &Request) -> Result<Output> {
         let session = self.call.session()?;
-        session.run(session.checked_lease().await?, request).await.map_err(Failure::into_error)
+        let outcome = session.run(session.checked_lease().await?, request).await.map_err(Failure::into_error);
+        outcome.map_err(|error| if error.is_number(&TRANSACTION_ENDED_INSIDE) { outcome_unknown(error) } else { error })
     }
 
     /// Sends a request that commits, exactly once. An error means that nothing was written, unless it says otherwise.

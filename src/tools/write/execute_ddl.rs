@@ -22,7 +22,7 @@ use crate::tools::arguments::{Argument, Kind, TIMEOUT};
 use crate::tools::{Call, Needs, Reply, Tool, describe_table, names};
 
 /// The statement is not allowed inside a transaction, and so did not run.
-const REFUSES_TRANSACTION: [u32; 2] = [226, 574];
+const REFUSES_TRANSACTION: [u32; 3] = [226, 574, 12_331];
 
 pub const TOOL: Tool = Tool {
     name: "mssql_execute_ddl",

@@ -8,14 +8,16 @@ use super::{CONFIRMED, DRY_RUN, PREVIEW_TOKEN, effects};
 use crate::catalog::object_in_statement;
 use crate::config::Access;
 use crate::driver::{Output, Request, ResultSet};
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::guard::{Action, Dml, Form};
 use crate::tools::arguments::{Argument, Kind, PARAMS};
 use crate::tools::{Call, Needs, Reply, Tool, mend, names, query};
 
 const SAMPLE_ROWS: usize = 10;
 /// What is wrong with the data stays wrong in any form of the statement.
-const DATA_ERRORS: [u32; 11] = [207, 208, 229, 245, 515, 547, 2601, 2627, 2628, 8152, 50_000];
+const DATA_ERRORS: [u32; 10] = [207, 208, 229, 245, 515, 547, 2601, 2627, 2628, 8152];
+/// Raised by a trigger, which must not run again. Babelfish numbers its own errors above these.
+const USER_ERRORS: std::ops::Range<u32> = 50_000..1 << 24;
 
 pub const TOOL: Tool = Tool {
     name: "mssql_execute_write",
@@ -53,8 +55,11 @@ async fn write(attempt: &mut Attempt<'_>, text: &str) -> Result<Reply> {
 
 async fn preview(attempt: &mut Attempt<'_>, dml: &Dml) -> Result<Reply> {
     let session = attempt.call.session()?;
-    let (form, mut output) = rehearse(attempt, dml).await?;
-    let rows = row_count(&output)?;
+    let (form, mut output) = rehearse(attempt, dml, &[Form::Sampling, Form::Bounded]).await?;
+    let rows = match counted(&output) {
+        Err(_) if form == Form::Sampling => counted(&rehearse(attempt, dml, &[Form::Bounded]).await?.1)?,
+        rows => rows?,
+    };
     if rows > session.policy().max_write_rows {
         return Err(over_cap(session.policy().max_write_rows));
     }
@@ -70,19 +75,35 @@ async fn preview(attempt: &mut Attempt<'_>, dml: &Dml) -> Result<Reply> {
 }
 
 /// Tries the most informative form first. A table with triggers, for one, refuses a bare OUTPUT (334).
-async fn rehearse(attempt: &Attempt<'_>, dml: &Dml) -> Result<(Form, Output)> {
+async fn rehearse(attempt: &Attempt<'_>, dml: &Dml, forms: &[Form]) -> Result<(Form, Output)> {
     let limits = attempt.limits(SAMPLE_ROWS)?;
-    for form in [Form::Sampling, Form::Bounded] {
+    for &form in forms {
         let Some(request) = Request::rehearsal(dml, form, &attempt.params, limits) else { continue };
         match attempt.rehearse(&request).await {
-            Err(error)
-                if matches!(error.code, Code::SqlError | Code::Unsupported) && !error.is_number(&DATA_ERRORS) => {}
+            Err(error) if may_be_the_forms_fault(&error) => {}
             outcome => return Ok((form, outcome?)),
         }
     }
     let request =
         Request::rehearsal(dml, Form::AsWritten, &attempt.params, limits).expect("every statement has this form");
     Ok((Form::AsWritten, attempt.rehearse(&request).await?))
+}
+
+/// Babelfish counts no rows for an UPDATE or DELETE that has an OUTPUT clause.
+fn counted(output: &Output) -> Result<u64> {
+    match row_count(output)? {
+        0 if output.sets.iter().any(|set| !set.rows.is_empty()) => Err(Error::new(
+            Code::Unsupported,
+            "The write returned rows, yet the server counted none.",
+            "Leave out its OUTPUT clause.",
+        )),
+        rows => Ok(rows),
+    }
+}
+
+fn may_be_the_forms_fault(error: &Error) -> bool {
+    let is_the_writes = |number| DATA_ERRORS.contains(&number) || USER_ERRORS.contains(&number);
+    matches!(error.code, Code::SqlError | Code::Unsupported) && !error.number.is_some_and(is_the_writes)
 }
 
 /// An UPDATE's or a MERGE's sample holds each row twice, side by side: before, then after.

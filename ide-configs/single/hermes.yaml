@@ -1,0 +1,9 @@
+mcp_servers:
+  mssql:
+    command: "/path/to/mssql-mcp"
+    args: []
+    env:
+      MSSQL_HOST: "localhost,1433"
+      MSSQL_DATABASE: "your_database"
+      MSSQL_USER: "your_login"
+      MSSQL_PASSWORD_FILE: "/path/to/password.txt"

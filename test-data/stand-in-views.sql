@@ -1,0 +1,74 @@
+-- Tables and functions with the documented names and types of the system views that diagnosis reads, and a few rows.
+-- The live suite runs the real queries over them, which also works on an engine that lacks the views.
+CREATE SCHEMA fake;
+GO
+CREATE TABLE dbo.Worn (id int NOT NULL CONSTRAINT PK_Worn PRIMARY KEY, a int, b int);
+CREATE INDEX IX_Worn ON dbo.Worn (a);
+CREATE TABLE fake.database_files (file_id int, type tinyint, type_desc nvarchar(60), name sysname, size int, max_size int, growth int);
+INSERT INTO fake.database_files VALUES (1, 0, 'ROWS', 'data', 1000, 1000, 8), (2, 1, 'LOG', 'log', 131072, -1, 10), (3, 2, 'FILESTREAM', 'blobs', 0, -1, 0);
+CREATE TABLE fake.backupset (database_name nvarchar(128), type char(1), backup_finish_date datetime);
+INSERT INTO fake.backupset VALUES (DB_NAME(), 'D', DATEADD(day, -30, GETDATE())), (DB_NAME(), 'D', DATEADD(day, -10, GETDATE())), ('other', 'D', GETDATE());
+CREATE TABLE fake.indexes (object_id int, index_id int, name sysname, type tinyint, is_disabled bit);
+INSERT INTO fake.indexes VALUES (OBJECT_ID('dbo.Worn'), 1, 'PK_Worn', 1, 0);
+CREATE TABLE fake.dm_db_partition_stats (object_id int, index_id int, partition_number int, in_row_data_page_count bigint);
+INSERT INTO fake.dm_db_partition_stats VALUES (OBJECT_ID('dbo.Worn'), 1, 1, 50000);
+CREATE TABLE fake.stats (object_id int, stats_id int, name sysname);
+INSERT INTO fake.stats VALUES (OBJECT_ID('dbo.Worn'), 1, 'stale'), (OBJECT_ID('dbo.Worn'), 2, 'fresh');
+CREATE TABLE fake.dm_db_missing_index_details (index_handle int, database_id smallint, object_id int, equality_columns nvarchar(4000), inequality_columns nvarchar(4000), included_columns nvarchar(4000));
+INSERT INTO fake.dm_db_missing_index_details VALUES (1, DB_ID(), OBJECT_ID('dbo.Worn'), '[b]', NULL, '[a]'), (2, -1, OBJECT_ID('dbo.Worn'), '[id]', '[b]', NULL);
+CREATE TABLE fake.dm_db_missing_index_groups (index_group_handle int, index_handle int);
+INSERT INTO fake.dm_db_missing_index_groups VALUES (11, 1), (12, 2);
+CREATE TABLE fake.dm_db_missing_index_group_stats (group_handle int, user_seeks bigint, user_scans bigint, avg_total_user_cost float, avg_user_impact float);
+INSERT INTO fake.dm_db_missing_index_group_stats VALUES (11, 990, 10, 5, 80), (12, 1, 0, 1, 1);
+CREATE TABLE fake.dm_db_index_usage_stats (database_id smallint, object_id int, index_id int, user_seeks bigint, user_scans bigint, user_lookups bigint, user_updates bigint);
+INSERT INTO fake.dm_db_index_usage_stats SELECT DB_ID(), object_id, index_id, 0, 0, 0, 700 FROM sys.indexes WHERE object_id = OBJECT_ID('dbo.Worn');
+CREATE TABLE fake.dm_os_sys_info (sqlserver_start_time datetime);
+INSERT INTO fake.dm_os_sys_info VALUES (DATEADD(day, -20, GETDATE()));
+CREATE TABLE fake.database_query_store_options (actual_state smallint);
+INSERT INTO fake.database_query_store_options VALUES (2);
+CREATE TABLE fake.query_store_query_text (query_text_id bigint, query_sql_text nvarchar(max));
+INSERT INTO fake.query_store_query_text VALUES (1, 'SELECT often'), (2, 'SELECT heavy');
+CREATE TABLE fake.query_store_query (query_id bigint, query_text_id bigint, object_id bigint);
+INSERT INTO fake.query_store_query VALUES (21, 1, 0), (22, 2, 0);
+CREATE TABLE fake.query_store_plan (plan_id bigint, query_id bigint);
+INSERT INTO fake.query_store_plan VALUES (31, 21), (32, 21), (33, 22);
+CREATE TABLE fake.query_store_runtime_stats (plan_id bigint, last_execution_time datetimeoffset, count_executions bigint, avg_cpu_time float, avg_duration float, avg_logical_io_reads float);
+INSERT INTO fake.query_store_runtime_stats
+VALUES (31, SYSDATETIMEOFFSET(), 900, 1000, 2000, 3), (32, SYSDATETIMEOFFSET(), 100, 21000, 2000, 3), (33, SYSDATETIMEOFFSET(), 1, 1000000, 9000000, 50000), (33, '20010101', 999, 9000000, 1, 1);
+CREATE TABLE fake.dm_exec_query_stats (sql_handle varbinary(64), plan_handle varbinary(64), query_hash binary(8), statement_start_offset int, statement_end_offset int, execution_count bigint, total_worker_time bigint, total_elapsed_time bigint, total_logical_reads bigint);
+INSERT INTO fake.dm_exec_query_stats
+VALUES (0x01, 0x01, 0x0A, 0, 22, 900, 900000, 1, 1), (0x01, 0x01, 0x0A, 0, 22, 100, 2100000, 1, 1), (0x01, 0x01, 0x0B, 28, -1, 1, 1000000, 1, 1), (0x01, 0x02, 0x0C, 0, -1, 1, 99000000, 1, 1);
+CREATE TABLE fake.dm_exec_sessions (session_id smallint, login_name nvarchar(128), host_name nvarchar(128), program_name nvarchar(128), database_id smallint, is_user_process bit);
+INSERT INTO fake.dm_exec_sessions VALUES (-101, 'quiet', NULL, NULL, DB_ID(), 1), (1, 'holder', 'pc', 'app', DB_ID(), 1), (2, 'waiter', 'pc', 'app', DB_ID(), 1), (3, 'system', NULL, NULL, 1, 0);
+CREATE TABLE fake.dm_exec_requests (session_id smallint, database_id smallint, status nvarchar(30), command nvarchar(32), blocking_session_id smallint, wait_type nvarchar(60), wait_time int, total_elapsed_time int, cpu_time int, logical_reads bigint, sql_handle varbinary(64), statement_start_offset int);
+INSERT INTO fake.dm_exec_requests VALUES (2, DB_ID(), 'suspended', 'SELECT', 1, 'LCK_M_S', 40000, 40010, 3, 9, 0x01, 28), (3, 1, 'background', 'LAZY WRITER', 0, NULL, 0, 9, 0, 0, NULL, NULL);
+CREATE TABLE fake.dm_exec_connections (session_id int, parent_connection_id uniqueidentifier, most_recent_sql_handle varbinary(64));
+INSERT INTO fake.dm_exec_connections VALUES (1, NULL, 0x01), (1, NEWID(), 0x01), (2, NULL, 0x01);
+CREATE TABLE fake.dm_tran_session_transactions (session_id int, transaction_id bigint);
+INSERT INTO fake.dm_tran_session_transactions VALUES (1, 7);
+CREATE TABLE fake.dm_tran_active_transactions (transaction_id bigint, transaction_begin_time datetime);
+INSERT INTO fake.dm_tran_active_transactions VALUES (7, DATEADD(minute, -5, GETDATE()));
+CREATE TABLE fake.dm_os_wait_stats (wait_type nvarchar(60), waiting_tasks_count bigint, wait_time_ms bigint, signal_wait_time_ms bigint);
+INSERT INTO fake.dm_os_wait_stats VALUES ('LAZYWRITER_SLEEP', 9, 9000000000000000000, 0), ('WRITELOG', 1000, 500000, 1000), ('OLEDB', 0, 0, 0);
+GO
+CREATE FUNCTION fake.space_used (@name sysname, @property varchar(30)) RETURNS int AS BEGIN RETURN 950; END;
+GO
+CREATE FUNCTION fake.dm_db_log_info (@database int) RETURNS TABLE AS
+RETURN SELECT a.n AS file_id FROM (VALUES (1), (2), (3)) AS a(n);
+GO
+CREATE FUNCTION fake.dm_db_index_physical_stats (@database smallint, @object int, @index int, @partition int, @mode nvarchar(20)) RETURNS TABLE AS
+RETURN SELECT CAST(a.kind AS nvarchar(60)) AS alloc_unit_type_desc, CAST(a.amount AS float) AS avg_fragmentation_in_percent
+       FROM (VALUES ('IN_ROW_DATA', 62), ('LOB_DATA', 99)) AS a(kind, amount) WHERE @mode = 'LIMITED';
+GO
+CREATE FUNCTION fake.dm_db_stats_properties (@object int, @stats int) RETURNS TABLE AS
+RETURN SELECT @stats AS stats_id, CAST('20200101' AS datetime2(6)) AS last_updated, CAST(10000 AS bigint) AS [rows],
+              CAST(CASE WHEN @stats = 1 THEN 6000 ELSE 0 END AS bigint) AS modification_counter;
+GO
+-- The real value is a sql_variant. Casting one breaks the rest of the batch on Babelfish.
+CREATE FUNCTION fake.dm_exec_plan_attributes (@plan varbinary(64)) RETURNS TABLE AS
+RETURN SELECT CAST('dbid' AS varchar(128)) AS attribute, CASE WHEN @plan = 0x01 THEN CAST(DB_ID() AS int) ELSE -1 END AS value
+       UNION ALL SELECT CAST('user_id' AS varchar(128)), CAST(DB_ID() AS int);
+GO
+CREATE FUNCTION fake.dm_exec_sql_text (@handle varbinary(64)) RETURNS TABLE AS
+RETURN SELECT CAST(NULL AS int) AS objectid, CAST('SELECT often; SELECT heavy' AS nvarchar(max)) AS text WHERE @handle IS NOT NULL;
+GO

@@ -1,0 +1,147 @@
+//! The commands that run once, and the log file.
+
+use mssql_mcp::cli::client_config::{CLIENTS, Launch};
+use serde_json::{Value, json};
+
+use crate::support::client::Settings;
+use crate::support::proxy::Proxy;
+use crate::support::server::{Server, settings_for};
+use crate::support::tokens::{error, table};
+use crate::support::{assert_mentions, repository};
+
+#[tokio::test]
+async fn help_and_version_need_no_settings_and_a_bad_setting_stops_the_start() {
+    let broken = Settings::default().with("MSSQL_POOL_MAX", "many");
+    assert_eq!(broken.run(&["--version"]).await.1.trim(), format!("mssql-mcp {}", env!("CARGO_PKG_VERSION")));
+    assert!(broken.run(&["--help"]).await.1.contains("MSSQL_CONNECTION_STRING"));
+    let (succeeded, output, error) = broken.run(&[]).await;
+    assert!(!succeeded && output.is_empty());
+    assert_mentions(&serde_json::from_str::<Value>(&error).unwrap()["error"], "MSSQL_POOL_MAX");
+}
+
+#[tokio::test]
+async fn query_prints_every_page_and_call_prints_json() {
+    let server =
+        Server::start(|_| Some(table(&["id", "name"], (0..900).map(|id| json!([id, "x".repeat(40)])).collect())));
+    let (succeeded, output, log) = server.settings().run(&["query", "-- first\nSELECT t"]).await;
+    assert!(
+        succeeded && log.is_empty() && output.starts_with("id   name\n---  ---") && output.ends_with("(900 rows)\n"),
+        "{log}"
+    );
+    let call = ["call", "mssql_query", r#"{"query": "SELECT t"}"#, "--all-pages"];
+    assert_eq!(
+        (
+            server.settings().run(&call[..3]).await.1.lines().count(),
+            server.settings().run(&call).await.1.lines().count()
+        ),
+        (1, 2)
+    );
+    for arguments in [["call", "mssql_query", "{"], ["query", "DELETE t", "--max-rows=1"]] {
+        let (succeeded, output, error) = server.settings().run(&arguments).await;
+        assert!(!succeeded && serde_json::from_str::<Value>(&(output + &error)).unwrap()["hint"].is_string());
+    }
+}
+
+#[tokio::test]
+async fn validate_names_the_step_that_fails() {
+    let server = Server::start(|request| {
+        Some(table(
+            if request.sql.contains("COUNT") { &["tables", "writable"] } else { &["sysadmin", "definitions"] },
+            json!([[4, 1]]),
+        ))
+    });
+    let (succeeded, report, _) = server.settings().run(&["--validate"]).await;
+    assert!(
+        succeeded
+            && report.contains("certificate is verified")
+            && report.contains("can write to 1 tables")
+            && report.contains("VIEW SERVER STATE"),
+        "{report}"
+    );
+
+    let (silent, closed) = (Proxy::to(server.port), Proxy::down(([127, 0, 0, 1], 0).into()));
+    silent.silence_new_links(true);
+    server.on_login(|_| Some(error(18_456, "Login failed.")));
+    for (settings, tag) in [
+        (settings_for(silent.port).with("MSSQL_CONNECTION_TIMEOUT", 1), "[timeout]"),
+        (settings_for(closed.port), "[connection]"),
+        (server.settings().without("MSSQL_CA_FILE"), "[certificate]"),
+        (server.settings(), "[auth]"),
+    ] {
+        let (succeeded, report, _) = settings.run(&["--validate"]).await;
+        assert!(!succeeded && report.contains(tag), "{tag}: {report}");
+    }
+    assert!(!Settings::default().run(&["--validate"]).await.0);
+}
+
+#[tokio::test]
+async fn the_log_file_rotates_and_holds_no_sql() {
+    let (server, folder) = (Server::echoing(), tempfile::tempdir().unwrap());
+    let path = folder.path().join("log");
+    std::fs::write(&path, vec![b'\n'; (10 << 20) + 1]).unwrap();
+    let settings = server.settings().with("MSSQL_LOG_LEVEL", "trace").with("MSSQL_LOG_FILE", path.display());
+    assert_eq!(settings.run(&["query", "SELECT 987654321987"]).await.2, "");
+    let log = std::fs::read_to_string(&path).unwrap();
+    assert!(
+        log.len() < 9_000
+            && log.contains(r#""open":1"#)
+            && !log.contains("987654321987")
+            && folder.path().join("log.1").exists(),
+        "{log}"
+    );
+    assert!(settings.with("MSSQL_LOG_FILE", path.join("x").display()).run(&[]).await.2.contains("MSSQL_LOG_FILE"));
+}
+
+/// Every string in a snippet, as its own format's parser reads it.
+fn strings(extension: &str, text: &str) -> String {
+    match extension {
+        "json" => format!("{:?}", serde_json::from_str::<Value>(text).unwrap()),
+        "toml" => format!("{:?}", text.parse::<toml::Table>().unwrap()),
+        _ => format!("{:?}", yaml_rust2::YamlLoader::load_from_str(text).unwrap()),
+    }
+}
+
+#[tokio::test]
+async fn a_snippet_has_the_binarys_path_and_no_password() {
+    let awkward = r#"C:\Program Files\"é": #\mssql-mcp.exe"#;
+    for client in &CLIENTS {
+        let (succeeded, snippet, places) =
+            Settings::default().with("MSSQL_PASSWORD", "hunter2").run(&["client-config", client.name]).await;
+        assert!(succeeded && places.contains(client.places[0]) && !snippet.contains("hunter2"));
+        assert!(
+            strings(client.extension(), &snippet).contains(&format!("{:?}", env!("CARGO_BIN_EXE_mssql-mcp"))),
+            "{snippet}"
+        );
+        assert!(
+            strings(client.extension(), &client.snippet(&Launch::binary(awkward, None, None)))
+                .contains(&format!("{awkward:?}"))
+        );
+    }
+    assert!(
+        Settings::default().run(&["client-config", "VS Code", "--config", "a.toml"]).await.1.contains(r#""servers""#)
+    );
+    assert!(Settings::default().run(&["client-config", "claude"]).await.2.contains("claude-desktop"));
+}
+
+/// `MSSQL_TEST_UPDATE=1 cargo test ide_configs` writes them anew.
+#[test]
+fn ide_configs_are_in_step_with_the_table() {
+    let binary = |config: Option<&str>| Launch::binary("/path/to/mssql-mcp", config.map(str::to_owned), None);
+    for (folder, launch) in [
+        ("single", binary(None)),
+        ("multi-database", binary(Some("/path/to/connections.toml"))),
+        ("docker", Launch::docker(None, None)),
+    ] {
+        let folder = repository("ide-configs").join(folder);
+        for client in &CLIENTS {
+            let path = folder.join(format!("{}.{}", client.name, client.extension()));
+            if std::env::var_os("MSSQL_TEST_UPDATE").is_some() {
+                std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&path, client.snippet(&launch))).unwrap();
+            }
+            let saved = std::fs::read_to_string(&path).unwrap();
+            assert_eq!(saved, client.snippet(&launch), "{path:?}");
+            assert!(strings(client.extension(), &saved).contains("mssql-mcp"));
+        }
+        assert_eq!(std::fs::read_dir(folder).unwrap().count(), CLIENTS.len());
+    }
+}

@@ -1,0 +1,125 @@
+//! Reads on a real engine.
+
+use serde_json::{Value, json};
+
+use crate::support::live::{self, SCRATCH};
+use crate::support::{assert_has, assert_mentions};
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn every_type_is_exact() {
+    let reply = live::settings("TestDB").await.start().await.query("SELECT * FROM test.AllTypes ORDER BY id").await;
+    let expected = json!([
+        1,
+        true,
+        255,
+        -32_768,
+        "9223372036854775807",
+        0.1,
+        0.1,
+        "-1234567890123456789012345678.0123456789",
+        "123456789.1234",
+        "-214748.3648",
+        "0001-01-01",
+        "23:59:59.999999",
+        "2079-06-06T23:59:00",
+        "2024-02-29T12:00:00.997",
+        "9999-12-31T23:59:59.999999",
+        "2024-01-01T00:30:00.123456+05:30",
+        "6F9619FF-8B86-D011-B42D-00C04FC964FF",
+        "ab ",
+        "café",
+        "text",
+        "中 ",
+        "😀 \"quoted\"",
+        "ntext",
+        "0x00FF",
+        "0xDEADBEEF",
+        "0x01",
+        "<a b=\"1\">c</a>",
+        42
+    ]);
+    assert_eq!(reply["rows"][0], expected, "{reply}");
+    assert!(reply["rows"][1].as_array().unwrap()[1..].iter().all(Value::is_null));
+}
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn parameters_batches_and_errors() {
+    let mcp = live::settings("TestDB").await.start().await;
+    let params = json!(["x'; DROP TABLE t --", "中文😀", 3_000_000_000u64, 1.25, true, null, "y".repeat(9_000)]);
+    let echoed = mcp.call("query", json!({"query": "SELECT ?, ?, ?, ?, ?, ?, LEN(?)", "params": params})).await;
+    assert_eq!(
+        echoed["rows"],
+        json!([["x'; DROP TABLE t --", "中文😀", 3_000_000_000u64, "1.25", true, null, 9_000]]),
+        "{echoed}"
+    );
+    let dated = json!({"query": "SELECT OrderID FROM test.Orders WHERE OrderDate > @since AND Freight > @least", "params": {"since": "2024-02-01", "least": 1}});
+    assert_eq!(mcp.call("query", dated).await["rows"], json!([[11]]));
+
+    let batch = mcp.query("DECLARE @n int = 2; SELECT @n AS a, 3 AS a; SELECT Title FROM test.Products WHERE ProductID = 1 FOR JSON PATH -- end").await;
+    assert_eq!(batch["rows"], json!([[2, 3]]));
+    assert_mentions(&batch["more_results"][0]["rows"][0][0], "Kettle");
+    assert_has(&mcp.query("SELECT 1 / 0").await, json!({"code": "SQL_ERROR", "number": 8_134}));
+    assert_eq!(mcp.query("SELECT CAST(922337203685477.5807 AS money) AS big").await["code"], "UNSUPPORTED");
+    assert_eq!(mcp.query("SELECT @@TRANCOUNT").await["rows"], json!([[1]]));
+}
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn no_setting_reaches_the_next_caller() {
+    let mcp = live::settings("TestDB").await.with("MSSQL_POOL_MAX", 1).start().await;
+    let usual = mcp.query("SELECT @@DATEFIRST").await["rows"].clone();
+    assert_eq!(mcp.query("SET DATEFIRST 3; SELECT @@DATEFIRST").await["rows"], json!([[3]]));
+    assert_eq!(mcp.query("SELECT @@DATEFIRST").await["rows"], usual);
+}
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn a_huge_result_is_cut_short_and_the_next_call_works() {
+    let mcp = live::settings("TestDB").await.start().await;
+    let tables: Vec<_> = (0..12).map(|number| format!("test.[Order Lines] AS t{number}")).collect();
+    assert_has(
+        &mcp.query(&format!("SELECT t0.* FROM {}", tables.join(", "))).await,
+        json!({"row_count": 1_000, "truncated": true}),
+    );
+    assert_has(
+        &mcp.query("SELECT REPLICATE(CAST('x' AS varchar(max)), 100000)").await["rows"],
+        json!([[{"cut": true}]]),
+    );
+    assert_eq!(mcp.query("SELECT 2").await["rows"], json!([[2]]));
+}
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn a_wide_table_pages_a_large_one_is_sampled_and_a_new_one_is_found_at_once() {
+    let mcp = live::settings(SCRATCH).await.start().await;
+    assert_eq!(mcp.call("search_schema", json!({"pattern": "Panorama"})).await["matches"], json!([]));
+    let columns: Vec<_> = (0..800).map(|number| format!("measurement_{number} int")).collect();
+    let digits = "(VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9))";
+    let rows = format!("SELECT a.n FROM {digits} a(n), {digits} b(n), {digits} c(n), {digits} d(n), {digits} e(n)");
+    live::execute(
+        SCRATCH,
+        &format!(
+            "CREATE TABLE Panorama ({}); CREATE TABLE Large (n int); INSERT INTO Large {rows}",
+            columns.join(", ")
+        ),
+    )
+    .await;
+    assert_mentions(&mcp.call("search_schema", json!({"pattern": "Panorama"})).await["matches"][0], "dbo.Panorama");
+
+    let pages = mcp.pages(mcp.call("describe_table", json!({"table_name": "Panorama"})).await).await;
+    assert!(pages.len() > 1);
+    assert_eq!(pages.iter().map(|page| page["columns"].as_array().map_or(0, Vec::len)).sum::<usize>(), 800);
+    assert_mentions(
+        &mcp.call("describe_table", json!({"table_name": "Large", "profile": true})).await["profile_sample"],
+        "rows, from",
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn validate_warns_of_a_login_that_can_write() {
+    let (succeeded, report, _) = live::settings("TestDB").await.run(&["--validate"]).await;
+    assert!(succeeded && report.contains("warn  grants") && report.contains("can write"), "{report}");
+}

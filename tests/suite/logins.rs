@@ -1,0 +1,180 @@
+//! Passwords, NTLM and Entra ID tokens. Every token comes from a mock on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::join_all;
+use serde_json::json;
+use tokio_rustls::rustls::{ServerConnection, StreamOwned};
+
+use crate::network::{assert_works, attempt};
+use crate::support::client::Settings;
+use crate::support::proxy::Proxy;
+use crate::support::server::{Server, settings_for};
+use crate::support::tls::{IDENTITY, ca_file};
+use crate::support::tokens::error;
+use crate::support::wire::utf16;
+use crate::support::{assert_has, assert_mentions, skip_ahead};
+
+#[tokio::test]
+async fn a_wrong_password_is_tried_once_and_a_changed_file_is_read_again() {
+    let (server, file) = (Server::echoing(), tempfile::NamedTempFile::new().unwrap());
+    server.on_login(|login| (login.password != "new").then(|| error(18_456, "Login failed for user 'reader'.")));
+    std::fs::write(&file, "old").unwrap();
+    let (mcp, _service) = server
+        .settings()
+        .without("MSSQL_PASSWORD")
+        .with("MSSQL_PASSWORD_FILE", file.path().display())
+        .in_process()
+        .await;
+    let storm =
+        (0..30).map(|number| mcp.call("query", json!({"query": "SELECT 2", "database": format!("db{}", number % 3)})));
+    join_all(storm).await.iter().for_each(|reply| assert_has(reply, json!({"code": "LOGIN_FAILED", "number": 18_456})));
+    skip_ahead(100).await;
+    assert_eq!(server.seen().logins.len(), 1);
+
+    assert_eq!(mcp.query("SELECT 2").await["code"], "LOGIN_FAILED");
+    assert_eq!(server.seen().logins.len(), 2);
+    std::fs::write(&file, "new\n").unwrap();
+    assert_eq!(mcp.query("SELECT 2").await["rows"], json!([[2]]));
+}
+
+#[tokio::test]
+async fn a_domain_user_logs_in_by_ntlm_and_never_sends_the_password() {
+    let server = Server::echoing();
+    assert_works(server.settings().with("MSSQL_USER", r"CORP\ada")).await;
+    let login = server.seen().logins.pop().unwrap();
+    let holds = |text| login.sspi.windows(utf16(text).len()).any(|window| window == utf16(text));
+    assert!(
+        login.sspi.starts_with(b"NTLMSSP\0\x03")
+            && holds("CORP")
+            && holds("ada")
+            && !holds("secret")
+            && login.password.is_empty()
+    );
+}
+
+/// Issues `token-1`, `token-2`, … and keeps each request.
+fn token_service(uses_tls: bool, lifetime_seconds: i64) -> (u16, Arc<Mutex<Vec<String>>>) {
+    fn answer(stream: impl Read + Write, asked: &Mutex<Vec<String>>, lifetime: i64) -> std::io::Result<()> {
+        let mut stream = BufReader::new(stream);
+        let head: Vec<_> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let mut body = vec![
+            0;
+            head.iter()
+                .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok())
+                .unwrap_or(0)
+        ];
+        stream.read_exact(&mut body)?;
+        let mut asked = asked.lock().unwrap();
+        asked.push(head.join("\n") + &String::from_utf8_lossy(&body));
+        let token = json!({"access_token": format!("token-{}", asked.len()), "token_type": "Bearer", "resource": "", "expires_in": lifetime,
+            "ext_expires_in": lifetime, "expires_on": (jiff::Timestamp::now().as_second() + lifetime).to_string()}).to_string();
+        write!(
+            stream.get_mut(),
+            "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{token}",
+            token.len()
+        )
+    }
+    let (listener, asked) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<String>>>::default());
+    let (port, kept) = (listener.local_addr().unwrap().port(), asked.clone());
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let _ = match uses_tls {
+                true => answer(
+                    StreamOwned::new(ServerConnection::new(IDENTITY.config.clone()).unwrap(), stream),
+                    &kept,
+                    lifetime_seconds,
+                ),
+                false => answer(stream, &kept, lifetime_seconds),
+            };
+        }
+    });
+    (port, asked)
+}
+
+/// Should a mock's address ever be ignored, the request goes to a closed port and not to a real service.
+fn entra(port: u16, method: &str, closed: &Proxy) -> Settings {
+    let settings = settings_for(port).without("MSSQL_USER").without("MSSQL_PASSWORD").with("MSSQL_AUTH", method);
+    settings.with("ALL_PROXY", format!("http://127.0.0.1:{}", closed.port)).with("NO_PROXY", "127.0.0.1")
+}
+
+fn closed_port() -> Proxy {
+    Proxy::down(([127, 0, 0, 1], 0).into())
+}
+
+#[tokio::test]
+async fn a_managed_identitys_token_is_reused_until_it_expires_or_is_refused() {
+    for (lifetime, expected) in
+        [(3_600, ["token-1", "token-1", "token-1", "token-2"].as_slice()), (60, &["token-1", "token-2", "token-3"])]
+    {
+        let (server, (port, asked), closed) = (Server::echoing(), token_service(false, lifetime), closed_port());
+        let proxy = Proxy::to(server.port);
+        let settings = entra(proxy.port, "managed-identity", &closed).with("MSSQL_LOG_LEVEL", "trace");
+        let mcp = settings
+            .with("IDENTITY_ENDPOINT", format!("http://127.0.0.1:{port}/token"))
+            .with("IDENTITY_HEADER", "h")
+            .start()
+            .await;
+        for round in 0..3 {
+            server.on_login(move |login| {
+                (round == 2 && login.token.as_deref() == Some("token-1")).then(|| error(18_456, "Token is expired."))
+            });
+            assert_has(&mcp.query("SELECT 2").await, json!({"rows": [[2]]}));
+            proxy.cut_all();
+        }
+        assert_eq!(server.seen().logins.iter().map(|login| login.token.clone().unwrap()).collect::<Vec<_>>(), expected);
+        assert!(asked.lock().unwrap()[0].contains("database.windows.net"));
+        assert!(!mcp.heard().log.concat().contains("token-"));
+    }
+}
+
+/// Only Linux takes its roots from SSL_CERT_FILE.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_service_principal_trades_its_secret_for_a_token() {
+    let (server, (port, asked), closed) = (Server::echoing(), token_service(true, 3_600), closed_port());
+    let settings = entra(server.port, "service-principal", &closed)
+        .with("AZURE_AUTHORITY_HOST", format!("https://127.0.0.1:{port}"))
+        .with("SSL_CERT_FILE", ca_file());
+    assert_works(
+        settings.with("MSSQL_TENANT_ID", "tenant").with("MSSQL_USER", "client").with("MSSQL_PASSWORD", "hush"),
+    )
+    .await;
+    assert_has(
+        &json!(server.seen().logins.iter().map(|login| (&login.token, &login.password)).collect::<Vec<_>>()),
+        json!([["token-1", ""]]),
+    );
+    ["POST /tenant/oauth2/v2.0/token", "client_id=client", "client_secret=hush"]
+        .iter()
+        .for_each(|part| assert_mentions(&json!(asked.lock().unwrap()[0]), part));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_azure_cli_or_any_command_can_supply_the_token() {
+    use std::os::unix::fs::PermissionsExt;
+    let (server, folder, closed) = (Server::echoing(), tempfile::tempdir().unwrap(), closed_port());
+    let az = folder.path().join("az");
+    std::fs::write(
+        &az,
+        "#!/bin/sh\necho '{\"accessToken\": \"from-az\", \"expires_on\": 9999999999, \"tokenType\": \"Bearer\"}'\n",
+    )
+    .unwrap();
+    std::fs::set_permissions(&az, std::fs::Permissions::from_mode(0o755)).unwrap();
+    assert_works(entra(server.port, "azure-cli", &closed).with("PATH", folder.path().display())).await;
+    let command = |line: &str| entra(server.port, "token-command", &closed).with("MSSQL_TOKEN_COMMAND", line);
+    assert_works(command("/bin/sh -c 'echo from-command'")).await;
+    assert_eq!(
+        server.seen().logins.iter().map(|login| login.token.clone().unwrap()).collect::<Vec<_>>(),
+        ["from-az", "from-command"]
+    );
+
+    let failure = attempt(command("/bin/sh -c 'echo leaked; exit 3'")).await;
+    assert!(failure["code"] == "LOGIN_FAILED" && !failure.to_string().contains("leaked"), "{failure}");
+    assert_mentions(
+        &attempt(entra(server.port, "azure-cli", &closed).with("PATH", folder.path().join("none").display())).await,
+        "az login",
+    );
+}

@@ -1,0 +1,256 @@
+//! A scripted TDS server. It records what it receives, and fails the test on SQL that its script does not expect.
+//! It runs on threads, so a paused clock does not touch it.
+
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use serde_json::json;
+use tokio_rustls::rustls::{ServerConnection, StreamOwned};
+
+use super::client::Settings;
+use super::tls::{IDENTITY, ca_file};
+use super::tokens::{self, Reply, Step};
+use super::wire::{self, Login, Request, read_message, write_packets};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Tls {
+    #[default]
+    Offered,
+    Strict,
+    Absent,
+    /// Answers the handshake as a server with only TLS 1.0 would.
+    Ancient,
+    /// Never answers the handshake.
+    Silent,
+}
+
+#[derive(Default)]
+pub struct Seen {
+    pub logins: Vec<Login>,
+    /// Without the server's own routine: login setup, pings and rollbacks.
+    pub requests: Vec<Request>,
+    pub setups: Vec<String>,
+    pub pings: usize,
+    pub attentions: usize,
+    pub open: usize,
+    pub most_open: usize,
+    unexpected: Vec<String>,
+}
+
+type Script<T> = Arc<dyn Fn(&T) -> Option<Reply> + Send + Sync>;
+
+#[derive(Clone)]
+struct Behaviour {
+    tls: Tls,
+    on_login: Script<Login>,
+    on_request: Script<Request>,
+    /// Its product version and engine edition.
+    version: (&'static str, u32),
+}
+
+pub struct Server {
+    pub port: u16,
+    behaviour: Arc<Mutex<Behaviour>>,
+    seen: Arc<Mutex<Seen>>,
+}
+
+trait Stream: Read + Write {}
+impl<T: Read + Write> Stream for T {}
+
+impl Server {
+    pub fn start(script: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static) -> Self {
+        Self::start_on(TcpListener::bind("127.0.0.1:0").unwrap(), script)
+    }
+
+    /// Answers `SELECT n` with n.
+    pub fn echoing() -> Self {
+        Self::start(echo)
+    }
+
+    pub fn start_on(listener: TcpListener, script: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static) -> Self {
+        let behaviour = Behaviour {
+            tls: Tls::default(),
+            on_login: Arc::new(|_| None),
+            on_request: Arc::new(script),
+            version: ("16.0.1000.6", 3),
+        };
+        let server = Self {
+            port: listener.local_addr().unwrap().port(),
+            behaviour: Arc::new(behaviour.into()),
+            seen: Arc::default(),
+        };
+        let (behaviour, seen) = (server.behaviour.clone(), server.seen.clone());
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let (behaviour, seen) = (behaviour.lock().unwrap().clone(), seen.clone());
+                std::thread::spawn(move || {
+                    let mut counts = seen.lock().unwrap();
+                    counts.open += 1;
+                    counts.most_open = counts.most_open.max(counts.open);
+                    drop(counts);
+                    let _ = behaviour.serve(stream, &seen);
+                    seen.lock().unwrap().open -= 1;
+                });
+            }
+        });
+        server
+    }
+
+    pub fn with_tls(&self, tls: Tls) -> &Self {
+        self.behaviour.lock().unwrap().tls = tls;
+        self
+    }
+
+    pub fn with_version(&self, version: &'static str, edition: u32) -> &Self {
+        self.behaviour.lock().unwrap().version = (version, edition);
+        self
+    }
+
+    /// `None` accepts the login.
+    pub fn on_login(&self, script: impl Fn(&Login) -> Option<Reply> + Send + Sync + 'static) -> &Self {
+        self.behaviour.lock().unwrap().on_login = Arc::new(script);
+        self
+    }
+
+    pub fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap()
+    }
+
+    pub fn settings(&self) -> Settings {
+        settings_for(self.port)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert_eq!(self.seen().unexpected, [""; 0], "the script did not expect this SQL");
+        }
+    }
+}
+
+pub fn settings_for(port: u16) -> Settings {
+    let settings = Settings::default().with("MSSQL_HOST", format!("127.0.0.1,{port}")).with("MSSQL_CA_FILE", ca_file());
+    settings.with("MSSQL_USER", "reader").with("MSSQL_PASSWORD", "secret").with("MSSQL_DATABASE", "TestDB")
+}
+
+pub fn echo(request: &Request) -> Option<Reply> {
+    Some(tokens::scalar(request.sql.strip_prefix("SELECT ")?.parse::<i64>().ok()?))
+}
+
+impl Behaviour {
+    fn serve(&self, mut tcp: TcpStream, seen: &Mutex<Seen>) -> io::Result<()> {
+        tcp.set_nodelay(true)?;
+        let (mut stream, encrypts_all) = self.secure(tcp.try_clone()?)?;
+        let mut login = Login { is_encrypted: encrypts_all, ..Login::parse(&read_message(&mut stream)?.1) };
+        let stream: &mut dyn Stream = if encrypts_all { &mut stream } else { &mut tcp };
+        if !login.sspi.is_empty() {
+            write_packets(stream, wire::REPLY, &tokens::ntlm_challenge(), true)?;
+            login.sspi = read_message(stream)?.1;
+        }
+        seen.lock().unwrap().logins.push(login.clone());
+        if let Some(refusal) = (self.on_login)(&login) {
+            return send(stream, refusal, seen);
+        }
+        send(stream, tokens::login_accepted(), seen)?;
+        let database = if login.database.is_empty() { "master" } else { &login.database };
+        loop {
+            let (kind, message) = read_message(stream)?;
+            if kind == wire::ATTENTION {
+                acknowledge(stream, seen)?;
+            } else {
+                send(
+                    stream,
+                    self.answer(Request { database: database.to_owned(), ..Request::parse(kind, &message) }, seen),
+                    seen,
+                )?;
+            }
+        }
+    }
+
+    /// The stream for the login, and whether it stays in use after that.
+    fn secure(&self, mut tcp: TcpStream) -> io::Result<(Box<dyn Stream>, bool)> {
+        let prelogin = |stream: &mut dyn Stream| {
+            let asked = read_message(stream)?.1;
+            let option = asked.chunks(5).find(|option| option[0] == 1).map(|option| asked[usize::from(option[2])]);
+            let level = if self.tls == Tls::Absent { 2 } else { option.unwrap_or(0).min(3) };
+            write_packets(stream, wire::REPLY, &[0, 0, 11, 0, 6, 1, 0, 17, 0, 1, 0xFF, 16, 0, 0, 0, 0, 0, level], true)
+                .map(|()| level)
+        };
+        let mut tls = ServerConnection::new(IDENTITY.config.clone()).unwrap();
+        if self.tls == Tls::Strict {
+            let mut stream = StreamOwned::new(tls, tcp);
+            prelogin(&mut stream)?;
+            return Ok((Box::new(stream), true));
+        }
+        let level = prelogin(&mut tcp)?;
+        if level == 2 {
+            return Ok((Box::new(tcp), false));
+        }
+        while tls.is_handshaking() {
+            let (flight, mut answer) = (read_message(&mut tcp)?.1, Vec::new());
+            tls.read_tls(&mut &flight[..])?;
+            tls.process_new_packets().map_err(io::Error::other)?;
+            while tls.wants_write() {
+                tls.write_tls(&mut answer)?;
+            }
+            match self.tls {
+                Tls::Silent => answer.clear(),
+                // A ServerHello for TLS 1.0 with RSA and AES-128-CBC.
+                Tls::Ancient => {
+                    answer = [&[22, 3, 1, 0, 42, 2, 0, 0, 38, 3, 1][..], &[7; 32], &[0, 0, 0x2F, 0]].concat()
+                }
+                _ => {}
+            }
+            write_packets(&mut tcp, wire::PRELOGIN, &answer, true)?;
+        }
+        Ok((Box::new(StreamOwned::new(tls, tcp)), level != 0))
+    }
+
+    fn answer(&self, request: Request, seen: &Mutex<Seen>) -> Reply {
+        match request.sql.as_str() {
+            _ if !request.wrapper.is_empty() => {}
+            "IF @@TRANCOUNT > 0 ROLLBACK" => return Reply::default(),
+            // The check that a server really returns plans looks like a ping, but follows this.
+            "SELECT 1" if seen.lock().unwrap().requests.last().is_none_or(|last| last.sql != "SET SHOWPLAN_XML ON") => {
+                seen.lock().unwrap().pings += 1;
+                return tokens::scalar(1);
+            }
+            setup if setup.starts_with("SET LOCK_TIMEOUT") => {
+                seen.lock().unwrap().setups.push(request.sql.clone());
+                let row = json!([[request.database, "reader", "reader", self.version.0, self.version.1]]);
+                return tokens::table(&["database", "login", "user", "version", "edition"], row);
+            }
+            _ => {}
+        }
+        seen.lock().unwrap().requests.push(request.clone());
+        (self.on_request)(&request).unwrap_or_else(|| {
+            seen.lock().unwrap().unexpected.push(request.sql);
+            tokens::error(50_000, "The script did not expect this SQL.")
+        })
+    }
+}
+
+fn send(stream: &mut dyn Stream, reply: Reply, seen: &Mutex<Seen>) -> io::Result<()> {
+    for step in reply.0 {
+        match step {
+            Step::Tokens(bytes) => write_packets(stream, wire::REPLY, &bytes, false)?,
+            Step::Repeat(bytes, count) => {
+                (0..count).try_for_each(|_| write_packets(stream, wire::REPLY, &bytes, false))?
+            }
+            Step::Raw(bytes) => stream.write_all(&bytes).and_then(|()| stream.flush())?,
+            Step::Stall => {
+                assert_eq!(read_message(stream)?.0, wire::ATTENTION);
+                return acknowledge(stream, seen);
+            }
+            Step::Close => return Err(io::ErrorKind::ConnectionAborted.into()),
+        }
+    }
+    write_packets(stream, wire::REPLY, &tokens::done(0), true)
+}
+
+fn acknowledge(stream: &mut dyn Stream, seen: &Mutex<Seen>) -> io::Result<()> {
+    seen.lock().unwrap().attentions += 1;
+    write_packets(stream, wire::REPLY, &tokens::done(0x20), true)
+}
