@@ -21,6 +21,9 @@ use crate::metrics::METRICS;
 /// A handshake that has stalled this long is given up for a new one, if the caller still has time.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(15);
 
+/// How long a busy socket serves before it gives way, so that databases which take turns do not log in for each call.
+const TURN: Duration = Duration::from_millis(500);
+
 pub enum Message {
     Borrow(oneshot::Sender<Result<Box<Pooled>>>),
     Return(Box<Pooled>),
@@ -82,7 +85,7 @@ impl Actor for Pool {
                 sockets.last_borrowed = Instant::now();
                 sockets.waiters.push_back(waiter);
             }
-            Message::Return(pooled) if self.is_needed_elsewhere(sockets) => drop(pooled),
+            Message::Return(pooled) if self.is_needed_elsewhere(&pooled, sockets) => drop(pooled),
             Message::Return(pooled) => sockets.idle.push(pooled),
             Message::WaiterLeft => {
                 sockets.waiters.retain(|waiter| !waiter.is_closed());
@@ -164,13 +167,13 @@ impl Pool {
     }
 
     /// A returned socket gives way to another database that has none, or that wants one while nobody waits here.
-    fn is_needed_elsewhere(&self, sockets: &Sockets) -> bool {
+    fn is_needed_elsewhere(&self, pooled: &Pooled, sockets: &Sockets) -> bool {
         let connection = &self.shared.connection;
         connection.slots.available_permits() == 0
             && connection.databases().iter().map(|database| &database.shared).any(|other| {
                 !Arc::ptr_eq(other, &self.shared)
                     && other.wants_slot.load(Relaxed)
-                    && (sockets.waiters.is_empty() || other.open.load(Relaxed) == 0)
+                    && (sockets.waiters.is_empty() || (other.open.load(Relaxed) == 0 && pooled.opened.elapsed() > TURN))
             })
     }
 

@@ -38,7 +38,7 @@ pub use grants::{Grant, Grants, writable_tables};
 pub use index::{Indexed, IndexedColumn, Link, SchemaIndex};
 pub use keys::{ForeignKey, Index};
 pub use object::{Kind, Object, Wanted, choose, object_in_statement, objects_named};
-pub use sections::{Gaps, Scope, Unavailable};
+pub use sections::{Gaps, Scope, Unavailable, few_at_a_time};
 
 use serde_json::Value;
 

@@ -1,5 +1,8 @@
 //! Parts of a reply that stand alone: one that cannot be had is reported as such, never as empty.
 
+use std::collections::BTreeMap;
+
+use futures_util::{FutureExt, StreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -58,6 +61,13 @@ impl Gaps {
             Vec::new()
         })
     }
+}
+
+/// Runs a few at a time, and gives their outcomes in order. A slow one takes up only its own place.
+pub async fn few_at_a_time<T>(at_once: usize, work: Vec<impl Future<Output = T>>) -> Vec<T> {
+    let numbered: Vec<_> =
+        work.into_iter().enumerate().map(|(number, each)| each.map(move |outcome| (number, outcome))).collect();
+    stream::iter(numbered).buffer_unordered(at_once).collect::<BTreeMap<_, _>>().await.into_values().collect()
 }
 
 /// Whether an error is one query's own, so that others may still succeed.

@@ -103,6 +103,8 @@ fn run(arguments: Arguments) -> Result<bool> {
         if is_quiet { LevelFilter::ERROR } else { settings.log_level },
         settings.log_file.as_deref(),
     )?;
+    // Without its message, which could quote a row.
+    std::panic::set_hook(Box::new(|panic| tracing::error!(place = panic.location().map(ToString::to_string), "panic")));
     settings.warnings.iter().for_each(|warning| tracing::warn!(warning, "settings"));
 
     // One thread is enough: the work is waiting on sockets, and it keeps the process small.

@@ -29,6 +29,19 @@ pub enum ParamValue {
     Bytes(Vec<u8>),
 }
 
+impl ParamValue {
+    pub(super) fn for_driver(&self) -> &dyn tiberius::ToSql {
+        match self {
+            ParamValue::Null => &None::<i32>,
+            ParamValue::Bit(value) => value,
+            ParamValue::Integer(value) => value,
+            ParamValue::Float(value) => value,
+            ParamValue::Text(value) => value,
+            ParamValue::Bytes(value) => value,
+        }
+    }
+}
+
 impl Param {
     pub fn new(name: impl Into<String>, sql_type: impl Into<String>, value: ParamValue) -> Self {
         Self { name: name.into(), sql_type: sql_type.into(), value }
@@ -41,18 +54,6 @@ impl Param {
 
     pub fn int(name: &str, value: i32) -> Self {
         Self::new(name, "int", ParamValue::Integer(value.into()))
-    }
-
-    /// The same value, declared as the driver sends it.
-    pub(super) fn as_sent(&self) -> Self {
-        let sql_type = match &self.value {
-            ParamValue::Text(text) => return Self::text(&self.name, text),
-            ParamValue::Bit(_) => "bit",
-            ParamValue::Null | ParamValue::Integer(_) => "bigint",
-            ParamValue::Float(_) => "float",
-            ParamValue::Bytes(_) => "varbinary(max)",
-        };
-        Self::new(&self.name, sql_type, self.value.clone())
     }
 
     /// A caller's `params`: an array for `@p1`, `@p2`, … or an object by name.

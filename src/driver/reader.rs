@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt};
-use tiberius::{CommandItem, QueryItem};
+use tiberius::QueryItem;
 use tokio::time::{Instant, timeout_at};
 
 use super::failure::Failure;
@@ -24,15 +24,8 @@ pub struct Reading {
     pub reached_end: bool,
 }
 
-pub fn command_item(item: QueryItem) -> CommandItem {
-    match item {
-        QueryItem::Row(row) => CommandItem::Row(row),
-        QueryItem::Metadata(metadata) => CommandItem::Metadata(metadata),
-    }
-}
-
 pub async fn read(
-    mut items: impl Stream<Item = tiberius::Result<CommandItem>> + Unpin,
+    mut items: impl Stream<Item = tiberius::Result<QueryItem>> + Unpin,
     budget: &Budget,
     limits: Limits,
     drains: bool,
@@ -60,13 +53,12 @@ pub async fn read(
             }
         };
         match next {
-            Ok(Some(CommandItem::Metadata(metadata))) => collector.start_set(&metadata),
-            Ok(Some(CommandItem::Row(row))) => {
+            Ok(Some(QueryItem::Metadata(metadata))) => collector.start_set(&metadata),
+            Ok(Some(QueryItem::Row(row))) => {
                 if let Err(error) = collector.add_row(&row) {
                     return failed(error.into());
                 }
             }
-            Ok(Some(_)) => {}
             Ok(None) => return Reading { outcome: Ok(collector.finish()), reached_end: true },
             Err(_) if budget.is_spent() => return failed(too_large(limits).into()),
             Err(error) => return Reading::failed(error),

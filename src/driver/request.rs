@@ -28,7 +28,7 @@ pub struct Request {
 #[derive(Debug, Clone)]
 pub(super) enum Body {
     /// The statement and the parameters of `sp_executesql`.
-    Call(String, Vec<Param>),
+    Call(String, Vec<ParamValue>),
     /// A plain batch, to be sent only once the server has shown that it compiles without running.
     Showplan(String),
 }
@@ -52,7 +52,7 @@ impl Request {
     pub fn read(read: &Read, params: &[Param], limits: Limits) -> Self {
         let (call, params) = scoped(read.sql(), params, false);
         let whole_values = if limits.max_value_bytes.is_none() { WHOLE_VALUES } else { "" };
-        let body = Body::Call(format!("{whole_values}BEGIN TRANSACTION; {call} {ROLLBACK}"), params);
+        let body = Body::Call(format!("{whole_values}BEGIN TRANSACTION; {call} ROLLBACK;"), params);
         Self { body, limits, drains: false, spoils_socket: read.changes_session() }
     }
 
@@ -120,8 +120,14 @@ impl Request {
         Self::one_off(undone_on_error(&work), params, limits)
     }
 
+    /// The batch or the wrapper that goes to the server.
+    pub fn text(&self) -> &str {
+        let (Body::Call(sql, _) | Body::Showplan(sql)) = &self.body;
+        sql
+    }
+
     /// Triggers and procedures are code that no guard has read, so their session ends with them.
-    fn one_off(sql: String, params: Vec<Param>, limits: Limits) -> Self {
+    fn one_off(sql: String, params: Vec<ParamValue>, limits: Limits) -> Self {
         Self { body: Body::Call(sql, params), limits, drains: true, spoils_socket: true }
     }
 }
@@ -148,30 +154,27 @@ fn undone_on_error(work: &str) -> String {
     format!("BEGIN TRY {work} END TRY BEGIN CATCH {ROLLBACK} THROW; END CATCH;")
 }
 
-/// The EXEC that runs `statement` with its declared types, and the parameters that the wrapper needs for it. The driver
-/// cannot send those types, nor a typed NULL; passing its own on to the inner scope converts them.
-fn scoped(statement: &str, params: &[Param], counts_rows: bool) -> (String, Vec<Param>) {
+/// The EXEC that runs `statement` with its declared types, and the values for it, which the driver names @P1, @P2, ….
+/// The driver cannot send those types, nor a typed NULL; passing its values on to the inner scope converts them.
+fn scoped(statement: &str, params: &[Param], counts_rows: bool) -> (String, Vec<ParamValue>) {
     let (mut statement, mut declared) = (statement.to_owned(), vec![declarations(params)]);
-    let (mut passed, mut sent) = (String::new(), Vec::new());
-    for param in params {
-        let wire = param.as_sent();
-        passed += &format!(
-            ", @{} = {}",
-            param.name,
-            if wire.value == ParamValue::Null { "NULL".to_owned() } else { format!("@{}", param.name) }
-        );
-        sent.extend((wire.value != ParamValue::Null).then_some(wire));
-    }
     if counts_rows {
         statement += "\n;SET @mcp_rows = ROWCOUNT_BIG();";
         declared.push("@mcp_rows bigint OUTPUT".to_owned());
-        passed += ", @mcp_rows = @mcp_rows OUTPUT";
     }
     declared.retain(|part| !part.is_empty());
-    if !declared.is_empty() {
-        sent.insert(0, Param::text("mcp_declarations", &declared.join(", ")));
-        passed.insert_str(0, ", @mcp_declarations");
+    if declared.is_empty() {
+        return ("EXEC sp_executesql @P1;".to_owned(), vec![ParamValue::Text(statement)]);
     }
-    sent.insert(0, Param::text("mcp_statement", &statement));
-    (format!("EXEC sp_executesql @mcp_statement{passed};"), sent)
+    let mut call = "EXEC sp_executesql @P1, @P2".to_owned();
+    let mut sent = vec![ParamValue::Text(statement), ParamValue::Text(declared.join(", "))];
+    for Param { name, value, .. } in params {
+        if *value == ParamValue::Null {
+            call += &format!(", @{name} = NULL");
+        } else {
+            sent.push(value.clone());
+            call += &format!(", @{name} = @P{}", sent.len());
+        }
+    }
+    (call + if counts_rows { ", @mcp_rows = @mcp_rows OUTPUT;" } else { ";" }, sent)
 }

@@ -3,17 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
 use serde::Deserialize;
 use tiberius::error::Error as DriverError;
-use tiberius::{Client, Command, Config, EncryptionLevel};
+use tiberius::{Client, Config, EncryptionLevel};
 
 use super::credentials::Proof;
 use super::dial::dial;
 use super::failure::Failure;
 use super::meter::{Budget, Metered};
 use super::output::{Limits, Output};
-use super::param::{Param, ParamValue, declarations};
+use super::param::ParamValue;
 use super::reader::{self, Reading, SLACK_BYTES};
 use super::request::{Body, Request};
 use super::tap;
@@ -121,7 +120,7 @@ impl Socket {
     pub async fn run(&mut self, request: &Request) -> Result<Output, Failure> {
         self.is_clean = false;
         let outcome = match &request.body {
-            Body::Call(sql, params) => self.call(sql, params, request).await,
+            Body::Call(sql, values) => self.exchange(sql, Some(values), request.limits, request.drains).await,
             Body::Showplan(sql) => self.showplan(sql, request.limits).await,
         };
         if !self.awaits_reply && !request.spoils_socket {
@@ -163,45 +162,32 @@ impl Socket {
     }
 
     async fn batch(&mut self, sql: &str, limits: Limits) -> Result<Output, Failure> {
+        self.exchange(sql, None, limits, true).await
+    }
+
+    /// Sends a plain batch, or with `values` a call of `sp_executesql`, and reads the reply.
+    async fn exchange(
+        &mut self,
+        sql: &str,
+        values: Option<&[ParamValue]>,
+        limits: Limits,
+        drains: bool,
+    ) -> Result<Output, Failure> {
         self.awaits_reply = true;
         self.budget.allow(SLACK_BYTES);
         let (reading, tapped) = tap::during(async {
-            match self.client.simple_query(sql).await {
-                Ok(items) => reader::read(items.map_ok(reader::command_item), &self.budget, limits, true).await,
+            let values: Option<Vec<_>> = values.map(|values| values.iter().map(ParamValue::for_driver).collect());
+            let items = match &values {
+                Some(values) => self.client.query(sql, values).await,
+                None => self.client.simple_query(sql).await,
+            };
+            match items {
+                Ok(items) => reader::read(items, &self.budget, limits, drains).await,
                 Err(error) => Reading::failed(error),
             }
         })
         .await;
-        self.finish(reading.with(tapped))
-    }
-
-    async fn call(&mut self, sql: &str, params: &[Param], request: &Request) -> Result<Output, Failure> {
-        let mut command = Command::new("sp_executesql");
-        command.bind_param("@stmt", sql);
-        command.bind_param("@params", declarations(params));
-        for param in params {
-            let name = format!("@{}", param.name);
-            match &param.value {
-                ParamValue::Null => command.bind_param(name, None::<i32>),
-                ParamValue::Bit(value) => command.bind_param(name, *value),
-                ParamValue::Integer(value) => command.bind_param(name, *value),
-                ParamValue::Float(value) => command.bind_param(name, *value),
-                ParamValue::Text(value) => command.bind_param(name, value.as_str()),
-                ParamValue::Bytes(value) => command.bind_param(name, value.as_slice()),
-            }
-        }
-        self.awaits_reply = true;
-        let (reading, tapped) = tap::during(async {
-            match command.exec(&mut self.client).await {
-                Ok(items) => reader::read(items, &self.budget, request.limits, request.drains).await,
-                Err(error) => Reading::failed(error),
-            }
-        })
-        .await;
-        self.finish(reading.with(tapped))
-    }
-
-    fn finish(&mut self, reading: Reading) -> Result<Output, Failure> {
+        let reading = reading.with(tapped);
         self.awaits_reply = !reading.reached_end;
         reading.outcome
     }

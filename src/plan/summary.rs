@@ -20,10 +20,7 @@ const TEXT_CHARACTERS: usize = 300;
 
 #[derive(Default)]
 pub struct Summary {
-    /// Those that have a plan.
     pub statements: Vec<Statement>,
-    /// DECLARE, SET, PRINT and the like.
-    pub statements_without_plan: usize,
     costliest: Vec<(f64, Value)>,
     evidence: BTreeMap<Kind, Vec<String>>,
     /// Each with its statement's number, and the percentage of that one's cost which it would save.
@@ -51,7 +48,12 @@ impl Summary {
                 .walk(|inner| inner.name() == "QueryPlan" || inner.name().starts_with("Stmt"))
                 .filter(|inner| inner.name() == "QueryPlan")
                 .collect();
-            self.statements_without_plan += usize::from(plans.is_empty());
+            if plans.is_empty() {
+                // DECLARE, SET, PRINT and the like.
+                let text = text_of(statement, TEXT_CHARACTERS / 4);
+                let described = json!({"statement": self.statements.len() + 1, "type": statement.attribute("StatementType"), "text": text});
+                self.statements.push(Statement { cost: 0.0, described: compact(described) });
+            }
             plans.into_iter().for_each(|plan| self.add(statement, plan));
         }
         Ok(())
@@ -90,7 +92,7 @@ impl Summary {
         let described = compact(json!({
             "statement": number,
             "type": statement.attribute("StatementType"),
-            "text": statement.attribute("StatementText").map(|text| text_or_start(&one_line(text), TEXT_CHARACTERS)),
+            "text": text_of(statement, TEXT_CHARACTERS),
             "estimated_cost": rounded(cost, 6),
             "estimated_rows": statement.number("StatementEstRows").map(|rows| rounded(rows, 1)),
             "elapsed_ms": times.and_then(|times| times.number("ElapsedTime")).map(|time| rounded(time, 0)),
@@ -134,6 +136,10 @@ impl Summary {
         let describe = |(index, number, impact): &(MissingIndex, usize, f64)| json!({"create": index.statement(), "database": index.table.database, "statement": number, "impact_percent": rounded(*impact, 1)});
         distinct.map(describe).collect()
     }
+}
+
+fn text_of(statement: Element, characters: usize) -> Option<Value> {
+    statement.attribute("StatementText").map(|text| text_or_start(&one_line(text), characters))
 }
 
 fn percent(operator: &Operator, total: f64) -> f64 {

@@ -39,6 +39,10 @@ fn unreadable(why: impl std::fmt::Display) -> Error {
     )
 }
 
+fn cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), cause)
+}
+
 impl Document {
     /// The text is already decoded, so whatever encoding it declares is ignored.
     pub fn parse(xml: &str) -> Result<Self> {
@@ -49,7 +53,7 @@ impl Document {
         loop {
             let event = reader
                 .read_event()
-                .map_err(|error| unreadable(format!("{error}, at byte {}", reader.error_position())))?;
+                .map_err(|error| unreadable(format!("{}, at byte {}", cause(&error), reader.error_position())))?;
             match &event {
                 Event::Start(_) if open.len() == MAX_DEPTH => {
                     return Err(unreadable(format!("it is nested deeper than {MAX_DEPTH} levels")));
@@ -74,7 +78,8 @@ impl Document {
         // The check for duplicates takes quadratic time.
         for attribute in tag.attributes().with_checks(false) {
             let attribute = attribute.map_err(unreadable)?;
-            let value = attribute.normalized_value(XmlVersion::Implicit1_0).map_err(unreadable)?;
+            let value =
+                attribute.normalized_value(XmlVersion::Implicit1_0).map_err(|error| unreadable(cause(&error)))?;
             let pair = (self.keep(attribute.key.local_name().as_ref()), self.keep(&value));
             self.attributes.push(pair);
         }

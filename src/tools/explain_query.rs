@@ -66,7 +66,6 @@ async fn run(call: Call) -> Result<Reply> {
     Ok(reply
         .value("estimated_cost", rounded(summary.cost(), 6))
         .value("plan", is_kept.then(|| format!("mssql://query-plan/{id}")))
-        .value("statements_without_plan", Some(summary.statements_without_plan).filter(|&count| count > 0))
         .list("top_operators", summary.top_operators())
         .list("warnings", summary.warnings())
         .list("missing_indexes", summary.missing_indexes())

@@ -14,7 +14,7 @@ const LISTED_COLUMNS: usize = 40;
 
 enum Unknown {
     Column,
-    Object(Wanted),
+    Table,
 }
 
 pub fn with_dialect_advice(error: Error, text: &str) -> Error {
@@ -33,10 +33,18 @@ pub async fn sql_error(call: &Call, error: Error, text: &str, tables: &[TableRef
     }
     let hint = async {
         let (unknown, name) = unknown_name(&error)?;
-        let index = names::fresh_index(call, &call.session().ok()?.within(HINT_TIME)).await.ok()?;
+        let session = call.session().ok()?.within(HINT_TIME);
         match unknown {
-            Unknown::Column => column_hint(&index.value, &name, tables),
-            Unknown::Object(wanted) => Some(names::hint(&index.value, &name, wanted)),
+            Unknown::Column => {
+                match column_hint(&names::load_index(&call.service, &session, None).await.ok()?.value, &name, tables) {
+                    None => column_hint(&names::fresh_index(call, &session).await.ok()?.value, &name, tables),
+                    hint => hint,
+                }
+            }
+            // An older index might offer the very table that has just been dropped.
+            Unknown::Table => {
+                Some(names::hint(&names::fresh_index(call, &session).await.ok()?.value, &name, Wanted::TableOrView))
+            }
         }
     };
     match (hint.await, dialect_advice(text)) {
@@ -51,8 +59,7 @@ fn unknown_name(error: &Error) -> Option<(Unknown, String)> {
     let missing = error.message.strip_suffix(" does not exist").and_then(|rest| rest.split_once(' '));
     let unknown = match (error.number?, missing) {
         (207, _) | (_, Some(("column", _))) => Unknown::Column,
-        (208, _) | (_, Some(("relation", _))) => Unknown::Object(Wanted::TableOrView),
-        (2812, _) => Unknown::Object(Wanted::Procedure),
+        (208, _) | (_, Some(("relation", _))) => Unknown::Table,
         _ => return None,
     };
     let name = error.message.split(['\'', '"']).nth(1).or(missing.map(|(_, name)| name))?;

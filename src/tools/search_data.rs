@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::arguments::{Argument, Kind, SCHEMA, TIMEOUT};
@@ -115,7 +114,7 @@ async fn in_database(call: &Call, keyword: &str) -> Result<Reply> {
     let budget = session.within(most.min(session.time_left().mul_f32(0.9)));
     let searches: Vec<_> =
         tables.iter().map(|table| occurrences(&budget, table, &columns[&table.id], keyword)).collect();
-    let outcomes: Vec<_> = stream::iter(searches).buffered(TABLES_AT_ONCE).collect().await;
+    let outcomes = catalog::few_at_a_time(TABLES_AT_ONCE, searches).await;
     let (mut matches, mut not_reached, mut searched) = (Vec::new(), Vec::new(), 0);
     for (table, outcome) in tables.iter().zip(outcomes) {
         searched += usize::from(outcome.is_ok());

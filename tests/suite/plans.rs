@@ -29,32 +29,32 @@ async fn each_kind_of_trouble_is_found_with_its_evidence() {
             .map(|warning| (warning["type"].as_str().unwrap(), warning["evidence"].clone()))
             .collect::<Value>(),
         json!({
-            "no_join_predicate": ["Statement 2, node 1: Nested Loops (Inner Join): no join predicate"],
-            "spill": ["Statement 2, node 0: Sort: 64 pages written to tempdb"],
-            "eager_index_spool": ["Statement 2, node 4: Index Spool (Eager Spool): seeks Sku = [@code], returns [Title]"],
-            "implicit_conversion": ["Statement 2: CONVERT_IMPLICIT(nvarchar(9),[o].[Code],0)=[@code] (affects: Seek Plan)"],
-            "scan_with_residual": ["Statement 2, node 2: Index Scan on dbo.[Order Lines].IX_Date: reads 2000000 rows to keep 4000, where [o].[Quantity]>(1)"],
-            "scalar_function": ["Statement 2, node 1: Nested Loops (Inner Join): calls [dbo].[IsOpen]"],
-            "multi_statement_function": ["Statement 1, node 0: Table-valued function on dbo.Recent: 100 rows estimated"],
-            "memory_grant": ["Statement 2: 900000 KB granted, 2000 KB used"],
-            "estimate_mismatch": ["Statement 2, node 2: Index Scan on dbo.[Order Lines].IX_Date: 5 rows estimated, 4000 found"],
-            "key_lookup": ["Statement 2, node 3: Key Lookup on dbo.[Order Lines].PK_Lines: 5 executions, for [Note]"],
-            "rid_lookup": ["Statement 2, node 5: RID Lookup on dbo.Products: 1 executions, for []"],
-            "missing_statistics": ["Statement 2, node 2: Index Scan on dbo.[Order Lines].IX_Date: none on dbo.[Order Lines].Code"],
-            "unmatched_filtered_index": ["Statement 2: dbo.[Order Lines].IX_Open"],
-            "optimizer_gave_up": ["Statement 1: TimeOut"],
+            "no_join_predicate": ["Statement 3, node 1: Nested Loops (Inner Join): no join predicate"],
+            "spill": ["Statement 3, node 0: Sort: 64 pages written to tempdb"],
+            "eager_index_spool": ["Statement 3, node 4: Index Spool (Eager Spool): seeks Sku = [@code], returns [Title]"],
+            "implicit_conversion": ["Statement 3: CONVERT_IMPLICIT(nvarchar(9),[o].[Code],0)=[@code] (affects: Seek Plan)"],
+            "scan_with_residual": ["Statement 3, node 2: Index Scan on dbo.[Order Lines].IX_Date: reads 2000000 rows to keep 4000, where [o].[Quantity]>(1)"],
+            "scalar_function": ["Statement 3, node 1: Nested Loops (Inner Join): calls [dbo].[IsOpen]"],
+            "multi_statement_function": ["Statement 2, node 0: Table-valued function on dbo.Recent: 100 rows estimated"],
+            "memory_grant": ["Statement 3: 900000 KB granted, 2000 KB used"],
+            "estimate_mismatch": ["Statement 3, node 2: Index Scan on dbo.[Order Lines].IX_Date: 5 rows estimated, 4000 found"],
+            "key_lookup": ["Statement 3, node 3: Key Lookup on dbo.[Order Lines].PK_Lines: 5 executions, for [Note]"],
+            "rid_lookup": ["Statement 3, node 5: RID Lookup on dbo.Products: 1 executions, for []"],
+            "missing_statistics": ["Statement 3, node 2: Index Scan on dbo.[Order Lines].IX_Date: none on dbo.[Order Lines].Code"],
+            "unmatched_filtered_index": ["Statement 3: dbo.[Order Lines].IX_Open"],
+            "optimizer_gave_up": ["Statement 2: TimeOut"],
         })
     );
     assert_has(
         &reply,
         json!({
-            "estimated_cost": 101, "statements_without_plan": 1,
+            "estimated_cost": 101,
             "top_operators": [{"node": 2, "cost": 60, "actual_rows": 4_000, "elapsed_ms": 800}, {"operator": "Key Lookup"}, {"node": 4, "cost": 10}, {"cost": 6}, {"cost": 3}],
             "missing_indexes": [{"create": "CREATE INDEX IX_OrderLines_Code_Quantity ON dbo.[Order Lines] (Code, Quantity) INCLUDE (Note, [a]]b]);", "impact_percent": 87.5}],
-            "statements": [{"type": "COND WITH QUERY"}, {"elapsed_ms": 1_500}],
+            "statements": [{"type": "ASSIGN"}, {"type": "COND WITH QUERY"}, {"elapsed_ms": 1_500}],
         }),
     );
-    assert_eq!(reply["statements"][1]["tree"][2], "  #2 Index Scan dbo.[Order Lines].IX_Date 60% est 5 actual 4000");
+    assert_eq!(reply["statements"][2]["tree"][2], "  #2 Index Scan dbo.[Order Lines].IX_Date 60% est 5 actual 4000");
     assert_has(
         &explain(HEALTHY).await,
         json!({"warnings": null, "missing_indexes": null, "top_operators": [{"seek": "ProductID = [@p1]", "percent": 100}]}),
@@ -165,7 +165,8 @@ fn outside_plans() {
     for path in files.filter(|path| path.extension().is_some_and(|extension| extension == "sqlplan")) {
         let (xml, mut summary) = (mssql_mcp::text::read_file(&path).unwrap(), mssql_mcp::plan::Summary::default());
         summary.read(&xml).unwrap();
-        assert_eq!(summary.statements.len(), xml.matches("<QueryPlan").count(), "{path:?}");
+        let planned = summary.statements.iter().filter(|statement| statement.described["tree"].is_array());
+        assert_eq!(planned.count(), xml.matches("<QueryPlan").count(), "{path:?}");
         assert_eq!(summary.missing_indexes().is_empty(), !xml.contains("<MissingIndex "), "{path:?}");
     }
 }

@@ -28,9 +28,7 @@ async fn a_read_is_one_request_in_a_transaction_with_typed_parameters() {
         Value::from_iter(request.params.values().cloned()),
         json!(["x'; DROP TABLE t --", "é", 3_000_000_000u64, "1.25", true])
     );
-    assert!(
-        request.wrapper.starts_with("BEGIN TRANSACTION;") && request.wrapper.ends_with("IF @@TRANCOUNT > 0 ROLLBACK;")
-    );
+    assert!(request.wrapper.starts_with("BEGIN TRANSACTION;") && request.wrapper.ends_with("ROLLBACK;"));
     assert!(seen.setups[0].starts_with("SET LOCK_TIMEOUT 5000; SET DEADLOCK_PRIORITY LOW; SET ARITHABORT ON;"));
     assert_eq!((seen.logins[0].application.as_str(), seen.logins[0].is_encrypted), ("mssql-mcp", true));
 }

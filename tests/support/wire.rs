@@ -131,8 +131,7 @@ impl Request {
         if kind == BATCH {
             return Self { sql: from_utf16(cursor.0), ..Self::default() };
         }
-        assert_eq!(from_utf16(cursor.counted(2, 2)), "sp_executesql");
-        cursor.take(2);
+        assert_eq!(cursor.take(6), [0xFF, 0xFF, 10, 0, 0, 0], "sp_executesql, by its number");
         let mut params = Map::new();
         while !cursor.0.is_empty() {
             let name = from_utf16(cursor.counted(1, 2));
@@ -152,14 +151,17 @@ impl Request {
             };
             params.insert(name, value);
         }
-        let mut text =
-            |name| params.shift_remove(name).and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default();
-        text("@params");
+        let text = |name| params.get(name).and_then(Value::as_str).unwrap_or_default().to_owned();
+        let (wrapper, sql, declarations) = (text("stmt"), text("@P1"), text("@P2"));
+        // The wrapper passes each on as `@name = @P3`.
+        let passed = |part: &str| {
+            part.split_once(" = ").and_then(|(name, sent)| Some((name.trim().to_owned(), params.get(sent)?.clone())))
+        };
         Self {
-            wrapper: text("@stmt"),
-            sql: text("@mcp_statement"),
-            declarations: text("@mcp_declarations"),
-            params,
+            sql,
+            declarations,
+            params: wrapper.split([',', ';']).filter_map(passed).collect(),
+            wrapper,
             database: String::new(),
         }
     }

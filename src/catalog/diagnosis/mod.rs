@@ -10,12 +10,11 @@ mod waits;
 
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::sections::{Gaps, Scope, is_local};
+use super::sections::{Gaps, Scope, few_at_a_time, is_local};
 use super::{Grant, Grants, Source};
 use crate::driver::{Param, ResultSet, Server};
 use crate::error::{Code, Error, Result};
@@ -97,7 +96,7 @@ pub async fn run(source: &impl Source, topic: &str, options: Options<'_>, time: 
     let time = time.mul_f32(0.9);
     let (source, time_each) = (source.within(time), CHECK_TIME.max(time / 3));
     let runs: Vec<_> = checks.iter().map(|check| check.run(&source, time_each, &server, &grants, options)).collect();
-    let cases: Vec<_> = stream::iter(runs).buffered(CHECKS_AT_ONCE).collect().await;
+    let cases = few_at_a_time(CHECKS_AT_ONCE, runs).await;
     let mut report = Report::default();
     for case in cases {
         let mut case = case?;

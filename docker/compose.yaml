@@ -1,0 +1,53 @@
+# The server over HTTP, for a team. With `--profile sample`, also a SQL Server 2022 that holds TestDB.
+# docs/SETUP.md has the commands.
+name: mssql-mcp
+
+services:
+  mssql-mcp:
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile
+    image: mssql-mcp
+    restart: unless-stopped
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    ports: ["127.0.0.1:3333:3333"]
+    extra_hosts: ["host.docker.internal:host-gateway"]
+    secrets: [password, http_token]
+    environment:
+      MCP_TRANSPORT: http
+      MCP_HTTP_HOST: 0.0.0.0
+      MCP_HTTP_ALLOWED_HOSTS: mssql-mcp
+      MCP_HTTP_TOKEN_FILE: /run/secrets/http_token
+      MSSQL_HOST: ${MSSQL_HOST:-sqlserver}
+      MSSQL_DATABASE: ${MSSQL_DATABASE:-TestDB}
+      MSSQL_USER: ${MSSQL_USER:-mcp_reader}
+      MSSQL_PASSWORD_FILE: /run/secrets/password
+      MSSQL_TRUST_SERVER_CERTIFICATE: ${MSSQL_TRUST_SERVER_CERTIFICATE:-false}
+
+  sqlserver:
+    profiles: [sample]
+    extends:
+      file: sqlserver.yaml
+      service: sqlserver
+
+  seed:
+    profiles: [sample]
+    image: mcr.microsoft.com/mssql/server:2022-latest
+    platform: linux/amd64
+    entrypoint: [bash, /seed]
+    depends_on:
+      sqlserver:
+        condition: service_healthy
+    secrets: [password]
+    environment:
+      SQLCMDPASSWORD: ${SA_PASSWORD:-}
+    volumes:
+      - ./seed:/seed:ro
+      - ../test-data/01-init-db.sql:/01-init-db.sql:ro
+
+secrets:
+  password:
+    environment: MSSQL_PASSWORD
+  http_token:
+    environment: MCP_HTTP_TOKEN
