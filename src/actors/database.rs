@@ -60,7 +60,7 @@ pub(super) struct Shared {
 
 /// An open socket, counted against its connection's cap until it is dropped.
 pub struct Pooled {
-    pub socket: Socket,
+    pub socket: Box<Socket>,
     pub opened: Instant,
     pub last_used: Instant,
     shared: Arc<Shared>,
@@ -69,7 +69,7 @@ pub struct Pooled {
 
 /// A borrowed socket. It goes back only if it is known to be clean; otherwise its request is cancelled and it is closed.
 pub struct Lease {
-    pooled: Option<Box<Pooled>>,
+    pooled: Option<Pooled>,
     actor: Address<Message>,
 }
 
@@ -147,12 +147,12 @@ impl Drop for Waiting<'_> {
 }
 
 impl Pooled {
-    pub(super) fn new(socket: Socket, shared: Arc<Shared>, slot: OwnedSemaphorePermit) -> Box<Self> {
+    pub(super) fn new(socket: Socket, shared: Arc<Shared>, slot: OwnedSemaphorePermit) -> Self {
         shared.open.fetch_add(1, Relaxed);
         shared.reported_name.get_or_init(|| socket.server.database.clone());
         METRICS.logins.add(1);
         let now = Instant::now();
-        Box::new(Self { socket, opened: now, last_used: now, shared, _slot: slot })
+        Self { socket: Box::new(socket), opened: now, last_used: now, shared, _slot: slot }
     }
 }
 

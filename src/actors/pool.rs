@@ -25,12 +25,12 @@ const SHORTEST_ATTEMPT: Duration = Duration::from_secs(15);
 const TURN: Duration = Duration::from_millis(500);
 
 pub enum Message {
-    Borrow(oneshot::Sender<Result<Box<Pooled>>>),
-    Return(Box<Pooled>),
+    Borrow(oneshot::Sender<Result<Pooled>>),
+    Return(Pooled),
     WaiterLeft,
     LinkLost,
     /// The number tells a dial that was since abandoned from the current one.
-    Dialed(u64, Result<Box<Pooled>, Failure>),
+    Dialed(u64, Result<Pooled, Failure>),
     /// Another database of the connection needs a socket.
     Shed,
     Sweep,
@@ -43,8 +43,8 @@ pub struct Pool {
 
 pub struct Sockets {
     /// Most recently used last, and lent first, so that a surplus grows old and is closed.
-    idle: Vec<Box<Pooled>>,
-    waiters: VecDeque<oneshot::Sender<Result<Box<Pooled>>>>,
+    idle: Vec<Pooled>,
+    waiters: VecDeque<oneshot::Sender<Result<Pooled>>>,
     /// One login at a time: a failure then costs one attempt, however many wait.
     dial: Option<AbortOnDropHandle<()>>,
     dials: u64,
@@ -139,7 +139,7 @@ impl Pool {
         }
     }
 
-    fn end_dial(&self, outcome: Result<Box<Pooled>, Failure>, sockets: &mut Sockets) {
+    fn end_dial(&self, outcome: Result<Pooled, Failure>, sockets: &mut Sockets) {
         sockets.dial = None;
         let failure = match outcome {
             Ok(pooled) => {
@@ -196,7 +196,7 @@ impl Pool {
     }
 }
 
-async fn dial(shared: Arc<Shared>, not_before: Instant) -> Result<Box<Pooled>, Failure> {
+async fn dial(shared: Arc<Shared>, not_before: Instant) -> Result<Pooled, Failure> {
     if not_before > Instant::now() {
         sleep_until(not_before).await;
     }

@@ -76,6 +76,10 @@ impl SqlType {
 }
 
 impl Column {
+    pub fn answers_to(&self, typed: &str) -> bool {
+        same_name(&self.name, typed.trim().trim_matches(['[', ']']))
+    }
+
     /// Whether the server fills it in, and refuses a value.
     pub fn is_generated(&self) -> bool {
         self.is_identity || self.is_computed || matches!(self.sql_type.base(), "timestamp" | "rowversion")
@@ -105,9 +109,8 @@ pub async fn columns_of(source: &impl Source, scope: Scope) -> Result<Vec<Column
 }
 
 pub fn find_column<'a>(table: &Object, columns: &'a [Column], typed: &str) -> Result<&'a Column> {
-    let bare = typed.trim().trim_matches(['[', ']']);
     let exact = columns.iter().find(|column| column.name == typed);
-    exact.or_else(|| columns.iter().find(|column| same_name(&column.name, bare))).ok_or_else(|| {
+    exact.or_else(|| columns.iter().find(|column| column.answers_to(typed))).ok_or_else(|| {
         let suggestion = did_you_mean(typed, columns.iter().map(|column| column.name.as_str()));
         Error::new(
             Code::NotFound,

@@ -27,7 +27,6 @@ pub async fn load(source: &impl Source, table: &Table, time: Duration, gaps: &mu
     let source = &source.within(time);
     let name = table.object.full_name();
     let mut from = format!("{name}");
-    let mut method = "the first rows found";
     // Pages from all over the table say more than its first rows, where the server can pick them.
     if let Some(rows) = table.rows.filter(|&rows| rows > SAMPLE_ROWS) {
         let spread =
@@ -37,7 +36,7 @@ pub async fn load(source: &impl Source, table: &Table, time: Duration, gaps: &mu
             .await
             .is_ok_and(|output| !output.into_first().rows.is_empty())
         {
-            (from, method) = (spread, "pages picked at random");
+            from = spread;
         }
     }
     let (mut columns, mut rows_read) = (Vec::new(), 0);
@@ -57,6 +56,8 @@ pub async fn load(source: &impl Source, table: &Table, time: Duration, gaps: &mu
             Err(error) => return Err(error),
         }
     }
+    // The sample aims below the limit. One that reaches it was cut short, or the server ignored TABLESAMPLE.
+    let method = if rows_read >= SAMPLE_ROWS { "the first rows found" } else { "pages picked at random" };
     let is_sampled = rows_read >= SAMPLE_ROWS || from != name.to_string();
     Ok(Profile { sample: is_sampled.then(|| format!("{rows_read} rows, from {method}")), columns })
 }

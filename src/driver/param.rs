@@ -1,5 +1,7 @@
 //! Values for a statement, each with the SQL type that we declare for it.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -64,7 +66,9 @@ impl Param {
                 values.iter().zip(1..).map(|(value, position)| (format!("p{position}"), value)).collect()
             }
             Value::Object(values) => {
-                values.iter().map(|(name, value)| (name.trim_start_matches('@').to_owned(), value)).collect()
+                // Sorted, so that their order cannot spoil a preview token or a cache key.
+                let by_name: BTreeMap<_, _> = values.iter().collect();
+                by_name.into_iter().map(|(name, value)| (name.trim_start_matches('@').to_owned(), value)).collect()
             }
             single => vec![("p1".to_owned(), single)],
         };

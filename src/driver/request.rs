@@ -10,10 +10,11 @@ use crate::guard::{Ddl, Dml, Form, ObjectName, Read, quote};
 /// The first column of the row in which a wrapper reports.
 pub(super) const OUTCOME_COLUMN: &str = "mcp_outcome";
 const WHOLE_VALUES: &str = "SET TEXTSIZE 2147483647;";
-const ABORT_ON_ERROR: &str = "SET XACT_ABORT ON; ";
+/// Two deep, so that one unmatched COMMIT inside keeps nothing, and a new transaction cannot pass for ours.
+const BEGIN_NESTED: &str = "BEGIN TRANSACTION; BEGIN TRANSACTION; DECLARE @mcp_depth int = @@TRANCOUNT;";
 const ROLLBACK: &str = "IF @@TRANCOUNT > 0 ROLLBACK;";
-/// Raised by a rehearsal whose transaction was ended by the code that it ran.
-pub const TRANSACTION_LOST: u32 = 2_147_483_647;
+/// Starts a wrapper's own error. It has no number of its own, which Babelfish would replace with an earlier one.
+pub const TRANSACTION_LOST: &str = "A trigger or procedure ended the transaction.";
 
 #[derive(Debug, Clone)]
 pub struct Request {
@@ -73,7 +74,7 @@ impl Request {
     /// Runs a write and rolls it back. Its outcome is the row count.
     pub fn rehearsal(dml: &Dml, form: Form, params: &[Param], limits: Limits) -> Option<Self> {
         let (call, params) = scoped(dml.in_form(form)?, params, true);
-        let work = ABORT_ON_ERROR.to_owned() + &undone_on_error(&rehearsed(&call));
+        let work = undone_on_error(&rehearsed(&call));
         Some(Self::one_off(
             format!("DECLARE @mcp_rows bigint; {work} SELECT @mcp_rows AS {OUTCOME_COLUMN};"),
             params,
@@ -86,17 +87,13 @@ impl Request {
         let (call, params) = scoped(dml.sql(), params, true);
         let (fewest, most) = accepted.into_inner();
         let work = format!("BEGIN TRANSACTION; {call} IF @mcp_rows BETWEEN {fewest} AND {most} COMMIT; ELSE ROLLBACK;");
-        let work = ABORT_ON_ERROR.to_owned() + &undone_on_error(&work);
+        let work = undone_on_error(&work);
         Self::one_off(format!("DECLARE @mcp_rows bigint; {work} SELECT @mcp_rows AS {OUTCOME_COLUMN};"), params, limits)
     }
 
     pub fn schema_change(ddl: &Ddl, in_transaction: bool, limits: Limits) -> Self {
         let (call, params) = scoped(ddl.sql(), &[], false);
-        let sql = if in_transaction {
-            ABORT_ON_ERROR.to_owned() + &undone_on_error(&format!("BEGIN TRANSACTION; {call} COMMIT;"))
-        } else {
-            call
-        };
+        let sql = if in_transaction { undone_on_error(&format!("BEGIN TRANSACTION; {call} COMMIT;")) } else { call };
         Self::one_off(sql, params, limits)
     }
 
@@ -112,12 +109,17 @@ impl Request {
         let (call, params) =
             scoped(&statement, &arguments.iter().map(|it| it.param.clone()).collect::<Vec<_>>(), false);
         let work = match ending {
-            // Two deep, so that one unmatched COMMIT inside it cannot keep half of its work.
-            Ending::Commit => format!("BEGIN TRANSACTION; BEGIN TRANSACTION; {call} COMMIT; COMMIT;"),
+            Ending::Commit => format!("{BEGIN_NESTED} {call} COMMIT; COMMIT;"),
             Ending::Rollback => rehearsed(&call),
         };
+        // One that fails after ending our transaction may have committed. THROW takes % for a format.
+        let on_error = format!(
+            "DECLARE @mcp_error nvarchar(2048) = CASE WHEN @@TRANCOUNT < @mcp_depth \
+             THEN N'{TRANSACTION_LOST} ' + REPLACE(ERROR_MESSAGE(), '%', '%%') END; \
+             {ROLLBACK} IF @mcp_error IS NOT NULL THROW 50000, @mcp_error, 1; THROW;"
+        );
         // Without XACT_ABORT, under which an error that the procedure itself handles would doom the transaction.
-        Self::one_off(undone_on_error(&work), params, limits)
+        Self::one_off(format!("BEGIN TRY {work} END TRY BEGIN CATCH {on_error} END CATCH;"), params, limits)
     }
 
     /// The batch or the wrapper that goes to the server.
@@ -144,14 +146,14 @@ pub fn procedure_call(name: &ObjectName, arguments: &[Argument]) -> String {
 /// Code that goes further cannot be stopped, but it is noticed.
 fn rehearsed(call: &str) -> String {
     format!(
-        "SET IMPLICIT_TRANSACTIONS ON; BEGIN TRANSACTION; DECLARE @mcp_depth int = @@TRANCOUNT; {call} \
-         IF @@TRANCOUNT < @mcp_depth THROW {TRANSACTION_LOST}, N'A trigger or procedure ended the transaction.', 1; {ROLLBACK}"
+        "SET IMPLICIT_TRANSACTIONS ON; {BEGIN_NESTED} {call} \
+         IF @@TRANCOUNT < @mcp_depth THROW 50000, N'{TRANSACTION_LOST}', 1; {ROLLBACK}"
     )
 }
 
 /// XACT_ABORT alone would go on to the COMMIT after a compile error or a RAISERROR in the inner scope.
 fn undone_on_error(work: &str) -> String {
-    format!("BEGIN TRY {work} END TRY BEGIN CATCH {ROLLBACK} THROW; END CATCH;")
+    format!("SET XACT_ABORT ON; BEGIN TRY {work} END TRY BEGIN CATCH {ROLLBACK} THROW; END CATCH;")
 }
 
 /// The EXEC that runs `statement` with its declared types, and the values for it, which the driver names @P1, @P2, ….

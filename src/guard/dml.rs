@@ -29,6 +29,7 @@ pub struct Dml {
     target: ObjectName,
     tables: Vec<TableReference>,
     placeholders: usize,
+    has_output: bool,
     sql: String,
     /// The same statement with a `TOP` that stops it just past the row cap.
     bounded: Option<String>,
@@ -87,6 +88,7 @@ impl Dml {
             action: shape.action,
             target,
             placeholders: tokens.placeholders(),
+            has_output: tokens.find_outermost(shape.body, "OUTPUT").is_some(),
             bounded: (!bound.is_empty()).then(|| tokens.render(&bound)),
             sampling: shape.output_clause(&tokens).map(|output| tokens.render(&[&bound[..], &[output]].concat())),
             tables,
@@ -109,6 +111,10 @@ impl Dml {
 
     pub fn placeholders(&self) -> usize {
         self.placeholders
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.has_output
     }
 
     pub fn sql(&self) -> &str {

@@ -39,3 +39,9 @@ pub fn without_strings(text: &str) -> String {
     let shown = |index| if tokens.kind(index) == Some(Kind::Text) { "'…'" } else { tokens.text(index) };
     (0..tokens.len()).map(shown).collect::<Vec<_>>().join(" ")
 }
+
+/// The text with each run of comments and spacing as one space.
+pub fn without_comments(text: &str) -> String {
+    let Ok(tokens) = lexer::lex(text) else { return text.to_owned() };
+    (0..tokens.len()).flat_map(|index| [if tokens.is_apart(index) { " " } else { "" }, tokens.text(index)]).collect()
+}

@@ -51,6 +51,11 @@ impl<'a> Tokens<'a> {
         self.list.get(index).map(|token| token.kind)
     }
 
+    /// Whether spacing or a comment stands before it.
+    pub fn is_apart(&self, index: usize) -> bool {
+        index > 0 && self.list[index - 1].end < self.list[index].start
+    }
+
     pub fn depth(&self, index: usize) -> u16 {
         self.list.get(index).map_or(0, |token| token.depth)
     }

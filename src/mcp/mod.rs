@@ -8,3 +8,6 @@ mod pipe;
 mod prompts;
 mod resources;
 pub mod stdio;
+
+/// On any transport; enough for a large plan.
+const MAX_REQUEST_BYTES: usize = 16 << 20;

@@ -53,6 +53,11 @@ impl Pipe {
         let _ = self.inbox.send(super::lenient::mended(&message).unwrap_or(message)).await;
     }
 
+    /// Answers a request that cannot be delivered.
+    pub async fn refuse(&self, id: RequestId, error: ErrorData) {
+        let _ = self.outgoing.send(JsonRpcMessage::error(error, Some(id))).await;
+    }
+
     pub async fn all_answered(&self) {
         let _ = self.pending.subscribe().wait_for(HashMap::is_empty).await;
     }

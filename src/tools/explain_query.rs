@@ -6,7 +6,6 @@ use crate::actors::unguessable_id;
 use crate::catalog::{Grant, Source};
 use crate::driver::{Limits, Request};
 use crate::error::{Code, Error, Result};
-use crate::guard::Read;
 use crate::json::rounded;
 use crate::plan::{self, Summary};
 
@@ -74,8 +73,7 @@ async fn run(call: Call) -> Result<Reply> {
 
 async fn fetch(call: &Call, text: &str) -> Result<Vec<String>> {
     let session = call.session()?;
-    let read = Read::check(text, session.policy().databases.as_deref())
-        .map_err(|error| mend::with_dialect_advice(error, text))?;
+    let read = query::guarded(text, session.policy())?;
     let plan_of = if call.arguments.flag("actual") { Request::actual_plan } else { Request::estimated_plan };
     match session.read(&plan_of(&read, &query::params(call, read.placeholders())?, LIMITS)).await {
         Ok(output) if output.plans.is_empty() => {

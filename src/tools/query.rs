@@ -1,7 +1,5 @@
 //! `mssql_query`
 
-use std::sync::Arc;
-
 use super::arguments::{Argument, Kind, PARAMS, TIMEOUT};
 use super::{Call, Needs, Reply, Tool, mend};
 use crate::config::Policy;
@@ -29,8 +27,7 @@ pub const TOOL: Tool = Tool {
 async fn run(call: Call) -> Result<Reply> {
     let (session, text) = (call.session()?, call.arguments.required("query"));
     let policy = session.policy();
-    let read =
-        Read::check(text, policy.databases.as_deref()).map_err(|error| mend::with_dialect_advice(error, text))?;
+    let read = guarded(text, policy)?;
     let params = params(&call, read.placeholders())?;
     let max_rows = call.arguments.count("max_rows").unwrap_or(DEFAULT_ROWS);
     let request = Request::read(&read, &params, limits(policy, max_rows));
@@ -42,8 +39,7 @@ async fn run(call: Call) -> Result<Reply> {
         let cached = Box::pin(call.service.runtime.cache.result(&key, policy.cache_lifetime, session.read(&request)));
         let cached =
             tokio::time::timeout_at(session.last_moment(), cached).await.unwrap_or_else(|_| Err(session.timed_out()));
-        cached
-            .map(|(entry, was_shared)| (Arc::as_ref(&entry).value.clone(), was_shared.then(|| entry.stored.elapsed())))
+        cached.map(|(entry, was_shared)| (entry.value.clone(), was_shared.then(|| entry.stored.elapsed())))
     };
     let (output, age) = match outcome {
         Ok(found) => found,
@@ -53,6 +49,10 @@ async fn run(call: Call) -> Result<Reply> {
         .output(output)
         .value("execution_time", json::rounded(session.started.elapsed().as_secs_f64(), 3))
         .value("cached_seconds", age.map(|age| json::rounded(age.as_secs_f64(), 1))))
+}
+
+pub fn guarded(text: &str, policy: &Policy) -> Result<Read> {
+    Read::check(text, policy.databases.as_deref()).map_err(|error| mend::with_dialect_advice(error, text))
 }
 
 pub fn limits(policy: &Policy, max_rows: usize) -> Limits {

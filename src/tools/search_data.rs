@@ -1,6 +1,6 @@
 //! `mssql_search_data`
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use crate::catalog::{self, Column, Gaps, Object, Scope, Source, Wanted, columns_
 use crate::driver::{Param, Request};
 use crate::error::{Code, Error, Result};
 use crate::guard::{Read, contains_pattern, quote};
-use crate::text::same_name;
+use crate::text::did_you_mean;
 
 const MAX_ROWS: usize = 100;
 /// Escaped, a longer keyword could pass the 4,000 characters that LIKE takes.
@@ -99,10 +99,17 @@ async fn in_database(call: &Call, keyword: &str) -> Result<Reply> {
     names::require_schema(call, tables.iter().map(|table| table.schema.as_str()))?;
     let all_columns = columns_of(session, Scope::All).await?;
     let mut columns = HashMap::<i32, Vec<&Column>>::new();
-    let is_searched = |column: &&Column| {
-        column.sql_type.is_text() && (only.is_empty() || only.iter().any(|name| same_name(name, &column.name)))
-    };
-    all_columns.iter().filter(is_searched).for_each(|column| columns.entry(column.object_id).or_default().push(column));
+    let texts = || all_columns.iter().filter(|column| column.sql_type.is_text());
+    if let Some(unknown) = only.iter().find(|typed| !texts().any(|column| column.answers_to(typed))) {
+        let names: BTreeSet<_> = texts().map(|column| column.name.as_str()).collect();
+        return Err(Error::new(
+            Code::NotFound,
+            format!("No table has a text column {unknown}."),
+            did_you_mean(unknown, names) + "Give each name alone, in a list.",
+        ));
+    }
+    let is_searched = |column: &&Column| only.is_empty() || only.iter().any(|typed| column.answers_to(typed));
+    texts().filter(is_searched).for_each(|column| columns.entry(column.object_id).or_default().push(column));
     tables.retain(|table| {
         table.kind == catalog::Kind::Table && names::is_in_schema(call, table) && columns.contains_key(&table.id)
     });

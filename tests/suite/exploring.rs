@@ -210,6 +210,10 @@ async fn searching_data(mcp: &Mcp) {
         &anywhere,
         json!({"matches": [{"table": "test.[留言]", "column": "内容", "rows": 1, "example": "请尽快发货"}], "tables_searched": 4, "unavailable": null}),
     );
+    assert_mentions(
+        &mcp.call("search_data", json!({"keyword": "x", "columns": ["[city]", "Titel"]})).await["hint"],
+        "Did you mean Title",
+    );
     assert_eq!(
         mcp.call("search_data", json!({"keyword": "1", "table_name": "Orders"})).await["code"],
         "INVALID_ARGUMENT"

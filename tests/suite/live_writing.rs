@@ -106,6 +106,9 @@ async fn a_changed_count_the_cap_or_an_error_writes_nothing() {
             "ROW_LIMIT"
         );
     }
+    let returning =
+        json!({"statement": "UPDATE limits SET balance = 0 OUTPUT inserted.id WHERE id > 0", "confirmed": true});
+    assert!(unpreviewed.call("execute_write", returning).await["code"].is_string());
     assert_eq!(mcp.query("UPDATE limits SET balance = 0 WHERE id = 1").await["code"], "QUERY_REFUSED");
     assert_eq!(total(&mcp, "limits").await, 50);
 }
@@ -315,13 +318,13 @@ async fn a_procedure_returns_everything_and_commits_only_when_confirmed() {
         json!({"committed": false}),
     );
     assert_has(&mcp.call("execute_procedure", json!({"procedure_name": "pay"})).await, json!({"committed": false}));
-    assert_mentions(
+    assert_has(
         &mcp.call(
             "execute_procedure",
             json!({"procedure_name": "pay", "parameters": {"amount": 100}, "confirmed": true}),
         )
         .await,
-        "Too much",
+        json!({"code": "SQL_ERROR", "error": "Too much."}),
     );
     assert_eq!(
         mcp.call("execute_procedure", json!({"procedure_name": "pay_all", "confirmed": true})).await["code"],
@@ -333,4 +336,11 @@ async fn a_procedure_returns_everything_and_commits_only_when_confirmed() {
         json!({"committed": true}),
     );
     assert_eq!(total(&mcp, "payouts").await, 51);
+
+    let escaping = "CREATE PROCEDURE pay AS BEGIN WHILE @@TRANCOUNT > 0 COMMIT; RAISERROR ('Too late.', 16, 1); END";
+    live::execute(SCRATCH, &format!("DROP PROCEDURE pay\nGO\n{escaping}")).await;
+    for client in [&reader, &mcp] {
+        let failure = client.call("execute_procedure", json!({"procedure_name": "pay", "confirmed": true})).await;
+        assert!(failure["code"] == "OUTCOME_UNKNOWN" && failure.to_string().contains("Too late"), "{failure}");
+    }
 }

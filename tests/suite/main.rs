@@ -6,6 +6,7 @@ mod support;
 
 mod bridge;
 mod commands;
+mod confirming;
 mod connections;
 mod diagnosis;
 mod docs;

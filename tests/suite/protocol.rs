@@ -66,6 +66,20 @@ async fn a_piped_call_needs_no_handshake_and_no_last_newline() {
 }
 
 #[tokio::test]
+async fn a_request_that_cannot_be_parsed_is_still_answered() {
+    let huge = format!("\"{}\"", "x".repeat(16 << 20));
+    for value in [r#""half \ud83d""#, "1e999", &("[".repeat(200) + &"]".repeat(200)), &huge] {
+        let mut child = Settings::default().command().spawn().unwrap();
+        let call = format!(
+            r#"{{"method":"tools/call","params":{{"name":"x","arguments":{{"a":{value}}}}},"jsonrpc":"2.0","id":7}}"#
+        );
+        child.stdin.take().unwrap().write_all(format!("\u{feff}{call}\n").as_bytes()).await.unwrap();
+        let reply = serde_json::from_slice(&child.wait_with_output().await.unwrap().stdout).unwrap();
+        assert_has(&reply, json!({"id": 7, "error": {"code": -32_600}}));
+    }
+}
+
+#[tokio::test]
 async fn leaving_stops_the_queries_that_still_run() {
     for by_signal in [false, cfg!(unix)] {
         let server = Server::start(|_| Some(step(Step::Stall)));

@@ -74,7 +74,8 @@ fn a_file_reads_the_same_however_it_was_saved() {
             .map(|it| format!("{} {} {:?}", it.address, password_of(it), it.policy.access))
             .collect::<Vec<_>>()
     };
-    let savers: [&dyn Fn(&str) -> Vec<u8>; 4] = [
+    type Saver<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let savers: [Saver; 4] = [
         &|text| text.into(),
         &|text| format!("\u{feff}\r\n{}", text.replace('\n', "\r\n\r\n")).into(),
         &|text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),

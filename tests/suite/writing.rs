@@ -1,4 +1,4 @@
-//! Writes against the scripted server: what reaches it, who is asked, and what the audit log says.
+//! Writes against the scripted server: what reaches it, and what the audit log says.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -6,17 +6,16 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use serde_json::{Value, json};
 
 use crate::live_writing::previewed;
-use crate::protocol::stateless_meta;
-use crate::support::client::{Mcp, Settings, content};
+use crate::support::client::Settings;
 use crate::support::recording::replay;
 use crate::support::server::{Server, echo};
 use crate::support::tokens::{Reply, Step, error, info, step, table};
 use crate::support::wire::Request;
 use crate::support::{assert_has, assert_mentions, eventually, skip_ahead};
 
-const UPDATE: &str = "UPDATE test.Returns SET ProductID = @p1 WHERE ReturnID = 1";
+pub const UPDATE: &str = "UPDATE test.Returns SET ProductID = @p1 WHERE ReturnID = 1";
 
-fn update() -> Value {
+pub fn update() -> Value {
     json!({"statement": UPDATE, "params": [987_654]})
 }
 
@@ -24,12 +23,12 @@ fn is_commit(request: &Request) -> bool {
     request.wrapper.contains("COMMIT")
 }
 
-fn counted(rows: i64) -> Reply {
+pub fn counted(rows: i64) -> Reply {
     table(&["mcp_outcome"], json!([[rows]]))
 }
 
 /// Catalog queries get their recorded answers, and the writes whatever `on_write` says.
-fn serving(on_write: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Server {
+pub fn serving(on_write: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Server {
     let is_write = |request: &Request| !request.sql.starts_with("SELECT");
     let server = Server::start(move |request| {
         if is_write(request) { Some(on_write(request)) } else { echo(request).or_else(|| replay(request)) }
@@ -38,17 +37,17 @@ fn serving(on_write: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Serv
     server
 }
 
-fn commits(server: &Server) -> usize {
+pub fn commits(server: &Server) -> usize {
     server.seen().requests.iter().filter(|request| is_commit(request)).count()
 }
 
-struct Audited {
-    settings: Settings,
+pub struct Audited {
+    pub settings: Settings,
     folder: tempfile::TempDir,
 }
 
 impl Audited {
-    fn of(server: &Server) -> Self {
+    pub fn of(server: &Server) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let settings = server.settings().with("MSSQL_ACCESS_MODE", "full").with("MSSQL_REQUEST_TIMEOUT", 300);
         Self { settings: settings.with("MSSQL_AUDIT_LOG", folder.path().join("audit").display()), folder }
@@ -59,7 +58,7 @@ impl Audited {
         text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    fn events(&self) -> String {
+    pub fn events(&self) -> String {
         self.lines().iter().map(|line| line["event"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
     }
 }
@@ -197,84 +196,6 @@ async fn nothing_runs_without_its_audit_line_and_no_log_level_silences_one() {
 }
 
 #[tokio::test]
-async fn the_person_is_asked_in_mid_call() {
-    let server = serving(|_| counted(1));
-    let audited = Audited::of(&server);
-    let mcp = audited.settings.spawn().initialized(json!({"elicitation": {}})).await;
-    for (answer, is_yes) in [
-        (json!({"action": "decline"}), false),
-        (json!({"action": "cancel"}), false),
-        (json!({"action": "accept", "content": {"confirm": false}}), false),
-        (json!({"action": "accept", "content": {"confirm": true}}), true),
-    ] {
-        let (_, commit) = previewed(&mcp, "execute_write", update()).await;
-        mcp.heard().answer = Some(answer);
-        assert_eq!(mcp.call("execute_write", commit.clone()).await["committed"], is_yes);
-        assert_eq!(mcp.call("execute_write", commit).await["code"], "PREVIEW_TOKEN_INVALID");
-        assert_eq!(commits(&server), usize::from(is_yes));
-    }
-    assert_eq!(mcp.heard().questions.len(), 4);
-    ["TestDB", "Rows changed: 1", UPDATE, "@p1 = 987654"]
-        .iter()
-        .for_each(|part| assert_mentions(&mcp.heard().questions[0]["params"]["message"], part));
-    assert!(audited.events().starts_with("preview declined refusal"));
-}
-
-#[tokio::test]
-async fn the_person_is_asked_by_ending_a_stateless_call() {
-    let server = serving(|_| counted(1));
-    let audited = Audited::of(&server);
-    let mcp = audited.settings.clone().with("MSSQL_REQUIRE_WRITE_PREVIEW", false).spawn();
-    let call = async |arguments: Value, answered: Option<(&Value, &str)>| {
-        let mut params = json!({"_meta": stateless_meta(json!({"elicitation": {"form": {}}})), "name": "mssql_execute_write", "arguments": arguments});
-        if let Some((question, action)) = answered {
-            params["requestState"] = question["result"]["requestState"].clone();
-            params["inputResponses"] = json!({"confirm": {"action": action}});
-        }
-        mcp.request("tools/call", params).await
-    };
-    let question = call(update(), None).await;
-    assert_has(
-        &question["result"],
-        json!({"resultType": "input_required", "inputRequests": {"confirm": {"method": "elicitation/create"}}}),
-    );
-    assert_eq!(
-        content(&call(json!({"statement": UPDATE, "params": [1]}), Some((&question, "accept"))).await)["code"],
-        "PREVIEW_TOKEN_INVALID"
-    );
-    assert_has(
-        &content(&call(update(), Some((&call(update(), None).await, "decline"))).await),
-        json!({"committed": false, "declined": true}),
-    );
-    assert_eq!(commits(&server), 0);
-
-    let question = call(update(), None).await;
-    assert_eq!(content(&call(update(), Some((&question, "accept"))).await)["committed"], true);
-    assert_eq!(content(&call(update(), Some((&question, "accept"))).await)["code"], "PREVIEW_TOKEN_INVALID");
-    assert_eq!(commits(&server), 1);
-}
-
-#[tokio::test]
-async fn a_restarted_transport_still_asks_and_ignores_an_answer_to_the_old_one() {
-    let server = serving(|_| counted(1));
-    let audited = Audited::of(&server);
-    let service = audited.settings.service(mssql_mcp::tools::ALL);
-    let mcp = Mcp::of(&service).initialized(json!({"elicitation": {}})).await;
-    let (_, commit) = previewed(&mcp, "execute_write", update()).await;
-    let interrupted = mcp.call("execute_write", commit.clone());
-    eventually("the question", || mcp.heard().questions.len() == 1).await;
-    service.runtime.tree.kill("transport");
-    assert_eq!(interrupted.await["code"], "INTERNAL");
-
-    let repeated = mcp.call("execute_write", commit);
-    eventually("the second question", || mcp.heard().questions.len() == 2).await;
-    for (question, action) in mcp.heard().questions.iter().zip(["accept", "decline"]) {
-        mcp.write(format!("{}\n", json!({"jsonrpc": "2.0", "id": question["id"], "result": {"action": action}})));
-    }
-    assert_eq!((&repeated.await["declined"], commits(&server)), (&json!(true), 0));
-}
-
-#[tokio::test]
 async fn each_connection_has_its_own_access_and_a_write_empties_the_cache() {
     let server = serving(|_| counted(1));
     let entry = |name| json!({"name": name, "host": "127.0.0.1", "port": server.port, "user": "u", "password": "p", "database": "TestDB", "access_mode": name});
@@ -388,7 +309,7 @@ async fn ddl_is_not_sent_for_a_preview_and_runs_bare_if_it_refuses_a_transaction
 async fn a_procedure_needs_the_allowlist_and_is_never_retried() {
     let server = serving(|request| match request.params.get("@p1").and_then(Value::as_str) {
         Some("cut") => step(Step::Close),
-        Some("escape") => error(mssql_mcp::driver::TRANSACTION_LOST, "It ended the transaction."),
+        Some("escape") => error(50_000, mssql_mcp::driver::TRANSACTION_LOST),
         _ => {
             table(&["id"], json!([[10]])).and(info("Hello")).and(table(&["mcp_outcome", "Total"], json!([[7, "5.75"]])))
         }

@@ -91,7 +91,7 @@ fn space(case: &mut Case) -> Result<()> {
                     Some(quota) => format!(
                         "ALTER DATABASE {} MODIFY (MAXSIZE = {} GB); -- or the next size that the tier offers",
                         case.database(),
-                        (2 * quota * KILOBYTES_PER_PAGE >> 20).max(1)
+                        ((2 * quota * KILOBYTES_PER_PAGE) >> 20).max(1)
                     ),
                     None => format!(
                         "ALTER DATABASE {} MODIFY FILE (NAME = {}, MAXSIZE = UNLIMITED, FILEGROWTH = 256MB);",

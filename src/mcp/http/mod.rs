@@ -15,13 +15,12 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use serde_json::json;
 
+use super::MAX_REQUEST_BYTES;
 use crate::config::HttpSettings;
 use crate::error::{Code, Error, Result};
 use crate::metrics::METRICS;
 use crate::tools::Service;
 
-/// As on stdio: enough for a large plan.
-const MAX_BODY_BYTES: usize = 16 << 20;
 const BODY_WAIT: Duration = Duration::from_secs(30);
 
 /// Binds, and serves under the supervisor. The listener and the sessions outlive a restart of the transport.
@@ -101,9 +100,9 @@ async fn read_body(body: Body) -> Result<Bytes, Refusal> {
     let refusal = |status, why: String| {
         Refusal(status, Error::invalid(format!("The request's body {why}."), "Send a smaller one."))
     };
-    match tokio::time::timeout(BODY_WAIT, axum::body::to_bytes(body, MAX_BODY_BYTES)).await {
+    match tokio::time::timeout(BODY_WAIT, axum::body::to_bytes(body, MAX_REQUEST_BYTES)).await {
         Ok(bytes) => bytes.map_err(|_| {
-            refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("is larger than {} MiB", MAX_BODY_BYTES >> 20))
+            refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("is larger than {} MiB", MAX_REQUEST_BYTES >> 20))
         }),
         Err(_) => Err(refusal(StatusCode::REQUEST_TIMEOUT, format!("did not arrive within {} s", BODY_WAIT.as_secs()))),
     }

@@ -16,7 +16,7 @@ use rmcp::transport::streamable_http_server::session::SessionManager;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 
-use super::{MAX_BODY_BYTES, Refusal, read_body};
+use super::{MAX_REQUEST_BYTES, Refusal, read_body};
 use crate::actors::locked;
 use crate::mcp::handler::Handler;
 use crate::mcp::lenient;
@@ -40,8 +40,9 @@ pub fn routes(service: &Arc<Service>) -> Router {
     sessions.session_config.keep_alive = Some(SESSION_IDLE_TIME);
     let sessions = Arc::new(sessions);
     let serving = |has_sessions: bool| {
-        let config =
-            StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(MAX_BODY_BYTES);
+        let config = StreamableHttpServerConfig::default()
+            .disable_allowed_hosts()
+            .with_max_request_body_bytes(MAX_REQUEST_BYTES);
         let handler = Handler(service.clone());
         StreamableHttpService::new(
             move || Ok(handler.clone()),

@@ -1,15 +1,19 @@
 //! Whether a write may commit: by its preview token, by the person's answer, or by both.
 
 use super::attempt::Attempt;
+use super::effects;
 use crate::actors::Ticket;
 use crate::audit::Event;
 use crate::catalog::Source;
+use crate::driver::Param;
 use crate::error::{Code, Error, Result};
+use crate::guard::{Dml, without_comments};
 use crate::json;
 use crate::text::abbreviate;
 use crate::tools::{Confirmation, Question, Reply};
 
 const SHOWN_BYTES: usize = 4_000;
+const VALUE_BYTES: usize = 200;
 
 pub enum Decision {
     Preview,
@@ -20,7 +24,7 @@ pub enum Decision {
 }
 
 impl Attempt<'_> {
-    pub async fn decide(&mut self) -> Result<Decision> {
+    pub async fn decide(&mut self, dml: Option<&Dml>) -> Result<Decision> {
         let (call, cache) = (self.call, &self.call.service.runtime.cache);
         let Some(token) =
             call.arguments.text("preview_token").map(str::trim).filter(|_| !call.arguments.flag("dry_run"))
@@ -30,7 +34,7 @@ impl Attempt<'_> {
             if call.arguments.flag("dry_run") || call.session()?.policy().requires_preview || !is_confirmable {
                 return Ok(Decision::Preview);
             }
-            return Ok(self.ask_person(None, "").await?.map_or(Decision::Commit(None), Decision::End));
+            return Ok(self.ask_person(dml, None, "").await?.map_or(Decision::Commit(None), Decision::End));
         };
         let ticket = cache
             .peek_ticket(token)
@@ -39,7 +43,7 @@ impl Attempt<'_> {
         if ticket.binding != self.binding("preview").await? {
             return Err(invalid_token("is for another statement, other values or another database"));
         }
-        let ending = self.ask_person(ticket.rows, token).await?;
+        let ending = self.ask_person(dml, ticket.rows, token).await?;
         if ending.as_ref().is_none_or(|reply| reply.question.is_none()) && cache.take_ticket(token).await.is_none() {
             return Err(invalid_token("was already used"));
         }
@@ -64,14 +68,16 @@ impl Attempt<'_> {
     }
 
     /// `None` if the write may go on: the person agreed, or the client has no way to ask.
-    pub async fn ask_person(&mut self, rows: Option<u64>, token: &str) -> Result<Option<Reply>> {
+    pub async fn ask_person(&mut self, dml: Option<&Dml>, rows: Option<u64>, token: &str) -> Result<Option<Reply>> {
         let (session, cache) = (self.call.session()?, &self.call.service.runtime.cache);
         let asked = Ticket { binding: self.binding(&format!("question {token}")).await?, rows };
         match &self.call.client.confirmation {
             Confirmation::CannotAsk => Ok(None),
             Confirmation::NotAsked => {
-                let (message, state) =
-                    (self.question(rows)?, cache.issue_ticket(asked, session.policy().preview_lifetime).await);
+                let (message, state) = (
+                    self.question(dml, rows).await?,
+                    cache.issue_ticket(asked, session.policy().preview_lifetime).await,
+                );
                 Ok(Some(Reply::asking(Question { message, state })))
             }
             Confirmation::Answered { state, .. } if cache.take_ticket(state).await != Some(asked) => Err(Error::new(
@@ -94,21 +100,25 @@ impl Attempt<'_> {
         Ok(format!("{:?}", (purpose, self.call.tool, place, self.statement(), &self.params)))
     }
 
-    fn question(&self, rows: Option<u64>) -> Result<String> {
+    /// Neither padding nor one long value may push the rest out of sight.
+    async fn question(&self, dml: Option<&Dml>, rows: Option<u64>) -> Result<String> {
         let session = self.call.session()?;
-        let shown = |text: &str| match text.len().saturating_sub(SHOWN_BYTES) {
+        let shown = |text: &str, bytes: usize| match text.len().saturating_sub(bytes) {
             0 => text.to_owned(),
-            more => format!("{} [{more} more bytes are not shown]", abbreviate(text, SHOWN_BYTES)),
+            more => format!("{} [{more} more bytes are not shown]", abbreviate(text, bytes)),
         };
-        let values: String =
-            self.params.iter().map(|param| format!("\n@{} = {}", param.name, json::encode(&param.value))).collect();
+        let value = |param: &Param| format!("\n@{} = {}", param.name, shown(&json::encode(&param.value), VALUE_BYTES));
+        let effects = match dml {
+            Some(dml) => effects::of(session, dml).await?.in_words(),
+            None => String::new(),
+        };
         Ok(format!(
-            "Commit this on {} (connection {})?{}\n\n{}{}",
+            "Commit this on {} (connection {})?{effects}{}\n\n{}{}",
             session.database_name().unwrap_or_default(),
             session.connection_name(),
             rows.map(|rows| format!(" Rows changed: {rows}.")).unwrap_or_default(),
-            shown(self.statement()),
-            shown(&values),
+            shown(&without_comments(self.statement()), SHOWN_BYTES),
+            shown(&self.params.iter().map(value).collect::<String>(), SHOWN_BYTES),
         ))
     }
 }

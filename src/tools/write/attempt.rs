@@ -15,7 +15,7 @@ use crate::tools::{Call, Reply, query};
 const REFUSED_TEXT_BYTES: usize = 2_000;
 const DEADLOCK_VICTIM: u32 = 1205;
 /// A trigger or procedure ended our transaction itself, perhaps with a COMMIT.
-const TRANSACTION_ENDED_INSIDE: [u32; 4] = [266, 3609, 3902, TRANSACTION_LOST];
+const TRANSACTION_ENDED_INSIDE: [u32; 3] = [266, 3609, 3902];
 
 pub struct Attempt<'a> {
     pub call: &'a Call,
@@ -83,7 +83,7 @@ impl<'a> Attempt<'a> {
     pub async fn rehearse(&self, request: &Request) -> Result<Output> {
         let session = self.call.session()?;
         let outcome = session.run(session.checked_lease().await?, request).await.map_err(Failure::into_error);
-        outcome.map_err(|error| if error.is_number(&TRANSACTION_ENDED_INSIDE) { outcome_unknown(error) } else { error })
+        outcome.map_err(|error| if lost_its_transaction(&error) { outcome_unknown(error) } else { error })
     }
 
     /// Sends a request that commits, exactly once. An error means that nothing was written, unless it says otherwise.
@@ -97,7 +97,7 @@ impl<'a> Attempt<'a> {
         self.is_in_doubt = false;
         self.forget_cached();
         outcome.map_err(|failure| match failure {
-            Failure::Final(error) if error.number.is_some() && !error.is_number(&TRANSACTION_ENDED_INSIDE) => error,
+            Failure::Final(error) if error.number.is_some() && !lost_its_transaction(&error) => error,
             Failure::Transient(error) if error.is_number(&[DEADLOCK_VICTIM]) => {
                 error.with_hint("Nothing was written. Preview it again.")
             }
@@ -110,9 +110,11 @@ impl<'a> Attempt<'a> {
         let session = self.call.session()?;
         let cap = session.policy().max_write_rows;
         let accepted = previewed.map_or(0..=cap, |rows| rows..=rows);
-        let request = Request::commit(dml, &self.params, accepted.clone(), self.limits(query::DEFAULT_ROWS)?);
+        // Rolling back a write of no rows loses nothing, and is needed where that count may be wrong.
+        let committed = u64::from(dml.has_output()).max(*accepted.start())..=*accepted.end();
+        let request = Request::commit(dml, &self.params, committed, self.limits(query::DEFAULT_ROWS)?);
         let output = self.send(&request, previewed).await?;
-        let rows = row_count(&output).map_err(outcome_unknown)?;
+        let rows = row_count(&output, dml.has_output())?;
         match previewed {
             _ if accepted.contains(&rows) => self.report(Event::Commit, Some(rows), "committed"),
             Some(previewed) => {
@@ -173,12 +175,17 @@ pub fn with_returned(reply: Reply, output: Output) -> Reply {
     if output.sets.is_empty() { reply.list("messages", output.messages) } else { reply.output(output) }
 }
 
-pub fn row_count(output: &Output) -> Result<u64> {
+/// Babelfish counts no rows for an UPDATE or DELETE that has an OUTPUT clause.
+pub fn row_count(output: &Output, has_output_clause: bool) -> Result<u64> {
     let row = output.outcome.as_ref().and_then(|set| set.rows.to_values().pop());
-    row.as_ref()
-        .and_then(|row| row.get(0))
-        .and_then(Value::as_u64)
-        .ok_or_else(|| Error::internal("The server did not report the row count."))
+    match row.as_ref().and_then(|row| row.get(0)).and_then(Value::as_u64) {
+        Some(0) if has_output_clause && output.sets.iter().any(|set| !set.rows.is_empty()) => {
+            let message = "The write returned rows, yet the server counted none. Nothing was written.";
+            Err(Error::new(Code::Unsupported, message, "Leave out its OUTPUT clause."))
+        }
+        Some(rows) => Ok(rows),
+        None => Err(outcome_unknown(Error::internal("The server did not report the row count."))),
+    }
 }
 
 pub fn over_cap(cap: u64) -> Error {
@@ -187,6 +194,10 @@ pub fn over_cap(cap: u64) -> Error {
         format!("This write touches more than {cap} rows. Nothing was written."),
         "Narrow it, or write in batches. Only the user can raise MSSQL_MAX_WRITE_ROWS.",
     )
+}
+
+fn lost_its_transaction(error: &Error) -> bool {
+    error.is_number(&TRANSACTION_ENDED_INSIDE) || error.message.contains(TRANSACTION_LOST)
 }
 
 fn outcome_unknown(cause: Error) -> Error {

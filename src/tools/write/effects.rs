@@ -2,22 +2,31 @@
 
 use std::collections::VecDeque;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::actors::Session;
 use crate::catalog::table::Reactions;
-use crate::catalog::{Gaps, Kind, Object};
+use crate::catalog::{Gaps, Kind, object_in_statement};
 use crate::error::Result;
-use crate::guard::Action;
+use crate::guard::{Action, Dml};
 use crate::tools::Reply;
 
 /// Each costs a round trip.
 const MAX_FOLLOWED: usize = 25;
 
-/// Adds the triggers and cascades, following cascades from table to table.
-pub async fn add(reply: Reply, session: &Session, target: Option<&Object>, action: Action) -> Result<Reply> {
+pub struct Effects {
+    table: String,
+    action: Action,
+    triggers: Vec<Value>,
+    cascades: Vec<Value>,
+    gaps: Gaps,
+}
+
+/// Follows cascades from table to table.
+pub async fn of(session: &Session, dml: &Dml) -> Result<Effects> {
+    let (target, action) = (object_in_statement(session, dml.target()).await?, dml.action());
     let (mut triggers, mut cascades, mut gaps) = (Vec::new(), Vec::new(), Gaps::default());
-    if target.is_none_or(|target| target.kind != Kind::Table) {
+    if target.as_ref().is_none_or(|target| target.kind != Kind::Table) {
         gaps.add(
             "triggers and cascades",
             "The target is not a plain table, so those of the tables behind it were not checked.",
@@ -70,12 +79,31 @@ pub async fn add(reply: Reply, session: &Session, target: Option<&Object>, actio
             }
         }
     }
-    Ok(reply
-        .notice_if(
-            !triggers.is_empty() || !cascades.is_empty(),
-            "Rows that triggers and cascades change are not counted.",
-        )
-        .list("triggers", triggers)
-        .list("cascades", cascades)
-        .gaps(gaps))
+    let table = target.map_or_else(|| dml.target().clone(), |target| target.full_name()).to_string();
+    Ok(Effects { table, action, triggers, cascades, gaps })
+}
+
+impl Effects {
+    pub fn add_to(self, reply: Reply) -> Reply {
+        reply
+            .notice_if(
+                !self.triggers.is_empty() || !self.cascades.is_empty(),
+                "Rows that triggers and cascades change are not counted.",
+            )
+            .value("table", self.table)
+            .list("triggers", self.triggers)
+            .list("cascades", self.cascades)
+            .gaps(self.gaps)
+    }
+
+    /// For the person who is asked.
+    pub fn in_words(&self) -> String {
+        let listed = |lead: &str, items: &[Value], key: &str| {
+            let names: Vec<_> = items.iter().filter_map(|item| item[key].as_str()).collect();
+            if names.is_empty() { String::new() } else { format!(" {lead} {}.", names.join(", ")) }
+        };
+        let (triggers, cascades) =
+            (listed("It fires", &self.triggers, "name"), listed("It can cascade to", &self.cascades, "table"));
+        format!(" {:?} on {}.{triggers}{cascades}", self.action, self.table)
+    }
 }

@@ -48,7 +48,7 @@ async fn change(attempt: &mut Attempt<'_>, text: &str) -> Result<Reply> {
         names::require_own_database(session, target).await?;
     }
     let described = |reply: Reply| reply.value("action", ddl.verb).value("object_type", ddl.subject);
-    match attempt.decide().await? {
+    match attempt.decide(None).await? {
         Decision::End(reply) => Ok(reply),
         Decision::Preview => {
             let (mut objects, mut gaps) = (Vec::new(), Gaps::default());

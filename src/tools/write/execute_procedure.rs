@@ -54,14 +54,14 @@ async fn execute(attempt: &mut Attempt<'_>) -> Result<Reply> {
 
     let (may_commit, limits) = (policy.access > Access::ReadOnly, attempt.limits(query::DEFAULT_ROWS)?);
     let reply = if may_commit && call.arguments.flag("confirmed") {
-        if let Some(reply) = attempt.ask_person(None, "").await? {
+        if let Some(reply) = attempt.ask_person(None, None, "").await? {
             return Ok(reply);
         }
         let output = attempt.send(&Request::procedure(&name, &arguments, Ending::Commit, limits), None).await?;
         attempt.report(Event::Commit, None, "committed");
         with_results(Reply::about(session).committed(true), output)
     } else {
-        attempt.record(Event::Preview, None, "rolled back").await?;
+        attempt.record(Event::Preview, None, "to be rolled back").await?;
         let output = attempt.rehearse(&Request::procedure(&name, &arguments, Ending::Rollback, limits)).await?;
         let why = if may_commit { "Set `confirmed` to keep them." } else { "This connection is read-only." };
         with_results(

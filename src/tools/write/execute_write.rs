@@ -5,7 +5,6 @@ use serde_json::Value;
 use super::approval::Decision;
 use super::attempt::{Attempt, over_cap, row_count, with_returned};
 use super::{CONFIRMED, DRY_RUN, PREVIEW_TOKEN, effects};
-use crate::catalog::object_in_statement;
 use crate::config::Access;
 use crate::driver::{Output, Request, ResultSet};
 use crate::error::{Code, Error, Result};
@@ -15,7 +14,8 @@ use crate::tools::{Call, Needs, Reply, Tool, mend, names, query};
 
 const SAMPLE_ROWS: usize = 10;
 /// What is wrong with the data stays wrong in any form of the statement.
-const DATA_ERRORS: [u32; 10] = [207, 208, 229, 245, 515, 547, 2601, 2627, 2628, 8152];
+const DATA_ERRORS: [u32; 20] =
+    [207, 208, 220, 229, 232, 241, 242, 244, 245, 248, 512, 515, 547, 2601, 2627, 2628, 8114, 8115, 8134, 8152];
 /// Raised by a trigger, which must not run again. Babelfish numbers its own errors above these.
 const USER_ERRORS: std::ops::Range<u32> = 50_000..1 << 24;
 
@@ -42,7 +42,7 @@ async fn write(attempt: &mut Attempt<'_>, text: &str) -> Result<Reply> {
         .map_err(|error| mend::with_dialect_advice(error, text))?;
     attempt.concerns(dml.sql(), query::params(call, dml.placeholders())?);
     names::require_own_database(session, dml.target()).await?;
-    let outcome = match attempt.decide().await? {
+    let outcome = match attempt.decide(Some(&dml)).await? {
         Decision::Preview => preview(attempt, &dml).await,
         Decision::Commit(rows) => attempt.commit_rows(&dml, rows).await,
         Decision::End(reply) => Ok(reply),
@@ -56,22 +56,19 @@ async fn write(attempt: &mut Attempt<'_>, text: &str) -> Result<Reply> {
 async fn preview(attempt: &mut Attempt<'_>, dml: &Dml) -> Result<Reply> {
     let session = attempt.call.session()?;
     let (form, mut output) = rehearse(attempt, dml, &[Form::Sampling, Form::Bounded]).await?;
-    let rows = match counted(&output) {
-        Err(_) if form == Form::Sampling => counted(&rehearse(attempt, dml, &[Form::Bounded]).await?.1)?,
+    let rows = match row_count(&output, form == Form::Sampling || dml.has_output()) {
+        Err(_) if form == Form::Sampling => row_count(&rehearse(attempt, dml, &[Form::Bounded]).await?.1, false)?,
         rows => rows?,
     };
     if rows > session.policy().max_write_rows {
         return Err(over_cap(session.policy().max_write_rows));
     }
-    let target = object_in_statement(session, dml.target()).await?;
-    let mut reply = attempt
-        .previewed(Some(rows))
-        .await?
-        .value("table", target.as_ref().map(|target| target.full_name().to_string()));
+    let effects = effects::of(session, dml).await?;
+    let mut reply = attempt.previewed(Some(rows)).await?;
     if let Some(sample) = output.sets.pop_if(|_| form == Form::Sampling) {
         reply = with_sample(reply, dml.action(), &sample);
     }
-    effects::add(with_returned(reply, output), session, target.as_ref(), dml.action()).await
+    Ok(effects.add_to(with_returned(reply, output)))
 }
 
 /// Tries the most informative form first. A table with triggers, for one, refuses a bare OUTPUT (334).
@@ -87,18 +84,6 @@ async fn rehearse(attempt: &Attempt<'_>, dml: &Dml, forms: &[Form]) -> Result<(F
     let request =
         Request::rehearsal(dml, Form::AsWritten, &attempt.params, limits).expect("every statement has this form");
     Ok((Form::AsWritten, attempt.rehearse(&request).await?))
-}
-
-/// Babelfish counts no rows for an UPDATE or DELETE that has an OUTPUT clause.
-fn counted(output: &Output) -> Result<u64> {
-    match row_count(output)? {
-        0 if output.sets.iter().any(|set| !set.rows.is_empty()) => Err(Error::new(
-            Code::Unsupported,
-            "The write returned rows, yet the server counted none.",
-            "Leave out its OUTPUT clause.",
-        )),
-        rows => Ok(rows),
-    }
 }
 
 fn may_be_the_forms_fault(error: &Error) -> bool {

@@ -74,7 +74,7 @@ async fn modify(attempt: &mut Attempt<'_>) -> Result<Reply> {
     });
     check_code_pages(session, &stored.collect::<Vec<_>>()).await?;
 
-    match attempt.decide().await? {
+    match attempt.decide(Some(&dml)).await? {
         Decision::Preview => {}
         Decision::Commit(rows) => return attempt.commit_rows(&dml, rows).await,
         Decision::End(reply) => return Ok(reply),
@@ -86,9 +86,10 @@ async fn modify(attempt: &mut Attempt<'_>) -> Result<Reply> {
     if rows > cap {
         return Err(over_cap(cap));
     }
-    let reply = attempt.previewed(Some(rows)).await?.value("table", table.full_name().to_string());
+    let effects = effects::of(session, &dml).await?;
+    let reply = attempt.previewed(Some(rows)).await?;
     let reply = reply.notice_if(existing.truncated, format!("The first {} rows are shown.", existing.rows.len()));
-    effects::add(with_rows(reply, &change, &columns, existing), session, Some(&table), dml.action()).await
+    Ok(effects.add_to(with_rows(reply, &change, &columns, existing)))
 }
 
 fn build<'a>(call: &'a Call, builder: &mut Builder<'a>) -> Result<(String, Change<'a>)> {

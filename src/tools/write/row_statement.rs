@@ -52,6 +52,8 @@ impl<'a> Builder<'a> {
                 r#"An insert takes `rows`, and an update `set`, as {"column": value}."#,
             ));
         }
+        // The order of JSON keys must not change the statement, to which a token is bound.
+        assignments.sort_by_key(|(column, _)| column.id);
         Ok(assignments)
     }
 

@@ -1,0 +1,97 @@
+//! Asking the person before a commit, in both eras of the protocol.
+
+use serde_json::{Value, json};
+
+use crate::live_writing::previewed;
+use crate::protocol::stateless_meta;
+use crate::support::client::{Mcp, content};
+use crate::support::{assert_has, assert_mentions, eventually};
+use crate::writing::{Audited, UPDATE, commits, counted, serving, update};
+
+#[tokio::test]
+async fn the_person_is_asked_in_mid_call() {
+    let server = serving(|_| counted(1));
+    let audited = Audited::of(&server);
+    let mcp = audited.settings.spawn().initialized(json!({"elicitation": {}})).await;
+    for (answer, is_yes) in [
+        (json!({"action": "decline"}), false),
+        (json!({"action": "cancel"}), false),
+        (json!({"action": "accept", "content": {"confirm": false}}), false),
+        (json!({"action": "accept", "content": {"confirm": true}}), true),
+    ] {
+        let (_, commit) = previewed(&mcp, "execute_write", update()).await;
+        mcp.heard().answer = Some(answer);
+        assert_eq!(mcp.call("execute_write", commit.clone()).await["committed"], is_yes);
+        assert_eq!(mcp.call("execute_write", commit).await["code"], "PREVIEW_TOKEN_INVALID");
+        assert_eq!(commits(&server), usize::from(is_yes));
+    }
+    assert_eq!(mcp.heard().questions.len(), 4);
+    ["TestDB", "Rows changed: 1", UPDATE, "@p1 = 987654"]
+        .iter()
+        .for_each(|part| assert_mentions(&mcp.heard().questions[0]["params"]["message"], part));
+    assert!(audited.events().starts_with("preview declined refusal"));
+
+    let padded = format!("-- SELECT 1\n{}DELETE test.Orders WHERE @p1 > '' AND OrderID = @p2", " ".repeat(9_000));
+    let (_, commit) =
+        previewed(&mcp, "execute_write", json!({"statement": padded, "params": ["x".repeat(9_000), 10]})).await;
+    mcp.call("execute_write", commit).await;
+    for part in
+        ["Delete on test.Orders. It can cascade to test.[Order Lines].", "\n\nDELETE test.Orders WHERE", "@p2 = 10"]
+    {
+        assert_mentions(&mcp.heard().questions[4]["params"]["message"], part);
+    }
+}
+
+#[tokio::test]
+async fn the_person_is_asked_by_ending_a_stateless_call() {
+    let server = serving(|_| counted(1));
+    let audited = Audited::of(&server);
+    let mcp = audited.settings.clone().with("MSSQL_REQUIRE_WRITE_PREVIEW", false).spawn();
+    let call = async |arguments: Value, answered: Option<(&Value, &str)>| {
+        let mut params = json!({"_meta": stateless_meta(json!({"elicitation": {"form": {}}})), "name": "mssql_execute_write", "arguments": arguments});
+        if let Some((question, action)) = answered {
+            params["requestState"] = question["result"]["requestState"].clone();
+            params["inputResponses"] = json!({"confirm": {"action": action}});
+        }
+        mcp.request("tools/call", params).await
+    };
+    let question = call(update(), None).await;
+    assert_has(
+        &question["result"],
+        json!({"resultType": "input_required", "inputRequests": {"confirm": {"method": "elicitation/create"}}}),
+    );
+    assert_eq!(
+        content(&call(json!({"statement": UPDATE, "params": [1]}), Some((&question, "accept"))).await)["code"],
+        "PREVIEW_TOKEN_INVALID"
+    );
+    assert_has(
+        &content(&call(update(), Some((&call(update(), None).await, "decline"))).await),
+        json!({"committed": false, "declined": true}),
+    );
+    assert_eq!(commits(&server), 0);
+
+    let question = call(update(), None).await;
+    assert_eq!(content(&call(update(), Some((&question, "accept"))).await)["committed"], true);
+    assert_eq!(content(&call(update(), Some((&question, "accept"))).await)["code"], "PREVIEW_TOKEN_INVALID");
+    assert_eq!(commits(&server), 1);
+}
+
+#[tokio::test]
+async fn a_restarted_transport_still_asks_and_ignores_an_answer_to_the_old_one() {
+    let server = serving(|_| counted(1));
+    let audited = Audited::of(&server);
+    let service = audited.settings.service(mssql_mcp::tools::ALL);
+    let mcp = Mcp::of(&service).initialized(json!({"elicitation": {}})).await;
+    let (_, commit) = previewed(&mcp, "execute_write", update()).await;
+    let interrupted = mcp.call("execute_write", commit.clone());
+    eventually("the question", || mcp.heard().questions.len() == 1).await;
+    service.runtime.tree.kill("transport");
+    assert_eq!(interrupted.await["code"], "INTERNAL");
+
+    let repeated = mcp.call("execute_write", commit);
+    eventually("the second question", || mcp.heard().questions.len() == 2).await;
+    for (question, action) in mcp.heard().questions.iter().zip(["accept", "decline"]) {
+        mcp.write(format!("{}\n", json!({"jsonrpc": "2.0", "id": question["id"], "result": {"action": action}})));
+    }
+    assert_eq!((&repeated.await["declined"], commits(&server)), (&json!(true), 0));
+}
