@@ -3,6 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::support::client::Mcp;
+use crate::support::recording::replay;
+use crate::support::server::Server;
+use crate::support::tokens::{Reply, error, table};
 use crate::support::{assert_has, assert_mentions};
 
 macro_rules! recorded_and_live {
@@ -273,8 +276,7 @@ async fn resources(mcp: &Mcp) {
 /// Scripted, since Babelfish has no sizes, and no row counts for a new table.
 #[tokio::test]
 async fn tables_rank_by_rows_or_size() {
-    use crate::support::tokens::table;
-    let server = crate::support::server::Server::start(|request| {
+    let server = Server::start(|request| {
         let amounts = |rows| table(&["object_id", "amount"], rows);
         let rows = amounts(json!([[1, 5], [2, 900]]));
         Some(match () {
@@ -294,4 +296,52 @@ async fn tables_rank_by_rows_or_size() {
         &mcp.call("list_tables", json!({"order_by": "size"})).await["tables"],
         json!([{"size": "3 GB"}, {"size": "72 KB"}]),
     );
+}
+
+/// The recording, but for what Babelfish cannot show. A whole batch fails, so that its queries come one by one.
+fn with_answers(answers: Vec<(&'static str, Reply)>) -> Server {
+    Server::start(move |request| match answers.iter().find(|(sign, _)| request.sql.contains(sign)) {
+        Some(_) if request.sql.matches(';').count() > 1 => Some(error(208, "One by one, please.")),
+        Some((_, reply)) => Some(reply.clone()),
+        None => replay(request),
+    })
+}
+
+#[tokio::test]
+async fn history_and_change_capture_are_shown() {
+    let server = with_answers(vec![
+        (
+            "temporal_type",
+            table(
+                &["kind", "history_schema", "history_table"],
+                json!([["SYSTEM_VERSIONED_TEMPORAL_TABLE", "old", "Orders"]]),
+            ),
+        ),
+        ("is_tracked_by_cdc", table(&["is_tracked_by_cdc"], json!([[true]]))),
+    ]);
+    let orders = server.settings().start().await.call("describe_table", json!({"table_name": "ORDERS"})).await;
+    assert_has(
+        &orders,
+        json!({"cdc": true, "temporal": {"type": "system_versioned_temporal_table", "history": "old.Orders"}}),
+    );
+}
+
+#[tokio::test]
+async fn what_cannot_be_seen_is_not_reported_as_absent() {
+    for (is_encrypted, reason) in
+        [(1, "WITH ENCRYPTION"), (0, "hidden from this login.\",\"grant\":\"GRANT VIEW DEFINITION TO [reader];")]
+    {
+        let server = with_answers(vec![
+            ("IsEncrypted", table(&["definition", "is_encrypted"], json!([[null, is_encrypted]]))),
+            ("HAS_PERMS", table(&["definitions"], json!([[0]]))),
+            ("definition IS NULL", table(&["id", "definition"], json!([]))),
+            ("sys.all_parameters", table(&["id"], json!([]))),
+        ]);
+        let procedure = server.settings().start().await.call("describe_object", json!({"name": "OrdersOf"})).await;
+        assert_has(
+            &procedure,
+            json!({"definition": null, "unavailable": [{"section": "used_by"}, {"section": "definition"}]}),
+        );
+        assert_mentions(&procedure["unavailable"][1], reason);
+    }
 }

@@ -123,3 +123,23 @@ async fn validate_warns_of_a_login_that_can_write() {
     let (succeeded, report, _) = live::settings("TestDB").await.run(&["--validate"]).await;
     assert!(succeeded && report.contains("warn  grants") && report.contains("can write"), "{report}");
 }
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn what_only_sql_server_has_or_else_an_error() {
+    let mcp = live::settings(SCRATCH).await.start().await;
+    let waiting = "SELECT COUNT_BIG(*) FROM sys.all_columns a, sys.all_columns b, sys.all_columns c WHERE a.name + b.name = c.name";
+    let clr =
+        mcp.query("SELECT hierarchyid::Parse('/1/2.5/'), CAST('2024-01-01T00:00:00.1234567' AS datetime2(7))").await;
+    if live::is_babelfish(&mcp).await {
+        return assert_eq!(clr["code"], "SQL_ERROR");
+    }
+    assert_eq!(clr["rows"], json!([["/1/2.5/", "2024-01-01T00:00:00.1234567"]]));
+    assert_eq!(mcp.call("query", json!({"query": waiting, "timeout": 1})).await["code"], "TIMEOUT");
+    let versioned = "CREATE TABLE Versioned (id int PRIMARY KEY, since datetime2 GENERATED ALWAYS AS ROW START,
+        till datetime2 GENERATED ALWAYS AS ROW END, PERIOD FOR SYSTEM_TIME (since, till))
+        WITH (SYSTEM_VERSIONING = ON (HISTORY_TABLE = dbo.VersionedHistory))";
+    live::execute(SCRATCH, versioned).await;
+    let described = mcp.call("describe_table", json!({"table_name": "Versioned"})).await;
+    assert_has(&described, json!({"temporal": {"history": "dbo.VersionedHistory"}, "unavailable": null}));
+}

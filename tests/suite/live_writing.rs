@@ -178,6 +178,9 @@ async fn everyday_statements_preview_and_commit() {
         write("DELETE TOP (1) FROM forms WHERE id = 4").await;
     } else {
         assert_has(&write(returning).await, json!({"rows": [[4]]}));
+        let merge =
+            "MERGE forms AS f USING (VALUES (6)) AS s(id) ON f.id = s.id WHEN MATCHED THEN UPDATE SET note = 'seen';";
+        assert_has(&write(merge).await, json!({"before": [[6, 1, "new"]], "after": [[6, 1, "seen"]]}));
     }
     assert_eq!(mcp.query("SELECT id, balance FROM forms ORDER BY id").await["rows"], json!([[1, 11], [2, 11], [6, 1]]));
     assert_mentions(
