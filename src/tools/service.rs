@@ -7,9 +7,9 @@ use serde_json::{Map, Value};
 
 use super::arguments::Arguments;
 use super::reply::Question;
-use super::{Call, Tool, pages};
+use super::{Call, Needs, Tool, pages, write};
 use crate::actors::{Progress, Runtime, Session, Target};
-use crate::audit::Audit;
+use crate::audit::{Audit, Event};
 use crate::config::Settings;
 use crate::error::{Code, Error, Result};
 use crate::metrics::METRICS;
@@ -81,10 +81,6 @@ impl Service {
                 format!("{}The tools are: {}.", did_you_mean(name, names()), names().collect::<Vec<_>>().join(", "));
             return Err(Error::new(Code::NotFound, format!("There is no tool {}.", abbreviate(name, 100)), hint));
         };
-        if !tool.is_listed(&self.settings) {
-            let hint = format!("Only the user can turn it on, by setting {} for this server.", tool.needs.setting());
-            return Err(Error::new(Code::QueryRefused, format!("{name} is turned off."), hint));
-        }
         let started = Instant::now();
         let outcome = self.run(tool, arguments, client).await;
         let code = outcome.as_ref().err().map(|error| error.code);
@@ -98,9 +94,9 @@ impl Service {
         outcome
     }
 
-    /// Runs a tool whether or not it is listed.
+    /// Runs any tool that the settings allow, even one that is not in the list.
     pub async fn run(self: &Arc<Self>, tool: Tool, arguments: Map<String, Value>, client: Client) -> Result<Answer> {
-        let arguments = Arguments::check(tool.name, tool.arguments, arguments)?;
+        let arguments = self.admit(tool, arguments)?;
         let named = |name| arguments.text(name).map(|text| text.trim().to_owned());
         let (target, service) = (Target { connection: named("connection"), database: named("database") }, self.clone());
         let work = move |database: Result<_>| async move {
@@ -115,5 +111,21 @@ impl Service {
             })
         };
         self.runtime.router.run(target, work).await
+    }
+
+    /// A write that is refused here never starts, so this is its only line in the audit log.
+    fn admit(&self, tool: Tool, arguments: Map<String, Value>) -> Result<Arguments> {
+        let writes = matches!(tool.needs, Needs::Access(_) | Needs::AllowedProcedures);
+        let subject = writes.then(|| write::subject_as_typed(tool.name, |name| arguments.get(name)?.as_str()));
+        let checked = if tool.is_listed(&self.settings) {
+            Arguments::check(tool.name, tool.arguments, arguments)
+        } else {
+            let hint = format!("Only the user can turn it on, by setting {} for this server.", tool.needs.setting());
+            Err(Error::new(Code::QueryRefused, format!("{} is turned off.", tool.name), hint))
+        };
+        if let (Err(error), Some(subject)) = (&checked, subject) {
+            self.audit.report(&subject, Event::Refusal, None, error.code.name());
+        }
+        checked
     }
 }

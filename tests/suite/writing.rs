@@ -80,7 +80,8 @@ async fn a_token_commits_its_own_write_once_and_each_step_is_audited() {
     assert_eq!(mcp.call("execute_write", other).await["code"], "PREVIEW_TOKEN_INVALID");
     let mut dry = commit.clone();
     dry["dry_run"] = json!(true);
-    let (_, late) = previewed(&mcp, "execute_write", dry).await;
+    let (preview, late) = previewed(&mcp, "execute_write", dry).await;
+    assert_mentions(&preview, "without `dry_run`");
     assert_eq!(commits(&server), 0);
 
     let replies = futures_util::future::join_all((0..4).map(|_| mcp.call("execute_write", commit.clone()))).await;
@@ -193,6 +194,28 @@ async fn nothing_runs_without_its_audit_line_and_no_log_level_silences_one() {
     eventually("the refusal", || silent.heard().log.len() == 1).await;
     let line = silent.heard().log[0].clone();
     assert!(line.contains("refusal") && line.contains("CREATE LOGIN") && !line.contains("hunter2"), "{line}");
+}
+
+#[tokio::test]
+async fn a_write_that_never_starts_is_audited_too() {
+    let server = serving(|_| counted(1));
+    let audited = Audited::of(&server);
+    let mcp = audited.settings.clone().with("MSSQL_ACCESS_MODE", "dml").start().await;
+    assert_mentions(&mcp.call("execute_ddl", json!({"statement": "DROP TABLE t"})).await, "turned off");
+    mcp.call("execute_write", json!({"statement": "DELETE t WHERE a = 'hunter2'", "force": true})).await;
+    mcp.call("modify_rows", json!({"action": "delete", "table_name": "t", "connection": "nowhere"})).await;
+    mcp.call("query", json!({"force": true})).await;
+    assert_eq!(audited.events(), "refusal refusal refusal");
+    let lines = json!(audited.lines());
+    assert_has(
+        &lines,
+        json!([
+            {"tool": "mssql_execute_ddl", "statement": "DROP TABLE t", "result": "QUERY_REFUSED"},
+            {"tool": "mssql_execute_write", "result": "INVALID_ARGUMENT"},
+            {"connection": "nowhere", "statement": "delete t"},
+        ]),
+    );
+    assert!(!lines.to_string().contains("hunter2") && server.seen().requests.is_empty());
 }
 
 #[tokio::test]

@@ -56,8 +56,9 @@ impl Attempt<'_> {
         self.record(Event::Preview, rows, "previewed").await?;
         let lifetime = session.policy().preview_lifetime;
         let token = self.call.service.runtime.cache.issue_ticket(ticket, lifetime).await;
+        let without = if self.call.arguments.flag("dry_run") { " and without `dry_run`" } else { "" };
         let notice = format!(
-            "A preview: nothing was written. To commit, repeat this call with `preview_token` within {} s.",
+            "A preview: nothing was written. To commit, repeat this call with `preview_token`{without} within {} s.",
             lifetime.as_secs()
         );
         Ok(Reply::about(session)

@@ -26,16 +26,12 @@ pub struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    pub fn new(call: &'a Call, text: &str) -> Self {
-        let session = call.session().ok();
-        let subject = Subject {
-            id: unguessable_id(),
-            connection: session.map(|session| session.connection_name().to_owned()),
-            database: session.and_then(Session::database_name).map(str::to_owned),
-            tool: call.tool,
-            statement: abbreviate(&without_strings(text), REFUSED_TEXT_BYTES),
-            parameters: None,
-        };
+    pub fn new(call: &'a Call) -> Self {
+        let mut subject = subject_as_typed(call.tool, |name| call.arguments.text(name));
+        if let Ok(session) = call.session() {
+            subject.connection = Some(session.connection_name().to_owned());
+            subject.database = session.database_name().map(str::to_owned);
+        }
         Self { call, subject, params: Vec::new(), is_in_doubt: false }
     }
 
@@ -140,7 +136,9 @@ impl<'a> Attempt<'a> {
                 | Code::NotFound => Event::Refusal,
                 _ => Event::Failure,
             };
-            self.subject.database = self.call.session().ok().and_then(Session::database_name).map(str::to_owned);
+            if let Ok(session) = self.call.session() {
+                self.subject.database = session.database_name().map(str::to_owned);
+            }
             // Not the message: a server's can quote the values.
             self.report(
                 event,
@@ -167,6 +165,21 @@ impl Drop for Attempt<'_> {
             self.forget_cached();
             self.report(Event::Unknown, None, "cancelled");
         }
+    }
+}
+
+/// What the audit log may say of a call that nothing has checked yet.
+pub fn subject_as_typed<'a>(tool: &'static str, argument: impl Fn(&str) -> Option<&'a str>) -> Subject {
+    let words: Vec<_> =
+        ["statement", "procedure_name", "action", "table_name"].into_iter().filter_map(&argument).collect();
+    let name = |key| argument(key).map(|name| abbreviate(name, REFUSED_TEXT_BYTES));
+    Subject {
+        id: unguessable_id(),
+        connection: name("connection"),
+        database: name("database"),
+        tool,
+        statement: abbreviate(&without_strings(&words.join(" ")), REFUSED_TEXT_BYTES),
+        parameters: None,
     }
 }
 

@@ -30,7 +30,7 @@ pub const TOOL: Tool = Tool {
 };
 
 async fn run(call: Call) -> Result<Reply> {
-    let mut attempt = Attempt::new(&call, &format!("EXEC {}", call.arguments.required("procedure_name")));
+    let mut attempt = Attempt::new(&call);
     let outcome = execute(&mut attempt).await;
     attempt.finish(outcome)
 }

@@ -30,7 +30,7 @@ pub const TOOL: Tool = Tool {
 
 async fn run(call: Call) -> Result<Reply> {
     let text = call.arguments.required("statement");
-    let mut attempt = Attempt::new(&call, text);
+    let mut attempt = Attempt::new(&call);
     let outcome = write(&mut attempt, text).await;
     attempt.finish(outcome)
 }

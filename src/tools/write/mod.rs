@@ -9,6 +9,7 @@ pub mod execute_write;
 pub mod modify_rows;
 mod row_statement;
 
+pub use self::attempt::subject_as_typed;
 use super::arguments::{Argument, Kind};
 
 const DRY_RUN: Argument = Argument::optional("dry_run", Kind::Flag, "Only preview, even with a token");

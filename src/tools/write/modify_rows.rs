@@ -52,10 +52,7 @@ fn filter_schema() -> Value {
 }
 
 async fn run(call: Call) -> Result<Reply> {
-    let mut attempt = Attempt::new(
-        &call,
-        &format!("{} {}", call.arguments.required("action"), call.arguments.required("table_name")),
-    );
+    let mut attempt = Attempt::new(&call);
     let outcome = modify(&mut attempt).await;
     attempt.finish(outcome)
 }
