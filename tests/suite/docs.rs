@@ -58,7 +58,8 @@ fn links_between_the_pages_lead_somewhere() {
         .map(|entry| entry.unwrap().path());
     for page in pages.filter(|path| path.extension().is_some_and(|extension| extension == "md")) {
         let text = std::fs::read_to_string(&page).unwrap();
-        for target in text
+        let prose: String = text.split("```").step_by(2).collect();
+        for target in prose
             .split("](")
             .skip(1)
             .filter_map(|rest| rest.split([')', '#']).next())
