@@ -27,12 +27,10 @@ pub struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     pub fn new(call: &'a Call) -> Self {
-        let mut subject = subject_as_typed(call.tool, |name| call.arguments.text(name));
-        if let Ok(session) = call.session() {
-            subject.connection = Some(session.connection_name().to_owned());
-            subject.database = session.database_name().map(str::to_owned);
-        }
-        Self { call, subject, params: Vec::new(), is_in_doubt: false }
+        let subject = subject_as_typed(call.tool, |name| call.arguments.text(name));
+        let mut attempt = Self { call, subject, params: Vec::new(), is_in_doubt: false };
+        attempt.locate();
+        attempt
     }
 
     /// The call's session, if its connection allows this much.
@@ -67,7 +65,7 @@ impl<'a> Attempt<'a> {
     }
 
     pub async fn record(&mut self, event: Event, rows: Option<u64>, result: &str) -> Result<()> {
-        self.subject.database = self.call.session()?.database_name().map(str::to_owned);
+        self.locate();
         self.call.service.audit.record(&self.subject, event, rows, result).await
     }
 
@@ -136,9 +134,7 @@ impl<'a> Attempt<'a> {
                 | Code::NotFound => Event::Refusal,
                 _ => Event::Failure,
             };
-            if let Ok(session) = self.call.session() {
-                self.subject.database = session.database_name().map(str::to_owned);
-            }
+            self.locate();
             // Not the message: a server's can quote the values.
             self.report(
                 event,
@@ -151,6 +147,14 @@ impl<'a> Attempt<'a> {
             );
         }
         outcome
+    }
+
+    /// Names where the call goes, as far as that is known: a login's default database has no name until it has logged in.
+    fn locate(&mut self) {
+        if let Ok(session) = self.call.session() {
+            self.subject.connection = Some(session.connection_name().to_owned());
+            self.subject.database = session.database_name().map(str::to_owned);
+        }
     }
 
     /// Both before and after: a read that overlaps the write must not be kept either.
