@@ -33,7 +33,11 @@ const WORDS: [(&str, &str); 5] = [
 pub fn advice(text: &str) -> Option<String> {
     let tokens = lex(text).ok()?;
     let mut found: Vec<&str> = Vec::new();
-    for advice in (0..tokens.len()).filter_map(|index| foreign_form(&tokens, index)) {
+    // The first USING after a MERGE is T-SQL's own.
+    let next = |from, word| (from..tokens.len()).find(|&index| tokens.is(index, word));
+    let own = next(0, "MERGE").and_then(|merge| next(merge, "USING"));
+    for advice in (0..tokens.len()).filter(|&index| Some(index) != own).filter_map(|index| foreign_form(&tokens, index))
+    {
         if !found.contains(&advice) {
             found.push(advice);
         }

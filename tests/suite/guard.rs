@@ -278,6 +278,10 @@ fn other_dialects_get_the_tsql_form() {
         assert!(guard::dialect_advice(sql).unwrap().contains(expected), "{sql}");
     }
     assert_eq!(guard::dialect_advice("SELECT 'LIMIT', t.limit, hierarchyid::GetRoot(), {fn NOW()} FROM t"), None);
+    let merge =
+        |source| guard::dialect_advice(&format!("MERGE t USING ({source}) s ON 1 = 1 WHEN MATCHED THEN DELETE"));
+    assert_eq!(merge("SELECT 1 a"), None);
+    assert!(merge("SELECT * FROM a JOIN b USING (id)").unwrap().contains("USING"));
 }
 
 const FRAGMENTS: &[&str] = &[
