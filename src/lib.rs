@@ -11,6 +11,7 @@ pub mod call;
 pub mod catalog;
 pub mod cli;
 pub mod config;
+pub mod db;
 pub mod diagnosis;
 pub mod driver;
 pub mod error;

@@ -11,12 +11,12 @@ use tokio_util::sync::DropGuard;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::cache::{Cache, Stale};
-use super::database::Progress;
 use super::lease::{Lease, PooledSocket};
 use super::login::{Login, LoginOutcome};
 use super::pool::{
     Action, Event, NoSocket, Pool, PoolKey, Rules, SocketId, State, Waiter, WaiterId,
 };
+use super::progress::Progress;
 use super::{ConnectionId, Tasks};
 use crate::config::ConnectionSettings;
 use crate::driver::{Credentials, Failure};

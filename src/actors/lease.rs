@@ -59,20 +59,20 @@ impl Lease {
         }
     }
 
-    pub(super) fn socket(&mut self) -> &mut Socket {
+    pub fn socket(&mut self) -> &mut Socket {
         &mut self.pooled().socket
     }
 
-    pub(super) fn last_heard(&mut self) -> Instant {
+    pub fn last_heard(&mut self) -> Instant {
         self.pooled().last_heard
     }
 
-    pub(super) fn is_fresh(&mut self) -> bool {
+    pub fn is_fresh(&mut self) -> bool {
         self.pooled().is_fresh
     }
 
     /// Drops the socket without a word to the server, which would not hear it.
-    pub(super) fn report_link_lost(mut self) {
+    pub fn report_link_lost(mut self) {
         self.pooled = None;
         let _ = self.lender.cast(Message::Event(Event::LinkLost(self.id)));
     }

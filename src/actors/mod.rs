@@ -2,17 +2,16 @@
 //! a database: each call's own task does the slow work.
 
 mod address;
+mod borrow;
 mod cache;
 mod connection;
-mod database;
 mod delay;
 mod lease;
 mod login;
 mod pool;
+mod progress;
 mod router;
 mod routing;
-mod sharing;
-mod silence;
 mod supervisor;
 mod transport;
 
@@ -24,15 +23,17 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+pub use self::borrow::Wait;
 pub use self::cache::{
     Cache, Cached, CopyKey, Handle, HandleKey, HandleKind, Lookup, Stale, StoreError, Subject,
 };
 pub use self::connection::Status;
-pub use self::database::{Database, DatabaseError, Progress};
+pub use self::delay::Delays;
 pub use self::lease::Lease;
-pub use self::pool::{PoolKey, State};
+pub use self::pool::{NoSocket, Patience, PoolKey, State};
+pub use self::progress::Progress;
 pub use self::router::{Admission, Router};
-pub use self::routing::{Connection, RouteError, Snapshot, Target};
+pub use self::routing::{Connection, Route, RouteError, Snapshot, Target};
 use self::supervisor::Supervised;
 pub use self::supervisor::Tree;
 use crate::config::Settings;

@@ -9,8 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use super::address::Address;
 use super::cache::Cache;
 use super::connection::{ConnectionActor, Status};
-use super::database::Database;
-use super::routing::{Connection, RouteError, Snapshot, Target};
+use super::routing::{Connection, Route, RouteError, Snapshot, Target};
 use super::supervisor::{Supervised, Tree};
 use super::{ConnectionId, Tasks};
 use crate::config::{ConnectionSettings, Settings};
@@ -27,7 +26,7 @@ pub struct Router {
 pub struct Admission {
     pub snapshot: Arc<Snapshot>,
     /// An error if no database could be chosen. Tools that need none ignore it.
-    pub database: Result<Database, RouteError>,
+    pub route: Result<Route, RouteError>,
     /// The call's place in its connection's queue.
     _permit: Option<OwnedSemaphorePermit>,
     _turn: Option<OwnedSemaphorePermit>,
@@ -89,7 +88,7 @@ impl Router {
             .await;
         match turn {
             Ok(turn) => admission._turn = turn,
-            Err(error) => admission.database = Err(error),
+            Err(error) => admission.route = Err(error),
         }
         admission
     }
@@ -104,14 +103,14 @@ impl Router {
         if !snapshot.settings.has_many_callers() {
             return Ok(None);
         }
-        let Ok(database) = snapshot.seen_by(caller).find(caller, target) else {
+        let Ok(Route { connection, .. }) = snapshot.seen_by(caller).find(caller, target) else {
             return Ok(None);
         };
-        let turn = database.connection.turns.of(caller).acquire_owned();
-        match tokio::time::timeout_at(database.deadline(), turn).await {
+        let turn = connection.turns.of(caller).acquire_owned();
+        match tokio::time::timeout(connection.settings.policy.request_timeout, turn).await {
             Ok(turn) => Ok(turn.ok()),
             Err(_) => Err(RouteError::NoTurn {
-                connection: database.connection_name().to_owned(),
+                connection: connection.settings.name.clone(),
             }),
         }
     }
@@ -199,24 +198,19 @@ impl RouterActor {
 
 fn admit(snapshot: Arc<Snapshot>, caller: &Caller, target: &Target) -> Admission {
     let mut permit = None;
-    let database = snapshot.find(caller, target).and_then(|database| {
-        permit = database
-            .connection
-            .admissions
-            .clone()
-            .try_acquire_owned()
-            .ok();
+    let route = snapshot.find(caller, target).and_then(|route| {
+        permit = route.connection.admissions.clone().try_acquire_owned().ok();
         match permit {
-            Some(_) => Ok(database),
+            Some(_) => Ok(route),
             None => Err(RouteError::QueueFull {
-                connection: database.connection_name().to_owned(),
-                waiting: database.policy().max_queue,
+                connection: route.connection.settings.name.clone(),
+                waiting: route.connection.settings.policy.max_queue,
             }),
         }
     });
     Admission {
         snapshot,
-        database,
+        route,
         _permit: permit,
         _turn: None,
     }

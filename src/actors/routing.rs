@@ -7,9 +7,8 @@ use tokio::sync::{Semaphore, watch};
 
 use super::ConnectionId;
 use super::address::Address;
-use super::cache::Cache;
+use super::cache::{Cache, CopyKey, Subject};
 use super::connection::{Message, Status};
-use super::database::Database;
 use super::pool::PoolKey;
 use super::supervisor::Supervised;
 use crate::config::{ConnectionSettings, Settings};
@@ -70,6 +69,14 @@ pub struct Connection {
     pub(super) _supervised: Arc<Supervised>,
 }
 
+/// Where a call goes: one database of one connection, for one caller.
+#[derive(Clone)]
+pub struct Route {
+    pub connection: Arc<Connection>,
+    pub caller: Caller,
+    pub key: PoolKey,
+}
+
 /// The settings and connections at one moment. A call keeps the one that it began with.
 pub struct Snapshot {
     pub settings: Arc<Settings>,
@@ -95,11 +102,11 @@ impl Connection {
     }
 
     /// The named database, or else the connection's own.
-    pub fn database(
+    pub fn route(
         self: &Arc<Self>,
         caller: &Caller,
         name: Option<&str>,
-    ) -> Result<Database, RouteError> {
+    ) -> Result<Route, RouteError> {
         let name = match name {
             Some(typed) => Some(self.allowed_name(typed)?),
             None => self.settings.database.as_deref(),
@@ -112,7 +119,21 @@ impl Connection {
             },
             database: name.map(Arc::from),
         };
-        Ok(Database::new(self.clone(), caller.clone(), key))
+        Ok(Route {
+            connection: self.clone(),
+            caller: caller.clone(),
+            key,
+        })
+    }
+
+    pub fn copy_key(&self, caller: &Caller, key: &PoolKey, subject: Subject) -> CopyKey {
+        CopyKey {
+            connection: self.id,
+            rights: self.rights,
+            caller: caller.clone(),
+            database: key.database.clone(),
+            subject,
+        }
     }
 
     /// The name as the settings spell it, so that letter case does not split a pool.
@@ -186,7 +207,7 @@ impl Snapshot {
         entitled
     }
 
-    pub fn find(&self, caller: &Caller, target: &Target) -> Result<Database, RouteError> {
+    pub fn find(&self, caller: &Caller, target: &Target) -> Result<Route, RouteError> {
         if self.connections.is_empty() {
             return Err(RouteError::NoConnections);
         }
@@ -199,10 +220,10 @@ impl Snapshot {
             return self
                 .named(name)
                 .ok_or_else(unknown)?
-                .database(caller, database);
+                .route(caller, database);
         }
         if let Some(connection) = database.and_then(|name| self.named(name)) {
-            return connection.database(caller, None);
+            return connection.route(caller, None);
         }
         let chosen = database
             .and_then(|name| self.only_one_with(name))
@@ -210,7 +231,7 @@ impl Snapshot {
         let ambiguous = || RouteError::Ambiguous {
             known: self.names(),
         };
-        chosen.ok_or_else(ambiguous)?.database(caller, database)
+        chosen.ok_or_else(ambiguous)?.route(caller, database)
     }
 
     /// The position of the connection that a new one of this name would replace.

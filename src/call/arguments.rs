@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use crate::config::MAX_TIMEOUT_SECONDS;
+use crate::db::names::Schema;
 use crate::error::{Error, Result};
 use crate::text::{abbreviate, did_you_mean, squash};
 
@@ -116,6 +117,12 @@ impl<T: DeserializeOwned> Field for Vec<T> {
 impl Field for Map<String, Value> {
     fn when_absent() -> Option<Self> {
         Some(Map::new())
+    }
+}
+
+impl Field for Schema {
+    fn when_absent() -> Option<Self> {
+        Some(Self::default())
     }
 }
 

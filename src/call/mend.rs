@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Call, names, rows};
-use crate::actors::Database;
+use super::Call;
 use crate::catalog::{SchemaIndex, Wanted};
 use crate::config::Policy;
+use crate::db::{Database, names, rows};
 use crate::driver::Meaning;
 use crate::error::{Code, Error, Result};
 use crate::guard::{

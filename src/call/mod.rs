@@ -1,5 +1,4 @@
-//! What every tool shares: its spec, its arguments, its way to the database, its reply and the
-//! hints on its errors.
+//! What every tool shares: its spec, its arguments, its reply and the hints on its errors.
 
 pub mod arguments;
 pub mod connections;
@@ -10,20 +9,15 @@ mod hints;
 mod json_row;
 pub mod knowledge;
 pub mod mend;
-pub mod names;
 mod outline;
 pub mod overview;
 pub mod pages;
 mod params;
-pub mod privacy;
 mod privacy_hints;
 mod reload;
 mod reply;
 mod routing_hints;
-pub mod rows;
-pub mod schemas;
 mod service;
-pub mod sources;
 pub mod table_parts;
 mod tool;
 
@@ -36,8 +30,9 @@ pub use self::params::Params;
 pub use self::reply::{INEXACT_VALUES, Place, Question, Reply, Rows, masked_notice};
 pub use self::service::{Answer, Client, Confirmation, Response, Service};
 pub use self::tool::{Needs, Tool, Toolbox};
-use crate::actors::{Cache, Database, Snapshot, Target};
+use crate::actors::{Cache, Snapshot, Target};
 pub use crate::actors::{Handle, HandleKey, HandleKind, Progress};
+use crate::db::Database;
 use crate::error::Result;
 use crate::files::FileError;
 pub use crate::guard::quote as quote_name;
@@ -93,10 +88,13 @@ impl Call {
             .ok()
             .filter(|own| own.has_own_timeout());
         let timeout = timeout.map(Database::time_left);
-        let database = admission.database.map(|database| match timeout {
-            Some(timeout) => database.with_timeout(timeout),
-            None => database,
-        });
+        let database = admission
+            .route
+            .map(Database::new)
+            .map(|database| match timeout {
+                Some(timeout) => database.with_timeout(timeout),
+                None => database,
+            });
         Self {
             snapshot: admission.snapshot,
             database: database.map_err(Into::into),

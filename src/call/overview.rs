@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Service, connections, names};
-use crate::actors::{Connection, Database, Handle, HandleKey, HandleKind, Target};
+use super::{Service, connections};
+use crate::actors::{Connection, Handle, HandleKey, HandleKind, Target};
 use crate::catalog::{Gaps, Wanted, databases};
 use crate::config::{ConnectionSettings, Settings};
+use crate::db::{Database, names};
 use crate::error::Result;
 use crate::identity::Caller;
 use crate::json;
@@ -167,7 +168,7 @@ pub async fn candidates(
         connection: None,
         database: database.filter(|_| argument != "database"),
     };
-    let database = snapshot.find(caller, &target);
+    let database = snapshot.find(caller, &target).map(Database::new);
     let database = database.map(|database| database.with_timeout(COMPLETION_TIME).impatient());
     let wanted = match argument {
         "database" => return Ok(database_names(&snapshot.settings, database.ok()).await),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::outline::Outline;
-use crate::actors::Database;
 use crate::catalog::{Gaps, Object};
+use crate::db::Database;
 use crate::driver::{Column, Output, Value};
 
 pub(super) const CUT_VALUES: &str = "A value with \"cut\":true is only its start. Where it has a `cursor`, \

@@ -1,6 +1,7 @@
 //! The actors' errors as the caller sees them: with a code, and with what to do next.
 
-use crate::actors::{DatabaseError, RouteError, StoreError};
+use crate::actors::{RouteError, StoreError};
+use crate::db::DatabaseError;
 use crate::error::{Code, Error};
 use crate::text::did_you_mean;
 

@@ -12,8 +12,9 @@ use super::arguments::{CONNECTION, Checked, DATABASE, TIMEOUT};
 use super::hints::Hints;
 use super::reload::Reloader;
 use super::{Call, Progress, Question, Reply, Tool, Toolbox, pages};
-use crate::actors::{Admission, Database, Runtime, Snapshot, Target};
+use crate::actors::{Admission, Runtime, Snapshot, Target};
 use crate::config::{NamedQuery, Settings};
+use crate::db::Database;
 use crate::error::{Code, Error, Result};
 use crate::guard::without_strings;
 use crate::identity::{Caller, unguessable_id};
@@ -111,7 +112,7 @@ impl Service {
     /// For a command, which runs as the local user.
     pub fn local_database(&self, target: &Target) -> Result<Database> {
         let snapshot = self.runtime.router.snapshot();
-        Ok(snapshot.find(&Caller::local(), target)?)
+        Ok(Database::new(snapshot.find(&Caller::local(), target)?))
     }
 
     /// The settings as they are now. A call uses those of its snapshot instead.
@@ -308,15 +309,8 @@ fn target_of(checked: &Checked) -> Target {
     }
 }
 
-fn database_for(
-    admission: &Admission,
-    checked: &Checked,
-    client: &Client,
-) -> Result<crate::actors::Database> {
-    let database = admission
-        .database
-        .clone()?
-        .with_progress(client.progress.clone());
+fn database_for(admission: &Admission, checked: &Checked, client: &Client) -> Result<Database> {
+    let database = Database::new(admission.route.clone()?).with_progress(client.progress.clone());
     Ok(match checked.get(&TIMEOUT.name).as_u64() {
         Some(seconds) => database.with_timeout(Duration::from_secs(seconds)),
         None => database,

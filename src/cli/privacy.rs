@@ -1,11 +1,12 @@
 //! `privacy suggest`, and the part of `--validate` that shows what each privacy rule matches.
 
 use super::print;
-use crate::actors::{Database, Target};
-use crate::call::sources::unfiltered;
-use crate::call::{Service, names};
+use crate::actors::Target;
+use crate::call::Service;
 use crate::catalog::{Grant, Grants, Kind, SchemaIndex};
 use crate::config::Rule;
+use crate::db::sources::unfiltered;
+use crate::db::{Database, names};
 use crate::error::{Error, Result};
 use crate::guard::quote_if_needed;
 use crate::privacy::suggest;

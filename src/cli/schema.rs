@@ -9,8 +9,9 @@ use serde_json::{Map, Value, json};
 
 use super::print;
 use crate::actors::Target;
-use crate::call::{Client, Service, schemas};
+use crate::call::{Client, Service};
 use crate::catalog::Scope;
+use crate::db::schemas;
 use crate::error::{Code, Error, Result};
 use crate::identity::Caller;
 use crate::schema::{self, Owner};

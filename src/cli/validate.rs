@@ -8,12 +8,13 @@ use futures_util::future::join_all;
 
 use super::print;
 use super::privacy::{self, Matched};
-use crate::actors::{Connection, Database, RouteError, Snapshot};
+use crate::actors::{Connection, RouteError, Snapshot};
 use crate::call::Service;
 use crate::call::driver_hints::TRY_VALIDATE;
-use crate::call::privacy::masked_for_want_of_grant;
 use crate::catalog::{Grant, Grants, writable_tables};
 use crate::config::{Access, ConnectionSettings, Encryption};
+use crate::db::Database;
+use crate::db::privacy::masked_for_want_of_grant;
 use crate::driver::{self, Failure, Meaning};
 use crate::error::{Code, Error, Result};
 use crate::identity::Caller;
@@ -166,7 +167,7 @@ async fn check_network(settings: &ConnectionSettings, report: &mut Report) -> Re
 
 async fn check_login(connection: &Arc<Connection>, report: &mut Report) -> Result<Database> {
     let settings = &connection.settings;
-    let database = connection.database(&Caller::local(), None)?;
+    let database = Database::new(connection.route(&Caller::local(), None)?);
     let database = database
         .with_timeout(settings.policy.connection_timeout)
         .impatient();
@@ -267,7 +268,8 @@ async fn check_queries(settings: &ConnectionSettings, snapshot: &Snapshot, repor
     let queries = snapshot.settings.queries.iter();
     for query in queries.filter(|query| same_name(&query.connection, &settings.name)) {
         let checking = async {
-            let database = snapshot.find(&Caller::local(), &named_query::target(query))?;
+            let database =
+                Database::new(snapshot.find(&Caller::local(), &named_query::target(query))?);
             named_query::validate(query, &database.impatient()).await
         };
         match checking.await {

@@ -3,10 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use super::verdict::Flaw;
-use crate::actors::Database;
-use crate::call::rows::limits;
 use crate::call::{Call, Service};
 use crate::catalog::Grants;
+use crate::db::Database;
+use crate::db::rows::limits;
 use crate::driver::{
     Collector, Credentials, Limits, Output, ReadRequest, Receipt, Server, Socket, Value,
 };

@@ -21,8 +21,8 @@ use self::bench::Bench;
 pub use self::queries::all as own_queries;
 use self::verdict::{Check, Flaw};
 pub use self::verdict::{Line, Outcome};
-use crate::actors::Database;
 use crate::call::Service;
+use crate::db::Database;
 use crate::error::Result;
 
 const LEAST_TIME: Duration = Duration::from_secs(120);

@@ -3,10 +3,10 @@
 use super::Runner;
 use super::bench::{Bench, texts};
 use super::verdict::{Check, Flaw, require};
-use crate::call::sources::unfiltered;
 use crate::catalog::definitions::Definitions;
 use crate::catalog::table::{Table, all_objects};
 use crate::catalog::{self, Grant, Kind, OwnQuery, Scope, Source, Writable};
+use crate::db::sources::unfiltered;
 use crate::driver::{Condition, Limits, Meaning, Param, ReadRequest, Server, Socket};
 use crate::guard::Part;
 use crate::plan::Summary;

@@ -7,8 +7,8 @@ use tokio::time::timeout;
 use super::Runner;
 use super::bench::{Bench, texts};
 use super::verdict::{Check, Flaw, require};
-use crate::call::sources::unfiltered;
 use crate::catalog::{Grant, Source};
+use crate::db::sources::unfiltered;
 use crate::driver::{Collector, Condition, Failure, Meaning, ReadRequest, Receipt, Socket};
 use crate::guard::ScriptBatch;
 

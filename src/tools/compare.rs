@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
-use crate::actors::{Database, Target};
+use crate::actors::Target;
 use crate::call::arguments::{Kind, arguments};
-use crate::call::{Call, Place, Reply, Tool, schemas};
+use crate::call::{Call, Place, Reply, Tool};
 use crate::catalog::Gaps;
+use crate::db::{Database, schemas};
 use crate::error::{Code, Error, Result};
 use crate::guard::{ObjectName, Reach, Script};
 use crate::schema::{Comparison, Options, Owner};
@@ -113,8 +114,6 @@ fn source_of(call: &Call, arguments: &Arguments) -> Result<Database> {
             database: database.clone(),
         },
     };
-    Ok(call
-        .snapshot
-        .find(&call.client.caller, &wanted)?
-        .with_timeout(target.time_left()))
+    let route = call.snapshot.find(&call.client.caller, &wanted)?;
+    Ok(Database::new(route).with_timeout(target.time_left()))
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::call::arguments::{Kind, arguments};
 use crate::call::{Call, Needs, Reply, Tool, connections};
 use crate::config::{Address, ConnectionSettings};
+use crate::db::Database;
 use crate::error::Result;
 
 const DESCRIPTION: &str = "Add a read-only connection to another server, with a SQL login, until this \
@@ -41,7 +42,7 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
     )?;
     // It is tried before it is added, so that a failure does not cost the one that it would replace.
     let connection = router.open(settings).await?;
-    let database = connection.database(&call.client.caller, None)?.impatient();
+    let database = Database::new(connection.route(&call.client.caller, None)?).impatient();
     let version = database.server().await?.version.clone();
     router.add(&connection).await?;
 

@@ -3,15 +3,15 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::actors::Database;
 use crate::call::arguments::{Kind, arguments};
 use crate::call::knowledge::Known;
-use crate::call::names::{self, Schema};
-use crate::call::{Call, Reply, Tool, schemas};
+use crate::call::{Call, Reply, Tool};
 use crate::catalog::module::{Module, Parameter};
 use crate::catalog::table::Table;
 use crate::catalog::usage::{Usage, Use};
 use crate::catalog::{self, ForeignKey, Gaps, Object, Scope, Wanted, find_column};
+use crate::db::names::{self, Schema};
+use crate::db::{Database, schemas};
 use crate::error::{Code, Error, Result};
 use crate::guard::ObjectName;
 use crate::json::compact;
@@ -72,7 +72,13 @@ pub fn tool() -> Tool {
 }
 
 async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
-    let object = match names::resolve(&call, &arguments.name, &arguments.schema, Wanted::Any).await
+    let object = match names::resolve(
+        call.database()?,
+        &arguments.name,
+        &arguments.schema,
+        Wanted::Any,
+    )
+    .await
     {
         Err(missing) if missing.code == Code::NotFound => {
             let database = call.database()?;

@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 
 use crate::call::arguments::{Kind, arguments};
 use crate::call::knowledge::Known;
-use crate::call::names::{self, Schema};
-use crate::call::sources::user_rows;
-use crate::call::{Call, Reply, Tool, masked_notice, privacy, table_parts};
+use crate::call::{Call, Reply, Tool, masked_notice, table_parts};
 use crate::catalog::profile::{self, ColumnProfile, Profile};
 use crate::catalog::table::{Fetched, Table, Trigger};
 use crate::catalog::{self, Column, Gaps, Wanted};
+use crate::db::names::{self, Schema};
+use crate::db::privacy;
+use crate::db::sources::user_rows;
 use crate::error::Result;
 use crate::guard::{ObjectName, quote_if_needed};
 use crate::json::compact;

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use crate::actors::Database;
 use crate::call::arguments::{Kind, arguments};
-use crate::call::{Call, Place, Reply, Tool, privacy};
+use crate::call::{Call, Place, Reply, Tool};
 use crate::catalog::Gaps;
+use crate::db::{Database, privacy};
 use crate::diagnosis::{self, Finding, ORDERS, Options, Report, TOPICS};
 use crate::error::{Error, Result};
 use crate::sync::off_thread_if_large;

@@ -3,10 +3,10 @@
 use serde_json::{Map, Value, json};
 
 use crate::call::arguments::{Kind, arguments};
-use crate::call::names::{self, Schema};
 use crate::call::{Call, Needs, Reply, Tool, mend};
 use crate::catalog::Wanted;
 use crate::config::Access;
+use crate::db::names::{self, Schema};
 use crate::error::{Error, Result};
 use crate::guard::{Reach, Script};
 use crate::write::migration::{self, Migration};
@@ -62,7 +62,8 @@ async fn check(call: &Call, arguments: Arguments) -> Result<Migration> {
     let text = match (arguments.statement, arguments.name, &arguments.edits[..]) {
         (Some(statement), None, []) => statement,
         (None, Some(name), edits @ [_, ..]) => {
-            let module = names::resolve(call, &name, &Schema::default(), Wanted::Any).await?;
+            let module =
+                names::resolve(call.database()?, &name, &Schema::default(), Wanted::Any).await?;
             migration::edit(database, &module, edits).await?
         }
         _ => {

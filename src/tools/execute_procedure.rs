@@ -3,14 +3,14 @@
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use crate::actors::Database;
 use crate::call::arguments::{Kind, arguments};
-use crate::call::names::{self, Schema};
-use crate::call::rows::{DEFAULT_ROWS, limits};
 use crate::call::{Call, Needs, Reply, Rows, Tool};
 use crate::catalog::module::{self, Module, Parameter};
 use crate::catalog::{Gaps, Object, Wanted, check_code_pages};
 use crate::config::Access;
+use crate::db::Database;
+use crate::db::names::{self, Schema};
+use crate::db::rows::{DEFAULT_ROWS, limits};
 use crate::driver::{Output, Param, Written};
 use crate::error::{Code, Error, Result};
 use crate::guard::{sets_snapshot, without_strings};
@@ -70,7 +70,7 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
 async fn check(call: &Call, arguments: &Arguments) -> Result<Execution> {
     let database = call.database()?;
     let object = names::resolve(
-        call,
+        call.database()?,
         &arguments.procedure_name,
         &arguments.schema,
         Wanted::Procedure,

@@ -1,9 +1,9 @@
 //! `mssql_execute_write`
 
-use crate::actors::Database;
 use crate::call::arguments::{Kind, arguments};
 use crate::call::{Call, Needs, Params, Reply, Tool, mend};
 use crate::config::Access;
+use crate::db::Database;
 use crate::error::Result;
 use crate::guard::{Reach, Script};
 use crate::write::transaction::Transaction;

@@ -8,9 +8,10 @@ use strum::VariantNames;
 
 use crate::actors::{Handle, HandleKey, HandleKind};
 use crate::call::arguments::{Kind, arguments};
-use crate::call::rows::Want;
-use crate::call::{Call, Params, Place, Reply, Tool, mend, rows};
+use crate::call::{Call, Params, Place, Reply, Tool, mend};
 use crate::catalog::Grant;
+use crate::db::rows;
+use crate::db::rows::Want;
 use crate::driver::{Collector, Limits, Meaning};
 use crate::error::{Code, Error, Result};
 use crate::json::rounded;

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use crate::actors::Database;
 use crate::call::arguments::{Kind, arguments};
-use crate::call::{Call, Needs, Params, Reply, Tool, masked_notice, mend, rows};
+use crate::call::{Call, Needs, Params, Reply, Tool, masked_notice, mend};
+use crate::db::{Database, rows};
 use crate::driver::{Column, Limits, Sink, Value};
 use crate::error::{Error, Result};
 use crate::files::{Destination, Export, Exported, Format, Options, TextColumn, folder};

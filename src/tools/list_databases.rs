@@ -5,9 +5,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde::Serialize;
 
-use crate::actors::Database;
 use crate::call::{Call, Place, Reply, Tool, connections};
 use crate::catalog::{Gaps, databases};
+use crate::db::Database;
 use crate::error::Result;
 use crate::text::size;
 
@@ -53,7 +53,7 @@ async fn run(call: Call, (): ()) -> Result<Reply> {
         asked.push(call.database()?.clone());
     } else {
         for connection in all {
-            let database = connection.database(&call.client.caller, None)?;
+            let database = Database::new(connection.route(&call.client.caller, None)?);
             asked.push(database.with_timeout(PROBE_TIME).impatient());
         }
     }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
-use crate::actors::Database;
 use crate::call::arguments::{Kind, arguments};
-use crate::call::names::{self, Schema};
 use crate::call::{Call, Reply, Tool};
 use crate::catalog::table::{Measures, all_objects};
 use crate::catalog::{self, Gaps, Indexed, Object, SchemaIndex};
+use crate::db::Database;
+use crate::db::names::{self, Schema};
 use crate::error::Result;
 use crate::guard::quote_if_needed;
 use crate::text::{fits_glob, size};

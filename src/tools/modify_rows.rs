@@ -5,11 +5,12 @@ use serde_json::{Map, Value, json};
 use strum::{Display, VariantNames};
 
 use crate::call::arguments::{Field, Kind, arguments, scalars};
-use crate::call::names::{self, Schema};
-use crate::call::sources::unfiltered;
-use crate::call::{Call, Needs, Reply, Tool, privacy};
+use crate::call::{Call, Needs, Reply, Tool};
 use crate::catalog::{self, Writable};
 use crate::config::Access;
+use crate::db::names::{self, Schema};
+use crate::db::privacy;
+use crate::db::sources::unfiltered;
 use crate::error::{Code, Error, Result};
 use crate::files::folder;
 use crate::write::bulk::{self, Bulk, GivenRows};

@@ -3,10 +3,11 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::actors::{Cached, Database};
+use crate::actors::Cached;
 use crate::call::arguments::{Kind, arguments};
-use crate::call::rows::{self, DEFAULT_ROWS};
 use crate::call::{Call, JsonRow, Params, Reply, Rows, Tool, mend};
+use crate::db::Database;
+use crate::db::rows::{self, DEFAULT_ROWS};
 use crate::driver::{Output, Row};
 use crate::error::Result;
 use crate::json::rounded;

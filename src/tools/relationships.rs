@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
 use crate::call::arguments::{Field, Kind, arguments};
-use crate::call::names::{self, Schema};
-use crate::call::{Call, Reply, Tool, privacy};
+use crate::call::{Call, Reply, Tool};
 use crate::catalog::joins::{self, Route};
 use crate::catalog::{self, Gaps, Link, SchemaIndex, Wanted};
+use crate::db::names::{self, Schema};
+use crate::db::privacy;
 use crate::error::{Code, Error, Result};
 use crate::guard::{ObjectName, quote_if_needed};
 use crate::schema::diagram;

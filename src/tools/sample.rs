@@ -1,9 +1,10 @@
 //! A table's first rows, for the `mssql://sample` resource. It is not listed as a tool.
 
 use crate::call::arguments::{Kind, arguments};
-use crate::call::names::{self, Schema};
-use crate::call::{Call, Reply, Tool, rows};
+use crate::call::{Call, Reply, Tool};
 use crate::catalog::{Wanted, or_with_snapshot, select_list};
+use crate::db::names::{self, Schema};
+use crate::db::rows;
 use crate::error::Result;
 
 const ROWS: usize = 10;
@@ -21,7 +22,7 @@ pub fn tool() -> Tool {
 async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
     let database = call.database()?;
     let table = names::resolve(
-        &call,
+        call.database()?,
         &arguments.table_name,
         &arguments.schema,
         Wanted::TableOrView,

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::actors::Database;
 use crate::call::arguments::{Kind, arguments};
-use crate::call::names::{self, Schema};
-use crate::call::{Call, Reply, Tool, masked_notice, rows};
+use crate::call::{Call, Reply, Tool, masked_notice};
 use crate::catalog::table::{Measures, all_objects};
 use crate::catalog::{
     self, Column, Gaps, Object, Scope, Wanted, columns_of, find_column, select_list,
 };
+use crate::db::names::{self, Schema};
+use crate::db::{Database, rows};
 use crate::driver::{Output, Param, ResultSet, Value};
 use crate::error::{Code, Error, Result};
 use crate::guard::{contains_pattern, quote};
@@ -96,7 +96,13 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
 
 async fn in_table(call: &Call, arguments: &Arguments, typed: &str) -> Result<Reply> {
     let database = call.database()?;
-    let table = names::resolve(call, typed, &arguments.schema, Wanted::TableOrView).await?;
+    let table = names::resolve(
+        call.database()?,
+        typed,
+        &arguments.schema,
+        Wanted::TableOrView,
+    )
+    .await?;
     let columns = names::columns(database, &table).await?;
     let searched = searched_columns(&table, &columns, &arguments.columns)?;
     let search = Search {

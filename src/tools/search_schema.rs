@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::actors::Database;
 use crate::call::arguments::{Kind, arguments};
 use crate::call::knowledge::Known;
-use crate::call::names::{self, Schema};
 use crate::call::{Call, Reply, Tool};
 use crate::catalog::search::{Match, search};
 use crate::catalog::{Gaps, Indexed, SchemaIndex, module};
+use crate::db::Database;
+use crate::db::names::{self, Schema};
 use crate::error::Result;
 use crate::text::abbreviate;
 

@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use serde::Serialize;
 
 use super::Target;
-use crate::call::privacy;
-use crate::call::sources::unfiltered;
 use crate::catalog::Reactions;
 use crate::catalog::{ForeignKey, Gaps, Grant, Kind, Source, Writable};
+use crate::db::privacy;
+use crate::db::sources::unfiltered;
 use crate::error::Result;
 use crate::guard::{Action, Dml, ObjectName};
 use crate::privacy::{HIDDEN_NAME, Hidden};

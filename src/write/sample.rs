@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::capture::{Capture, ChangedRow};
 use crate::call::Rows;
-use crate::call::rows::DEFAULT_ROWS;
 use crate::catalog::Column;
+use crate::db::rows::DEFAULT_ROWS;
 use crate::driver::{Output, Value};
 use crate::guard::{Action, Dml};
 use crate::text::same_name;

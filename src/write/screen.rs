@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::actors::Database;
-use crate::call::{Call, Confirmation, privacy, rows};
+use crate::call::{Call, Confirmation};
+use crate::db::{Database, privacy, rows};
 use crate::driver::{Meaning, Server, Written};
 use crate::error::{Code, Error, Result};
 use crate::privacy::{Exposure, Hidden, Purpose, STALE};

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mssql_mcp::actors::Database;
 use mssql_mcp::catalog::Source;
+use mssql_mcp::db::Database;
 use mssql_mcp::diagnosis::{self, Options, TOPICS};
 use mssql_mcp::driver::{self, Output, Param};
 use mssql_mcp::error::Result;

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use crate::support::repository;
 
 /// A module may use only those after it, so there can be no cycle.
-const LAYERS: [&str; 22] = [
+const LAYERS: [&str; 23] = [
     "cli",
     "selftest",
     "mcp",
     "tools",
     "write",
     "call",
+    "db",
     "actors",
     "privacy",
     "files",
@@ -35,13 +36,13 @@ const CONFINED: [(&str, &[&str]); 8] = [
     ("tiberius::", &["driver"]),
     ("run_unguarded", &["selftest", "driver"]),
     ("Scratch::", &["selftest", "write"]),
-    ("WriteRequest", &["write", "actors", "driver"]),
+    ("WriteRequest", &["write", "db", "driver"]),
     ("rmcp::", &["mcp"]),
     ("ractor::", &["actors"]),
     ("moka::", &["actors"]),
     (
         "crate::actors",
-        &["cli", "selftest", "tools", "write", "call", "actors"],
+        &["cli", "selftest", "tools", "write", "call", "db", "actors"],
     ),
 ];
 

@@ -1,8 +1,9 @@
 //! The engine that `MSSQL_TEST_CONNECTION_STRING` names. Its login must be able to create databases.
 
-use mssql_mcp::actors::{Database, Target};
+use mssql_mcp::actors::Target;
 use mssql_mcp::call::Service;
 use mssql_mcp::config::{Encryption, Login, Port};
+use mssql_mcp::db::Database;
 use mssql_mcp::identity::Caller;
 use secrecy::ExposeSecret;
 use tiberius::{AuthMethod, Client, Config, EncryptionLevel};
@@ -115,5 +116,5 @@ pub async fn is_babelfish(mcp: &super::client::Mcp) -> bool {
 /// The service's own database, for a test that reads without a tool.
 pub fn database_of(service: &Service) -> Database {
     let snapshot = service.runtime.router.snapshot();
-    snapshot.find(&Caller::local(), &Target::default()).unwrap()
+    Database::new(snapshot.find(&Caller::local(), &Target::default()).unwrap())
 }

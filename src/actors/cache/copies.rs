@@ -11,7 +11,7 @@ use ractor::ActorRef;
 use tokio::time::Instant;
 
 use super::{Entry, MIB, Message, Reply, store};
-use crate::actors::{ConnectionId, Database};
+use crate::actors::ConnectionId;
 use crate::guard::ObjectName;
 use crate::identity::{Caller, Digest};
 use crate::text::same_name;
@@ -20,9 +20,9 @@ use crate::text::same_name;
 pub struct CopyKey {
     pub connection: ConnectionId,
     /// A copy that was made under other rules is never found.
-    rights: Digest,
-    caller: Caller,
-    database: Option<Arc<str>>,
+    pub(in crate::actors) rights: Digest,
+    pub(in crate::actors) caller: Caller,
+    pub(in crate::actors) database: Option<Arc<str>>,
     pub subject: Subject,
 }
 
@@ -91,18 +91,6 @@ struct Load {
     waiting: Vec<Waiter>,
     /// Something changed after it began, so what it finds must not be shared.
     is_stale: bool,
-}
-
-impl CopyKey {
-    pub fn of(database: &Database, subject: Subject) -> Self {
-        Self {
-            connection: database.connection.id,
-            rights: database.connection.rights,
-            caller: database.caller().clone(),
-            database: database.key().database.clone(),
-            subject,
-        }
-    }
 }
 
 impl Copies {

@@ -8,11 +8,12 @@ use serde_json::Value;
 
 use self::parameter::Typed;
 use super::query;
-use crate::actors::{Database, Target};
+use crate::actors::Target;
 use crate::call::arguments::Checked;
-use crate::call::rows::{self, DEFAULT_ROWS, Want};
 use crate::call::{Call, Reply, Tool, mend};
 use crate::config::{NamedQuery, Settings};
+use crate::db::Database;
+use crate::db::rows::{self, DEFAULT_ROWS, Want};
 use crate::driver::{Collector, MAX_PARAMS, Param};
 use crate::error::{Error, Result};
 use crate::guard::{Read, variables_in, with_lists};

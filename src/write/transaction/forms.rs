@@ -1,8 +1,8 @@
 //! The form in which each of a script's changes is sent.
 
 use super::{Binding, Transaction};
-use crate::call::rows::{DEFAULT_ROWS, limits};
 use crate::catalog::Writable;
+use crate::db::rows::{DEFAULT_ROWS, limits};
 use crate::guard::{Dml, quote};
 use crate::write::Target;
 use crate::write::capture::{self, Capture, Depth};

@@ -1,7 +1,7 @@
 //! What the catalog shows would keep an undo from being whole.
 
-use crate::call::privacy;
 use crate::catalog::{Column, ForeignKey, Writable};
+use crate::db::privacy;
 use crate::error::Result;
 use crate::guard::{Action, Dml};
 use crate::privacy::Hidden;

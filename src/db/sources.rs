@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
+use super::Database;
 use super::{privacy, rows};
-use crate::actors::Database;
 use crate::catalog::Source;
 use crate::config::Privacy;
 use crate::driver::{Collector, Limits, Output, Param, ReadRequest, Section, Server};

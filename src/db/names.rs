@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::arguments::Field;
+use super::Database;
+use super::privacy;
 use super::rows::before_deadline;
-use super::{Call, privacy};
-use crate::actors::{Cached, CopyKey, Database, Lookup, Subject};
+use crate::actors::{Cached, Lookup, Subject};
 use crate::catalog::{self, Column, Object, SchemaIndex, Scope, Wanted};
 use crate::error::{Code, Error, Result};
 use crate::guard::ObjectName;
@@ -20,12 +20,6 @@ const INDEX_LIFETIME: Duration = Duration::from_secs(30);
 /// The `schema` argument.
 #[derive(Default, Deserialize)]
 pub struct Schema(Option<String>);
-
-impl Field for Schema {
-    fn when_absent() -> Option<Self> {
-        Some(Self::default())
-    }
-}
 
 impl Schema {
     fn name(&self) -> Option<&str> {
@@ -69,7 +63,7 @@ async fn load_index(
     loaded_since: Option<Instant>,
 ) -> Result<Cached<SchemaIndex>> {
     let lookup = Lookup {
-        key: CopyKey::of(database, Subject::SchemaIndex),
+        key: database.copy_key(Subject::SchemaIndex),
         lifetime: INDEX_LIFETIME,
         loaded_since,
     };
@@ -117,8 +111,12 @@ pub async fn require_database(database: &Database, wanted: &str, subject: &str) 
 }
 
 /// The object as it is now. Only a miss needs the index, for the hint.
-pub async fn resolve(call: &Call, typed: &str, schema: &Schema, wanted: Wanted) -> Result<Object> {
-    let database = call.database()?;
+pub async fn resolve(
+    database: &Database,
+    typed: &str,
+    schema: &Schema,
+    wanted: Wanted,
+) -> Result<Object> {
     find(database, &parse(database, typed, schema).await?, wanted).await
 }
 
@@ -156,7 +154,7 @@ pub fn not_found(index: &SchemaIndex, name: &ObjectName, wanted: Wanted) -> Erro
 }
 
 /// For a name that the server has just failed to find.
-pub(super) fn hint(index: &SchemaIndex, missing: &ObjectName, wanted: Wanted) -> String {
+pub fn hint(index: &SchemaIndex, missing: &ObjectName, wanted: Wanted) -> String {
     let mut nearest = index.nearest(&missing.name, wanted);
     // The index may be older than the DROP of that very object.
     nearest.retain(|name| {

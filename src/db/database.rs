@@ -2,19 +2,17 @@
 //! and trying a read again.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::connection::{Borrower, Message};
-use super::delay::Delays;
-use super::lease::Lease;
-use super::pool::{Event, NoSocket, Patience, PoolKey, Waiter, WaiterId};
-use super::routing::{Connection, RouteError};
 use super::sharing::Queue;
 use super::silence::{Link, PING_TIME};
+use crate::actors::{
+    Connection, CopyKey, Delays, Lease, NoSocket, Patience, PoolKey, Progress, Route, RouteError,
+    Subject, Wait,
+};
 use crate::config::Policy;
 use crate::driver::{Failure, ReadRequest, Recovery, Remarks, Server, Sink, WriteRequest, Written};
 use crate::identity::Caller;
@@ -30,26 +28,6 @@ pub enum DatabaseError {
     Outage { connection: String, cause: Failure },
     #[error("All sockets of connection {connection} stayed in use. It may have {most}.")]
     Overload { connection: String, most: usize },
-}
-
-/// Tells whoever waits for a call how it is going.
-#[derive(Clone, Default)]
-pub struct Progress(Option<Arc<dyn Fn(String) + Send + Sync>>);
-
-impl Progress {
-    pub fn new(report: impl Fn(String) + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(report)))
-    }
-
-    pub fn report(&self, message: String) {
-        if let Some(report) = &self.0 {
-            report(message);
-        }
-    }
-
-    pub(super) fn report_retry(&self, cause: &Failure) {
-        self.report(format!("{cause} Trying again."));
-    }
 }
 
 #[derive(Clone)]
@@ -68,7 +46,13 @@ pub struct Database {
 }
 
 impl Database {
-    pub(super) fn new(connection: Arc<Connection>, caller: Caller, key: PoolKey) -> Self {
+    /// Its time starts now.
+    pub fn new(route: Route) -> Self {
+        let Route {
+            connection,
+            caller,
+            key,
+        } = route;
         let started = Instant::now();
         Self {
             deadline: started + connection.settings.policy.request_timeout,
@@ -126,7 +110,7 @@ impl Database {
     /// Another database of the same connection, under the same deadline.
     pub fn sibling(&self, name: &str) -> Result<Self, RouteError> {
         Ok(Self {
-            key: self.connection.database(self.caller(), Some(name))?.key,
+            key: self.connection.route(self.caller(), Some(name))?.key,
             server: Arc::default(),
             queue: Arc::default(),
             ..self.clone()
@@ -155,6 +139,11 @@ impl Database {
 
     pub fn key(&self) -> &PoolKey {
         &self.key
+    }
+
+    /// Where the cache keeps a copy of `subject` for this caller and database.
+    pub fn copy_key(&self, subject: Subject) -> CopyKey {
+        self.connection.copy_key(&self.caller, &self.key, subject)
     }
 
     pub fn caller(&self) -> &Caller {
@@ -305,27 +294,16 @@ impl Database {
     }
 
     async fn ask_pool(&self, since: Instant) -> Result<Lease, DatabaseError> {
-        static NEXT_WAITER: AtomicU64 = AtomicU64::new(0);
         if self.time_left().is_zero() {
             return Err(self.timed_out().into());
         }
-        let waiter = Waiter {
-            id: WaiterId(NEXT_WAITER.fetch_add(1, Relaxed)),
-            deadline: self.deadline,
+        let wait = Wait {
             since,
+            deadline: self.deadline,
             patience: self.patience,
+            progress: self.progress.clone(),
         };
-        let borrow = |reply| {
-            let progress = self.progress.clone();
-            Message::Borrow(self.key.clone(), waiter, Borrower { reply, progress })
-        };
-        let mut waiting = Waiting {
-            database: self,
-            id: Some(waiter.id),
-        };
-        let answer = self.connection.actor.ask(borrow).await;
-        waiting.id = None;
-
+        let answer = self.connection.borrow(&self.key, wait).await;
         answer.map_err(|cause| {
             let connection = self.connection_name().to_owned();
             let most = self.policy().pool_max;
@@ -335,20 +313,5 @@ impl Database {
                 NoSocket::Failed(failure) => failure.into(),
             }
         })
-    }
-}
-
-/// Tells the actor when a call is cancelled, so that it does not go on logging in for nobody.
-struct Waiting<'a> {
-    database: &'a Database,
-    id: Option<WaiterId>,
-}
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        if let Some(id) = self.id {
-            let left = Event::WaiterLeft(self.database.key.clone(), id);
-            self.database.connection.actor.tell(Message::Event(left));
-        }
     }
 }

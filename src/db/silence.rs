@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::database::{Database, Progress};
-use super::lease::Lease;
+use super::database::Database;
+use crate::actors::{Lease, Progress};
 use crate::driver::{Failure, ReadRequest, Receipt, Socket};
 
 const IDLE_AFTER: Duration = Duration::from_secs(1);

@@ -6,7 +6,8 @@ use std::time::Duration;
 use tokio::time::timeout_at;
 
 use super::privacy::{self, Age};
-use crate::actors::{Cached, CopyKey, Database, DatabaseError, Lookup, Subject};
+use super::{Database, DatabaseError};
+use crate::actors::{Cached, Lookup, Subject};
 use crate::config::Policy;
 use crate::driver::{
     Collector, Column, Failure, Limits, Output, Param, ReadRequest, Remarks, Row, Sink, Value,
@@ -293,15 +294,12 @@ pub async fn read_cached<R: Row + Sync + 'static>(
         return Ok(Cached::unshared(reading.await?));
     }
     let lookup = Lookup {
-        key: CopyKey::of(
-            database,
-            Subject::Result(Digest::of(&(
-                query.parts(),
-                params,
-                max_rows,
-                type_name::<R>(),
-            ))),
-        ),
+        key: database.copy_key(Subject::Result(Digest::of(&(
+            query.parts(),
+            params,
+            max_rows,
+            type_name::<R>(),
+        )))),
         lifetime,
         loaded_since: None,
     };

@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::oneshot;
 use tokio::task::yield_now;
 
-use super::{CopyKey, Database, DatabaseError, Subject};
+use super::{Database, DatabaseError};
+use crate::actors::{CopyKey, Subject};
 use crate::driver::{
     Collector, Failure, Limits, MAX_PARAMS, ReadRequest, Recovery, ResultSet, Section, ServerError,
 };
@@ -171,7 +172,7 @@ impl Waiting {
 
     fn key(&self) -> CopyKey {
         let query = Digest::of_bytes(self.section.sql().as_bytes());
-        CopyKey::of(&self.database, Subject::Lacking(query))
+        self.database.copy_key(Subject::Lacking(query))
     }
 
     fn note_if_lacking(&self, error: &ServerError) {

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Database;
 use super::names;
 use super::rows::{before_deadline, database_of};
 use super::sources::unfiltered;
-use crate::actors::{CopyKey, Database, Lookup, Subject};
+use crate::actors::{Lookup, Subject};
 use crate::catalog::{Column, Object, Wanted};
 use crate::config::Privacy;
 use crate::error::{Code, Error, Result};
@@ -157,7 +158,7 @@ pub async fn hidden(database: &Database) -> Result<Arc<Hidden>> {
         return Ok(Arc::default());
     }
     let lookup = Lookup {
-        key: CopyKey::of(database, Subject::HiddenObjects),
+        key: database.copy_key(Subject::HiddenObjects),
         lifetime: HIDDEN_LIFETIME,
         loaded_since: None,
     };
@@ -252,7 +253,7 @@ async fn gather(
     purpose: Purpose,
 ) -> Result<Found> {
     let cache = &database.connection.cache;
-    let key_of = |name: &ObjectName| CopyKey::of(database, Subject::Name(name.clone()));
+    let key_of = |name: &ObjectName| database.copy_key(Subject::Name(name.clone()));
     let mut found = Found::default();
     loop {
         let wanted = known.missing(std::mem::take(&mut names))?;

@@ -1,7 +1,7 @@
 //! A database's schema as a call may see it.
 
+use super::Database;
 use super::sources::{also_under, unfiltered};
-use crate::actors::Database;
 use crate::catalog::Scope;
 use crate::catalog::definitions::Definitions;
 use crate::error::Result;
