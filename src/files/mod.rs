@@ -1,5 +1,6 @@
 //! Writing a query's rows to a file as they arrive, and reading rows from one.
 
+pub mod cells;
 mod csv;
 mod draft;
 mod export;

@@ -8,7 +8,6 @@ mod at_stake;
 mod attempt;
 pub mod bulk;
 mod capture;
-mod cells;
 mod counting;
 mod effects;
 mod key_hash;

@@ -8,10 +8,10 @@ use serde_json::{Map, Value};
 use crate::catalog::{Column, Source, Writable, find_column, lost_characters};
 use crate::driver::ParamValue;
 use crate::error::{Error, Result};
+use crate::files::cells;
 use crate::files::import::{self, Sheet};
 use crate::identity::Digest;
 use crate::text::squash;
-use crate::write::cells;
 
 const LISTED_PROBLEMS: usize = 12;
 
