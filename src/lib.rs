@@ -20,6 +20,7 @@ pub mod guard;
 pub mod identity;
 pub mod json;
 pub mod mcp;
+pub mod memory;
 pub mod plan;
 pub mod privacy;
 pub mod quirks;

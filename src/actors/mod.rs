@@ -68,16 +68,8 @@ impl Runtime {
     pub fn start(settings: Settings) -> Self {
         let tasks = Tasks::default();
         let (tree, running) = Tree::start();
-        let policies = settings
-            .connections
-            .iter()
-            .map(|connection| &connection.policy);
-        let largest_result = policies
-            .chain([&settings.policy])
-            .map(|policy| policy.max_result_bytes)
-            .max();
         let (cache, supervised_cache) =
-            Cache::start(&tree, largest_result.unwrap_or_default(), &settings.state);
+            Cache::start(&tree, settings.largest_result(), &settings.state);
         Self {
             router: Router::start(&tree, settings, cache.clone(), tasks.clone()),
             tree,

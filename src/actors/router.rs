@@ -14,10 +14,12 @@ use super::supervisor::{Supervised, Tree};
 use super::{ConnectionId, Tasks};
 use crate::config::{ConnectionSettings, Settings};
 use crate::identity::Caller;
+use crate::memory::Budget;
 use crate::sync::Shares;
 use crate::text::same_name;
 
 pub struct Router {
+    pub budget: Budget,
     actor: Address<Message>,
     snapshot: watch::Receiver<Arc<Snapshot>>,
     _supervised: Supervised,
@@ -52,10 +54,16 @@ impl Router {
             cache,
             tasks,
         };
+        let budget = Budget::new(settings.max_memory);
         let (publisher, snapshot) = watch::channel(opener.open_all(Arc::new(settings), None));
-        let (actor, supervised) =
-            tree.supervise("router".to_owned(), RouterActor { opener, publisher });
+        let actor = RouterActor {
+            opener,
+            publisher,
+            budget: budget.clone(),
+        };
+        let (actor, supervised) = tree.supervise("router".to_owned(), actor);
         Self {
+            budget,
             actor,
             snapshot,
             _supervised: supervised,
@@ -144,6 +152,7 @@ struct RouterActor {
     opener: Opener,
     /// Only this actor writes to it. It outlives a restart, so the next incarnation goes on from it.
     publisher: watch::Sender<Arc<Snapshot>>,
+    budget: Budget,
 }
 
 impl Actor for RouterActor {
@@ -174,6 +183,7 @@ impl Actor for RouterActor {
                 let _ = reply.send(self.add(&snapshot, connection));
             }
             Message::Reload(settings, reply) => {
+                self.budget.set_limit(settings.max_memory);
                 let next = self.opener.open_all(settings, Some(&snapshot));
                 self.publisher.send_replace(next);
                 let _ = reply.send(());

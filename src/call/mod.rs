@@ -36,6 +36,7 @@ use crate::db::Database;
 use crate::error::Result;
 use crate::files::FileError;
 pub use crate::guard::quote as quote_name;
+use crate::memory::Memory;
 use crate::telemetry::audit::Subject;
 
 /// One call of one tool.
@@ -51,6 +52,7 @@ pub struct Call {
     pub audit_subject: Option<Subject>,
     /// An error if no database could be chosen. Tools that need none ignore it.
     database: Result<Database>,
+    memory: Memory,
 }
 
 impl Call {
@@ -62,12 +64,17 @@ impl Call {
             client: Client::of(database.caller().clone()),
             is_targeted: true,
             audit_subject: None,
+            memory: service.runtime.router.budget.for_call(database.deadline()),
             database: Ok(database),
         }
     }
 
     pub fn database(&self) -> Result<&Database> {
         self.database.as_ref().map_err(Clone::clone)
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
     }
 
     /// The same call, on another database.

@@ -215,12 +215,17 @@ impl Service {
             }
         };
         let hints = Hints::for_call(tool, &checked);
+        let database = database_for(&admission, &checked, &client);
+        let deadline = database
+            .as_ref()
+            .map_or_else(|_| tokio::time::Instant::now(), Database::deadline);
         let call = Call {
             service: self.clone(),
             snapshot: admission.snapshot.clone(),
             is_targeted: target.connection.is_some() || target.database.is_some(),
             audit_subject,
-            database: database_for(&admission, &checked, &client),
+            database,
+            memory: self.runtime.router.budget.for_call(deadline),
             client,
         };
         // A panic costs this call only. Whatever it borrowed is closed as it unwinds.

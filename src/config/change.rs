@@ -98,6 +98,7 @@ impl Judge {
                 old.max_export_bytes,
                 new.max_export_bytes,
             ),
+            max_memory: self.lower("max_memory", old.max_memory, new.max_memory),
             http: self.same("the HTTP settings", &old.http, &new.http),
             state: self.same("state_url", &old.state, &new.state),
             audit_log: self.shown("audit_log", &old.audit_log, &new.audit_log),

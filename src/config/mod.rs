@@ -7,6 +7,7 @@ mod env_file;
 mod foreign;
 mod http;
 mod login;
+mod memory;
 mod network;
 mod offer;
 mod password_hint;
@@ -70,6 +71,8 @@ pub struct Settings {
     /// The one folder that tools may write to.
     pub files_folder: Option<PathBuf>,
     pub max_export_bytes: u64,
+    /// What all calls together may hold, in bytes.
+    pub max_memory: usize,
     pub http: Option<HttpSettings>,
     pub log_level: LevelFilter,
     pub log_file: Option<PathBuf>,
@@ -108,6 +111,7 @@ impl Settings {
         let mut settings = Self::read_top_level(&top)?;
         settings.warnings.append(&mut merged.notes);
         settings.reload = Reload::read(&top, &sources.environment)?;
+        let max_memory = memory::read(&top)?;
         let team = std::mem::take(&mut merged.team);
         settings.knowledge = Knowledge {
             instructions: top.own("instructions").text()?,
@@ -160,10 +164,18 @@ impl Settings {
         for connection in &settings.connections {
             foreign.restrictions.check(connection)?;
         }
+        settings.max_memory =
+            max_memory.unwrap_or_else(|| memory::by_default(settings.largest_result()));
         settings.check_connections()?;
         settings.link_queries()?;
         settings.check_callers()?;
         Ok(settings)
+    }
+
+    /// The highest `max_result_bytes` of any connection, or of one that may be added.
+    pub fn largest_result(&self) -> usize {
+        let of_connections = self.connections.iter().map(|it| it.policy.max_result_bytes);
+        of_connections.fold(self.policy.max_result_bytes, usize::max)
     }
 
     fn add_named_connection(&mut self, name: &str, values: Values, merged: &Merged) -> Result<()> {
@@ -226,6 +238,7 @@ impl Settings {
                 .own("max_export_bytes")
                 .number(1..=u64::MAX)?
                 .unwrap_or(2 << 30),
+            max_memory: 0,
             http: HttpSettings::read(top)?,
             log_level: log_level.unwrap_or(LevelFilter::INFO),
             log_file: top.own("log_file").text()?.map(PathBuf::from),

@@ -444,3 +444,21 @@ async fn an_awkward_password_arrives_unchanged_by_every_route_and_is_never_logge
         assert_eq!(server.seen().logins.pop().unwrap().password, PASSWORD);
     }
 }
+
+#[test]
+fn the_memory_budget_is_a_size_and_by_default_has_room_for_the_largest_result() {
+    let megabytes = |name: &str, value: &str| {
+        let settings = minimal().with(name, value).load();
+        settings.map(|settings| settings.max_memory >> 20).ok()
+    };
+    assert_eq!(megabytes("MSSQL_MAX_MEMORY", ""), Some(512));
+    assert_eq!(megabytes("MSSQL_MAX_MEMORY", "64 mb"), Some(64));
+    assert_eq!(megabytes("MSSQL_MAX_MEMORY", "2GB"), Some(2_048));
+    assert_eq!(megabytes("MSSQL_MAX_MEMORY", "134217728"), Some(128));
+    assert_eq!(megabytes("MSSQL_MAX_MEMORY", "512"), None);
+    assert_eq!(megabytes("MSSQL_MAX_MEMORY", "1 lot"), None);
+    assert_eq!(
+        megabytes("MSSQL_MAX_RESULT_BYTES", "104857600"),
+        Some(1_200)
+    );
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::support::repository;
 
 /// A module may use only those after it, so there can be no cycle.
-const LAYERS: [&str; 23] = [
+const LAYERS: &[&str] = &[
     "cli",
     "selftest",
     "mcp",
@@ -25,6 +25,7 @@ const LAYERS: [&str; 23] = [
     "guard",
     "config",
     "identity",
+    "memory",
     "error",
     "text",
     "json",

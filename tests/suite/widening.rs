@@ -34,6 +34,7 @@ fn what_widens_waits_and_its_reverse_does_not() {
         ("", "lock_connection = false"),
         ("", "files_dir = 'out'"),
         ("", "request_timeout = 60"),
+        ("", "max_memory = '1GB'"),
         ("", "allowed_procedures = ['dbo.p']"),
         (
             "allowed_procedures = ['dbo.p']",
