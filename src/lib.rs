@@ -30,4 +30,5 @@ pub mod sync;
 pub mod telemetry;
 pub mod text;
 pub mod tools;
+pub mod tsql;
 pub mod write;

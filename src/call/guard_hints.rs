@@ -2,6 +2,7 @@
 
 use crate::error::{Code, Error};
 use crate::guard::{Reason, Refusal};
+use crate::tsql::Flaw;
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
@@ -36,30 +37,40 @@ fn advice(refusal: &Refusal) -> String {
 
 fn hint_for(reason: &Reason) -> String {
     let hint = match reason {
-        Reason::NulCharacter => "Remove it. A value that holds one can go in `params`.",
-        Reason::UnknownCharacter => "Put text in plain quotes, N'…', and names in brackets, […].",
-        Reason::OdbcCommentEscape => {
+        Reason::Unreadable(Flaw::NulCharacter) => {
+            "Remove it. A value that holds one can go in `params`."
+        }
+        Reason::Unreadable(Flaw::UnknownCharacter) => {
+            "Put text in plain quotes, N'…', and names in brackets, […]."
+        }
+        Reason::Unreadable(Flaw::OdbcCommentEscape) => {
             "If it is a comment, put a space after the `--`. Write an ODBC escape in braces: {fn \
              PI()}."
         }
-        Reason::SqlcmdVariable => "Write its value in its place.",
-        Reason::SqlcmdCommand => "Send T-SQL only.",
-        Reason::Markdown => "Send the SQL alone, without the code fence around it.",
-        Reason::Backtick => "T-SQL quotes names with brackets: [Order Details].",
-        Reason::UnopenedParenthesis => "Balance the parentheses.",
-        Reason::NestedTooDeeply => "Flatten the expression, or split it with CTEs.",
-        Reason::AmbiguousCommentEnd => "End the comment with a line feed, or remove it.",
-        Reason::UnclosedComment => "Comments nest: close each /* with */.",
-        Reason::UnclosedQuote { closer } => &format!(
+        Reason::Unreadable(Flaw::SqlcmdVariable) => "Write its value in its place.",
+        Reason::Unreadable(Flaw::SqlcmdCommand) => "Send T-SQL only.",
+        Reason::Unreadable(Flaw::Markdown) => {
+            "Send the SQL alone, without the code fence around it."
+        }
+        Reason::Unreadable(Flaw::Backtick) => "T-SQL quotes names with brackets: [Order Details].",
+        Reason::Unreadable(Flaw::UnopenedParenthesis) => "Balance the parentheses.",
+        Reason::Unreadable(Flaw::NestedTooDeeply) => {
+            "Flatten the expression, or split it with CTEs."
+        }
+        Reason::Unreadable(Flaw::AmbiguousCommentEnd) => {
+            "End the comment with a line feed, or remove it."
+        }
+        Reason::Unreadable(Flaw::UnclosedComment) => "Comments nest: close each /* with */.",
+        Reason::Unreadable(Flaw::UnclosedQuote { closer }) => &format!(
             "Close it with {closer}. Inside it, write {closer}{closer}; a backslash escapes \
              nothing."
         ),
-        Reason::NumberTouchesComment => "Finish the number before the comment.",
-        Reason::NumberTouchesKeyword => "Put a space after it.",
-        Reason::BinaryContinuesIntoWord => {
+        Reason::Unreadable(Flaw::NumberTouchesComment) => "Finish the number before the comment.",
+        Reason::Unreadable(Flaw::NumberTouchesKeyword) => "Put a space after it.",
+        Reason::Unreadable(Flaw::BinaryContinuesIntoWord) => {
             "Start the line with hexadecimal digits and a space, or write the value on one line."
         }
-        Reason::DisguisedKeyword => "Put the name in brackets.",
+        Reason::Unreadable(Flaw::DisguisedKeyword) => "Put the name in brackets.",
 
         Reason::BatchSeparator => "Put GO on a line of its own, between two statements.",
         Reason::SecondStatement => "End the statement before it with a semicolon.",

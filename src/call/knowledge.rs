@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::catalog::{Object, SchemaIndex};
 use crate::config::Knowledge;
-use crate::guard::lex;
 use crate::text::same_name;
+use crate::tsql::name_parts;
 
 #[derive(Default, Serialize)]
 pub struct Known<'a> {
@@ -81,8 +81,8 @@ fn holds(said: &[String], sought: &[String]) -> bool {
 
 /// A name with spaces may be written with brackets or without.
 fn parts(name: &str) -> Vec<String> {
-    match lex(name) {
-        Ok(tokens) if name.contains('[') => tokens.dotted_name(0).0,
+    match name_parts(name) {
+        Some(parts) if name.contains('[') => parts,
         _ => name.split('.').map(|part| part.trim().to_owned()).collect(),
     }
 }

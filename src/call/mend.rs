@@ -8,13 +8,11 @@ use crate::config::Policy;
 use crate::db::{Database, names, rows};
 use crate::driver::Meaning;
 use crate::error::{Code, Error, Result};
-use crate::guard::{
-    ObjectName, Read, Refusal, TableReference, dialect_advice, quote_if_needed,
-    refusal_on_babelfish,
-};
+use crate::guard::{Read, Refusal, TableReference, refusal_on_babelfish};
 use crate::quirks::babelfish;
 use crate::sync::off_thread_if_large;
 use crate::text::{nearest, same_name, suggestion};
+use crate::tsql::{ObjectName, dialect_advice, quote_if_needed};
 
 /// The error is already known, so its hint must not keep the caller waiting long.
 const HINT_TIME: Duration = Duration::from_secs(5);

@@ -35,9 +35,9 @@ pub use crate::actors::{Handle, HandleKey, HandleKind, Progress};
 use crate::db::Database;
 use crate::error::Result;
 use crate::files::FileError;
-pub use crate::guard::quote as quote_name;
 use crate::memory::Memory;
 use crate::telemetry::audit::Subject;
+pub use crate::tsql::quote as quote_name;
 
 /// One call of one tool.
 pub struct Call {

@@ -16,11 +16,11 @@ use crate::actors::{Admission, Runtime, Snapshot, Target};
 use crate::config::{NamedQuery, Settings};
 use crate::db::Database;
 use crate::error::{Code, Error, Result};
-use crate::guard::without_strings;
 use crate::identity::{Caller, unguessable_id};
 use crate::telemetry::audit::{Audit, Event, Subject};
 use crate::telemetry::metrics::METRICS;
 use crate::text::{abbreviate, did_you_mean};
+use crate::tsql::without_strings;
 
 /// How much the audit log keeps of a text that the guard has not accepted.
 const REFUSED_TEXT_BYTES: usize = 2_000;

@@ -6,8 +6,8 @@ use super::sections::{Scope, fetch_rows};
 use super::{Object, Source};
 use crate::config::Mask;
 use crate::error::{Code, Error, Result};
-use crate::guard::quote;
 use crate::text::{did_you_mean, same_name};
+use crate::tsql::quote;
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Column {

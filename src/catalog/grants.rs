@@ -6,7 +6,7 @@ use super::Source;
 use super::sections::{Gaps, fetch_each, fetch_rows};
 use crate::driver::{ResultSet, Server};
 use crate::error::Result;
-use crate::guard::quote;
+use crate::tsql::quote;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Grant {

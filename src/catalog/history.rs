@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::Source;
 use super::sections::{Scope, fetch_rows};
 use super::table::Table;
-use crate::guard::{literal, quote_if_needed};
+use crate::tsql::{literal, quote_if_needed};
 
 const ROWS: usize = 100;
 

@@ -12,9 +12,9 @@ use super::table::Description;
 use super::{Column, Source, Variant};
 use crate::driver::ResultSet;
 use crate::error::Result;
-use crate::guard::ObjectName;
 use crate::sync::off_thread;
 use crate::text::{nearest, squash};
+use crate::tsql::ObjectName;
 
 #[derive(Default)]
 pub struct SchemaIndex {

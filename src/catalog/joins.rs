@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use super::index::{Link, SchemaIndex};
 use super::search::words;
-use crate::guard::quote_if_needed;
+use crate::tsql::quote_if_needed;
 
 pub use super::inferred_links::inferred;
 

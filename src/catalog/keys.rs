@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::Source;
 use super::sections::{Gaps, Scope, fetch_each};
 use crate::error::Result;
-use crate::guard::{ObjectName, quote_if_needed};
+use crate::tsql::{ObjectName, quote_if_needed};
 
 #[derive(Debug, Clone)]
 pub struct Index {

@@ -7,7 +7,7 @@ use super::sections::{Gaps, Scope, fetch_each, fetch_rows};
 use super::{Grant, Grants, Kind, Object, Source, SqlType};
 use crate::driver::Param;
 use crate::error::Result;
-use crate::guard::{ObjectName, contains_pattern};
+use crate::tsql::{ObjectName, contains_pattern};
 
 pub struct Module {
     pub definition: Option<String>,

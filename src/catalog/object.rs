@@ -6,8 +6,8 @@ use super::Source;
 use super::sections::fetch_rows;
 use crate::driver::Param;
 use crate::error::{Error, Result};
-use crate::guard::ObjectName;
 use crate::text::same_name;
+use crate::tsql::ObjectName;
 
 /// An object's kind. It is read from `sys.objects.type`, and written as its name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::IntoStaticStr)]
@@ -137,7 +137,7 @@ impl Named {
         let text = self.definition.as_deref();
         self.uses_ansi_nulls == Some(false)
             || (self.uses_quoted_identifier == Some(false)
-                && text.is_none_or(crate::guard::depends_on_quoted_identifier))
+                && text.is_none_or(crate::tsql::depends_on_quoted_identifier))
     }
 }
 

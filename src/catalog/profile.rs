@@ -9,7 +9,7 @@ use super::table::Table;
 use super::{Column, Source};
 use crate::driver::{Output, ResultSet, Value};
 use crate::error::{Code, Result};
-use crate::guard::quote;
+use crate::tsql::quote;
 
 const SAMPLE_ROWS: i64 = 20_000;
 /// Columns that stand or fail together.

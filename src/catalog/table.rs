@@ -10,7 +10,7 @@ use super::sections::{Gaps, Scope, Unavailable, fetch_each, fetch_rows, or_with_
 use super::{Column, Grant, Grants, Kind, Object, Source, Variant};
 use crate::driver::{Param, ResultSet};
 use crate::error::{Error, Result};
-use crate::guard::ObjectName;
+use crate::tsql::ObjectName;
 
 const RECOUNTED_ROWS: i64 = 10_000;
 const RECOUNT_TIME: Duration = Duration::from_secs(3);

@@ -12,8 +12,8 @@ use super::table::{Table, all_objects};
 use super::{Column, ForeignKey, Kind, Object, Source};
 use crate::driver::Meaning;
 use crate::error::Result;
-use crate::guard::{ObjectName, names_in, quote, quote_if_needed};
 use crate::text::same_name;
+use crate::tsql::{ObjectName, names_in, quote, quote_if_needed};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Use {

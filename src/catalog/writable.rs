@@ -7,7 +7,7 @@ use super::keys::Index;
 use super::{Column, Object, Source};
 use crate::driver::{Param, ResultSet};
 use crate::error::{Error, Result};
-use crate::guard::ObjectName;
+use crate::tsql::ObjectName;
 
 const TABLES_PER_REQUEST: usize = 20;
 const QUERY_COUNT: usize = 7;
@@ -247,7 +247,7 @@ impl Writable {
         let text = self
             .source_of(column)
             .and_then(|source| source.default_text.as_deref());
-        column.is_identity || (self.has_default(column) && text.is_none_or(crate::guard::may_vary))
+        column.is_identity || (self.has_default(column) && text.is_none_or(crate::tsql::may_vary))
     }
 
     fn has_default(&self, column: &Column) -> bool {

@@ -8,8 +8,8 @@ use crate::config::Rule;
 use crate::db::sources::unfiltered;
 use crate::db::{Database, names};
 use crate::error::{Error, Result};
-use crate::guard::quote_if_needed;
 use crate::privacy::suggest;
+use crate::tsql::quote_if_needed;
 
 #[derive(clap::Subcommand)]
 pub enum Privacy {

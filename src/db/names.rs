@@ -12,8 +12,8 @@ use super::rows::before_deadline;
 use crate::actors::{Cached, Lookup, Subject};
 use crate::catalog::{self, Column, Object, SchemaIndex, Scope, Wanted};
 use crate::error::{Code, Error, Result};
-use crate::guard::ObjectName;
 use crate::text::{did_you_mean, same_name, suggestion};
+use crate::tsql::ObjectName;
 
 const INDEX_LIFETIME: Duration = Duration::from_secs(30);
 

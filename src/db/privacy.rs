@@ -13,11 +13,12 @@ use crate::actors::{Lookup, Subject};
 use crate::catalog::{Column, Object, Wanted};
 use crate::config::Privacy;
 use crate::error::{Code, Error, Result};
-use crate::guard::{ObjectName, Read};
+use crate::guard::Read;
 use crate::privacy::{
     self, Blocked, Caller, Cause, Exposure, Facts, Hidden, Known, MasksUsed, Purpose,
 };
 use crate::sync::off_thread_if_large;
+use crate::tsql::ObjectName;
 
 const HIDDEN_LIFETIME: Duration = Duration::from_secs(30);
 /// How many times longer the rules take over a byte than other work does.

@@ -5,11 +5,11 @@ use super::sources::{also_under, unfiltered};
 use crate::catalog::Scope;
 use crate::catalog::definitions::Definitions;
 use crate::error::Result;
-use crate::guard::ObjectName;
 use crate::privacy::{HIDDEN_NAME, Hidden};
 use crate::schema::{Schema, relocate};
 use crate::sync::off_thread;
 use crate::text::same_name;
+use crate::tsql::ObjectName;
 
 /// What the privacy rules hide is not in it.
 pub async fn load(database: &Database, scope: Scope) -> Result<Schema> {

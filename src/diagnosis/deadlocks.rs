@@ -10,9 +10,9 @@ use super::deadlock_graph::{self, Claim, Deadlock, Process, Resource};
 use super::{Check, CheckRun, Grant, Observation, Options, Report, deadlock_period};
 use crate::driver::Server;
 use crate::error::{Error, Result};
-use crate::guard::without_strings;
 use crate::json::{compact, text_or_start};
 use crate::text::{one_line, same_name};
+use crate::tsql::without_strings;
 
 const TEXT_CHARACTERS: usize = 600;
 const FREQUENT: usize = 10;

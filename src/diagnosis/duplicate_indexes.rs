@@ -11,8 +11,8 @@ use super::indexes::{IndexedTable, drop_index, is_optional, tables, with_tables}
 use super::{Check, CheckRun, Grant, Observation};
 use crate::catalog::Index;
 use crate::error::Result;
-use crate::guard::quote_if_needed;
 use crate::json::compact;
+use crate::tsql::quote_if_needed;
 
 pub const CHECK: Check = Check {
     name: "duplicate_indexes",

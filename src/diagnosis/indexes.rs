@@ -11,9 +11,9 @@ use super::{Check, CheckRun, Grant, Observation};
 use crate::catalog::table::amounts;
 use crate::catalog::{ForeignKey, Index, Object};
 use crate::error::Result;
-use crate::guard::{ObjectName, quote, quote_if_needed};
 use crate::json::rounded;
 use crate::plan::MissingIndex;
+use crate::tsql::{ObjectName, quote, quote_if_needed};
 
 const LARGE_TABLE_ROWS: i64 = 100_000;
 /// Over a shorter time, the counts of use may have missed the weekly jobs.

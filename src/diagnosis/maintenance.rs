@@ -7,8 +7,8 @@ use super::Severity::{Critical, Info, Warning};
 use super::{Check, CheckRun, Grant, Observation};
 use crate::catalog::Variant;
 use crate::error::Result;
-use crate::guard::{ObjectName, quote_if_needed};
 use crate::json::rounded;
+use crate::tsql::{ObjectName, quote_if_needed};
 
 /// The shares of an identity column's range at which it becomes a warning, and critical.
 const IDENTITY_WARNING_SHARE: f64 = 0.7;

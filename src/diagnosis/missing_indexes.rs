@@ -8,9 +8,9 @@ use super::indexes::{tables, with_tables};
 use super::{Check, CheckRun, Grant, Observation};
 use crate::catalog::Index;
 use crate::error::Result;
-use crate::guard::names_in;
 use crate::json::rounded;
 use crate::plan::MissingIndex;
+use crate::tsql::names_in;
 
 /// A saving that earns a warning, in the optimizer's cost units, summed over all uses.
 const LARGE_SAVING: f64 = 1_000.0;

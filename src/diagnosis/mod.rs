@@ -52,7 +52,7 @@ use crate::catalog::{Gaps, Grant, Grants, OwnQuery, Scope, Source, is_local};
 use crate::driver::Meaning;
 use crate::driver::{Param, ParamValue, ResultSet, Server};
 use crate::error::{Code, Error, Result};
-use crate::guard::quote;
+use crate::tsql::quote;
 
 pub const TOPICS: [&str; 10] = [
     "health",

@@ -8,7 +8,7 @@ use super::backups::copy_only;
 use super::restore_chain::{Backup, Break, Kind, latest_before, to_moment};
 use super::{Check, CheckRun, Observation};
 use crate::error::{Error, Result};
-use crate::guard::{literal, quote};
+use crate::tsql::{literal, quote};
 
 pub const CHECK: Check = Check {
     name: "restore",

@@ -8,9 +8,9 @@ use serde_json::json;
 use super::Severity::{Critical, Info, Warning};
 use super::{Check, CheckRun, Grant, Observation};
 use crate::error::Result;
-use crate::guard::quote;
 use crate::json::rounded;
 use crate::text::size;
+use crate::tsql::quote;
 
 const KILOBYTES_PER_PAGE: i64 = 8;
 const NEARLY_FULL: f64 = 0.9;

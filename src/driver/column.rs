@@ -6,7 +6,7 @@ use tiberius::{ColumnType, ResultMetadata};
 use super::failure::Failure;
 use super::metadata::{self, TypeText};
 use super::tap;
-use crate::guard::quote;
+use crate::tsql::quote;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Column {

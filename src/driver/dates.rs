@@ -4,7 +4,6 @@
 
 use super::failure::Failure;
 use super::param::{Param, ParamValue};
-use crate::guard;
 
 const SEPARATORS: [char; 3] = ['-', '/', '.'];
 
@@ -20,7 +19,7 @@ impl DateForms {
         if params.is_empty() && !sql.contains('\'') {
             return Self::default();
         }
-        let literals = guard::literals(sql);
+        let literals = crate::tsql::literals(sql);
         if literals.sets_date_format {
             return Self::default();
         }

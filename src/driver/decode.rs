@@ -9,7 +9,7 @@ use super::column::{Column, Family};
 use super::failure::Failure;
 use super::hierarchyid;
 use super::value::{Clr, Decimal, Moment, Value, hex_literal};
-use crate::guard::quote_if_needed;
+use crate::tsql::quote_if_needed;
 
 /// The driver turns money into a double, which holds four decimals only below 2^39.
 const INEXACT_MONEY: std::ops::RangeInclusive<f64> = 549_755_813_888.0..=922_337_203_685_478.0;

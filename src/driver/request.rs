@@ -13,7 +13,8 @@ use super::script::Script;
 use super::sections::{self, Section};
 use super::staging::Staged;
 use super::written::WriteSink;
-use crate::guard::{Part, ScriptBatch, sets_snapshot, with_nulls};
+use crate::guard::{Part, ScriptBatch};
+use crate::tsql::{sets_snapshot, with_nulls};
 
 pub(super) const WHOLE_VALUES: &str = "SET TEXTSIZE 2147483647;";
 /// A transaction can change to snapshot isolation only if it began so. A text may look whether the database

@@ -7,7 +7,8 @@
 use super::output::Limits;
 use super::param::Param;
 use super::request::{Body, Request, Scoped, with_literal_nulls};
-use crate::guard::{Part, variables_in};
+use crate::guard::Part;
+use crate::tsql::variables_in;
 
 pub const PARAMS_TABLE: &str = "#mcp_params";
 

@@ -1,15 +1,16 @@
 //! Proof that a statement is exactly one schema change, and what it touches.
 
+use crate::guard::refusal::Refuse;
 use std::ops::Range;
 
-use super::lexer::lex;
 use super::module_body;
-use super::name::ObjectName;
 use super::references::{self, Allowlist};
 use super::refusal::{Reason, Result};
 use super::statements;
-use super::tokens::{Tokens, before};
+use crate::guard::refusal::lex;
 use crate::text::same_name;
+use crate::tsql::ObjectName;
+use crate::tsql::{Tokens, before};
 
 /// Words after which a name is that of an object, although it stands in no FROM clause.
 const BEFORE_AN_OBJECT: &str = "INSERT UPDATE DELETE MERGE INTO EXEC EXECUTE TABLE TO REFERENCES";

@@ -1,10 +1,11 @@
 //! The system procedures that stand for schema changes: renames and extended properties.
 
 use super::ddl::{Ddl, Subject, Verb};
-use super::keywords::listed;
-use super::name::ObjectName;
 use super::refusal::{Reason, Result};
-use super::tokens::{TokenKind, Tokens};
+use crate::guard::refusal::Refuse;
+use crate::tsql::ObjectName;
+use crate::tsql::keywords::listed;
+use crate::tsql::{TokenKind, Tokens};
 
 const RENAME_PARAMETERS: [&str; 3] = ["@objname", "@newname", "@objtype"];
 /// A database can be renamed by the same procedure.

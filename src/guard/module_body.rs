@@ -1,10 +1,11 @@
 //! What the body of a view, procedure, function or trigger may hold.
 
 use super::ddl::{INDEX_ADJECTIVES, adds_to_table};
-use super::keywords::{fold, listed};
 use super::refusal::{Reason, Result};
 use super::statements;
-use super::tokens::{TokenKind, Tokens};
+use crate::guard::refusal::Refuse;
+use crate::tsql::keywords::{fold, listed};
+use crate::tsql::{TokenKind, Tokens};
 
 /// Words that may start no statement in the body of a procedure, function or trigger.
 const NEVER_IN_MODULE: &str = "ADD BACKUP BULK CHECKPOINT DBCC DENY GRANT KILL OPENDATASOURCE \

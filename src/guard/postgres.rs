@@ -1,10 +1,11 @@
 //! PostgreSQL's functions, which a text can call through Babelfish. On SQL Server these are free names.
 
-use super::lexer::lex;
+use super::references::table_starts;
 use super::refusal::{Reason, Refusal};
-use super::table_starts;
-use super::tokens::before;
+use crate::guard::refusal::Refuse;
+use crate::guard::refusal::lex;
 use crate::quirks::babelfish::may_outlast_rollback;
+use crate::tsql::before;
 
 /// The refusal that the text gets on Babelfish, if it may call a function whose effect lasts.
 pub fn refusal_on_babelfish(text: &str) -> Option<Refusal> {

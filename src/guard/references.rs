@@ -1,10 +1,11 @@
 //! What a text names: its tables, and whether any name leaves the server or the allowed databases.
 
-use super::keywords::{self, WordClass};
-use super::name::ObjectName;
 use super::refusal::{Reason, Result};
-use super::tokens::{TokenKind, Tokens, before};
+use crate::guard::refusal::Refuse;
 use crate::text::same_name;
+use crate::tsql::ObjectName;
+use crate::tsql::keywords::{self, WordClass};
+use crate::tsql::{TokenKind, Tokens, before};
 
 /// Words that start a statement, and that no FROM clause holds.
 const NEXT_STATEMENT: &str = "IF WHILE BEGIN PRINT RAISERROR RETURN CREATE ALTER DROP TRUNCATE INSERT \
@@ -263,4 +264,10 @@ fn check_name(
         return Err((span.start, Reason::DatabaseNotAllowed { allowed }));
     }
     Ok(())
+}
+
+/// The index of the first token of each name that stands where a table belongs.
+pub fn table_starts(tokens: &Tokens) -> Vec<usize> {
+    let tables = survey(tokens, None).tables;
+    tables.iter().map(|table| table.index).collect()
 }

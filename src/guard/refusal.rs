@@ -1,7 +1,11 @@
 //! Why the guard refused a text, and where. What to do about it is worded by the caller, which
 //! knows the tools and the settings.
 
-use super::lexer::MAX_BYTES;
+use crate::text::abbreviate;
+use crate::tsql::{Flaw, MAX_BYTES, Place, TokenKind, Tokens, Unreadable};
+
+/// The most bytes of a token that a refusal quotes.
+const QUOTED_BYTES: usize = 80;
 
 pub type Result<T> = std::result::Result<T, Refusal>;
 
@@ -38,33 +42,10 @@ fn in_words(offences: &[Refusal]) -> String {
     sentences.join(" ")
 }
 
-/// A position in the text. Both numbers start at 1, and columns count characters.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Place {
-    pub line: u32,
-    pub column: u32,
-}
-
 /// The rule that a part of the text breaks.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Reason {
-    // The text cannot be split into tokens, or can be split in two ways.
-    NulCharacter,
-    UnknownCharacter,
-    OdbcCommentEscape,
-    SqlcmdVariable,
-    SqlcmdCommand,
-    Markdown,
-    Backtick,
-    UnopenedParenthesis,
-    NestedTooDeeply,
-    AmbiguousCommentEnd,
-    UnclosedComment,
-    UnclosedQuote { closer: char },
-    NumberTouchesComment,
-    NumberTouchesKeyword,
-    BinaryContinuesIntoWord,
-    DisguisedKeyword,
+    Unreadable(Flaw),
 
     // These are refused in every kind of statement.
     BatchSeparator,
@@ -163,20 +144,47 @@ impl Refusal {
     }
 }
 
-impl Place {
-    fn of(text: &str, offset: usize) -> Self {
-        let line_start = text[..offset].rfind('\n').map_or(0, |at| at + 1);
-        let line = text[..line_start].matches('\n').count() + 1;
-        let column = text[line_start..offset].chars().count() + 1;
-        Self {
-            line: line as u32,
-            column: column as u32,
+impl From<Unreadable> for Refusal {
+    fn from(unreadable: Unreadable) -> Self {
+        match unreadable {
+            Unreadable::TooLong { bytes } => Self::TooLong { bytes },
+            Unreadable::At { found, place, flaw } => Self::At {
+                found,
+                place,
+                reason: Reason::Unreadable(flaw),
+            },
         }
     }
 }
 
-impl std::fmt::Display for Place {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "line {}, column {}", self.line, self.column)
+pub(super) fn lex(text: &str) -> Result<Tokens<'_>> {
+    Ok(crate::tsql::lex(text)?)
+}
+
+pub(super) trait Refuse {
+    fn single_statement(&self) -> Result<std::ops::Range<usize>>;
+    fn refuse(&self, index: usize, reason: Reason) -> Refusal;
+}
+
+impl Refuse for Tokens<'_> {
+    /// The range of the only statement, without the semicolons around it.
+    fn single_statement(&self) -> Result<std::ops::Range<usize>> {
+        let start = self.skip(0, ";");
+        let end = self.find(start..self.len(), ";").unwrap_or(self.len());
+        let next = self.skip(end, ";");
+        if next < self.len() {
+            return Err(self.refuse(next, Reason::SecondStatement));
+        }
+        Ok(start..end)
+    }
+
+    /// Refuses the token at `index`. A string is never quoted, since it may hold a secret.
+    fn refuse(&self, index: usize, reason: Reason) -> Refusal {
+        let found = match self.kind(index) {
+            Some(TokenKind::Text) => "A string".to_owned(),
+            Some(_) => format!("`{}`", abbreviate(self.text(index), QUOTED_BYTES)),
+            None => "The end of the text".to_owned(),
+        };
+        Refusal::at(self.source(), self.span(index).start, found, reason)
     }
 }

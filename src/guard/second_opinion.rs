@@ -10,9 +10,9 @@ use sqlparser::dialect::{Dialect, MsSqlDialect};
 use sqlparser::parser::{Parser, ParserError};
 
 use super::dml::Action;
-use super::keywords::{WordClass, classify};
 use super::refusal::{Refusal, Result};
-use super::tokens::Tokens;
+use crate::tsql::Tokens;
+use crate::tsql::keywords::{WordClass, classify};
 
 /// The parser's trees are dropped recursively, so a long chain of operators could overflow the
 /// stack.

@@ -1,11 +1,12 @@
 //! The rule under every mode: no word that can start a statement stands where the mode does not
 //! expect it.
 
+use crate::guard::refusal::Refuse;
 use std::ops::Range;
 
-use super::keywords::{self, WordClass};
 use super::refusal::{Reason, Refusal, Result};
-use super::tokens::{TokenKind, Tokens, before};
+use crate::tsql::keywords::{self, WordClass};
+use crate::tsql::{TokenKind, Tokens, before};
 
 const BEFORE_AN_OPERAND: &str = "SELECT DISTINCT FROM JOIN AS BY WHERE HAVING AND OR NOT LIKE BETWEEN \
     CASE WHEN THEN WITH INTO SET UPDATE INSERT DELETE MERGE TABLE COLUMN ADD REFERENCES";

@@ -2,8 +2,8 @@
 
 use super::names::unquoted;
 use super::xml::Element;
-use crate::guard::{ObjectName, quote_if_needed};
 use crate::identity::Digest;
+use crate::tsql::{ObjectName, quote_if_needed};
 
 const MAX_NAME_CHARACTERS: usize = 60;
 

@@ -1,8 +1,8 @@
 //! Names and expressions as a plan writes them, shortened for a reply.
 
 use super::xml::Element;
-use crate::guard::quote_if_needed;
 use crate::text::{abbreviate, one_line};
+use crate::tsql::quote_if_needed;
 
 const EXPRESSION_BYTES: usize = 300;
 /// How much of an expression is read. Shortening its names can leave a small part of it.

@@ -1,7 +1,7 @@
 //! Why the privacy rules refuse a text.
 
 use crate::config::Hiding;
-use crate::guard::ObjectName;
+use crate::tsql::ObjectName;
 
 pub type Result<T> = std::result::Result<T, Blocked>;
 

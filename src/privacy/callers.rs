@@ -12,8 +12,8 @@ use super::scan::{Mention, Role, Scan};
 use crate::catalog::Source;
 use crate::driver::Param;
 use crate::error::Result;
-use crate::guard::{ObjectName, TokenKind};
 use crate::quirks::pysqlbridge::without_opening_comments;
+use crate::tsql::{ObjectName, TokenKind};
 
 const NAMES_PER_TRIP: usize = 500;
 

@@ -1,7 +1,7 @@
 //! The names that a batch gives to objects, by creating, altering, renaming or moving them.
 
 use super::scan::{Mention, Role, Scan};
-use crate::guard::{TokenKind, Tokens, before, lex, listed};
+use crate::tsql::{TokenKind, Tokens, before, lex, listed};
 
 pub struct Definition<'s> {
     pub mention: &'s Mention,

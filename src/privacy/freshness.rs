@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::facts::{Facts, Kind};
 use super::known::Known;
 use crate::config::Privacy;
-use crate::guard::{ObjectName, quote};
+use crate::tsql::{ObjectName, quote};
 
 /// The message of the error that they raise.
 pub const STALE: &str = "The schema changed while this call was being checked.";

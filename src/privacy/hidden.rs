@@ -12,7 +12,7 @@ use crate::catalog::Source;
 use crate::config::Privacy;
 use crate::driver::{ResultSet, Value};
 use crate::error::Result;
-use crate::guard::{ObjectName, Tokens};
+use crate::tsql::{ObjectName, Tokens};
 
 const OBJECT_IDS: [&str; 3] = ["object_id", "from_id", "to_id"];
 const TABLE_NAMES: [(&str, &str); 4] = [

@@ -8,8 +8,8 @@ use super::definitions::renamed_in;
 use super::facts::{Facts, Kind, Meaning, Object};
 use super::scan::{Mention, Role, Scan};
 use super::system;
-use crate::guard::{ObjectName, listed, quote};
 use crate::text::same_name;
+use crate::tsql::{ObjectName, listed, quote};
 
 const MAX_NAMES: usize = 5_000;
 

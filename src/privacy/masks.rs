@@ -6,8 +6,8 @@ use super::known::Known;
 use super::mask_sql::{TokenSpace, may_be_too_long, suited};
 use super::scan::{Role, Scan};
 use crate::config::{Mask, Privacy};
-use crate::guard::quote_if_needed;
 use crate::text::same_name;
+use crate::tsql::quote_if_needed;
 
 const UNREAD_FORMULA: &str = "its formula may use a masked or hidden value, and this login cannot \
     read the formula until a DBA runs GRANT VIEW DEFINITION for its user";

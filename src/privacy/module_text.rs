@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::guard::Tokens;
+use crate::tsql::Tokens;
 
 pub struct Inline {
     /// Its query, with any CTEs.

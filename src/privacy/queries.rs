@@ -4,8 +4,8 @@ use super::facts::with_names;
 use super::{callers, freshness};
 use crate::catalog::OwnQuery;
 use crate::driver::Server;
-use crate::guard::ObjectName;
 use crate::quirks::pysqlbridge::without_opening_comments;
+use crate::tsql::ObjectName;
 
 /// A name that no object is likely to have, so that no query returns anything of the user's.
 const NO_NAME: &str = "mcp_no_such_object";

@@ -4,7 +4,7 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, Writer};
 
 use crate::error::{Error, Result};
-use crate::guard::{TokenKind, Tokens, lex, listed};
+use crate::tsql::{TokenKind, Tokens, lex, listed};
 
 const VALUE: &str = "?";
 pub const HIDDEN_NAME: &str = "[hidden]";

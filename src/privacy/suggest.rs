@@ -7,8 +7,8 @@ use serde::Deserialize;
 use crate::catalog::search::words;
 use crate::catalog::{Indexed, Kind, SchemaIndex, Source};
 use crate::config::Mask;
-use crate::guard::quote;
 use crate::text::squash;
+use crate::tsql::quote;
 
 /// Each term is a whole word of a name, or several in a row.
 const KINDS: [(&str, Mask, &str); 8] = [

@@ -1,7 +1,7 @@
 //! The system objects that hold no values. Statistics, segments, cached SQL, locks and the log all
 //! do, so whatever is not listed here is refused.
 
-use crate::guard::listed;
+use crate::tsql::listed;
 
 const CATALOG_VIEWS: &str = "all_columns all_objects all_parameters all_sql_modules all_views \
     allocation_units assemblies assembly_types change_tracking_databases change_tracking_tables \

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::guard::{TokenKind, Tokens, WEAK_TABLE_HINTS};
+use crate::tsql::{TokenKind, Tokens, WEAK_TABLE_HINTS};
 
 const INDEX_HINTS: &str = "INDEX FORCESEEK FORCESCAN SPATIAL_WINDOW_MAX_CELLS";
 

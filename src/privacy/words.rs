@@ -8,7 +8,7 @@ use super::masks::Masked;
 use super::names::may_be_same;
 use super::scan::{Mention, Role, Scan};
 use super::table_clauses::Clauses;
-use crate::guard::{Tokens, before, listed};
+use crate::tsql::{Tokens, before, listed};
 
 /// The names in a text, as far as they could be columns.
 pub struct Words {

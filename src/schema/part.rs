@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use crate::catalog::SqlType;
-use crate::guard::ObjectName;
+use crate::tsql::ObjectName;
 
 /// It is the same for the same part in two databases. A name that the server may have made up is
 /// never in it: such a part is known by what it does.

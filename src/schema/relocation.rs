@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::part::Id;
 use crate::catalog::definitions::Definitions;
-use crate::guard::{ObjectName, TokenKind, Tokens, lex, quote_if_needed};
 use crate::text::same_name;
+use crate::tsql::{ObjectName, TokenKind, Tokens, lex, quote_if_needed};
 
 /// What tells a database's name from a schema, an alias or a server that is called the same.
 struct Names<'a> {

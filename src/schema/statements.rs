@@ -2,7 +2,8 @@
 
 use super::part::{Body, Column, Constraint, Description, Module, Name, Part};
 use super::text::unbound;
-use crate::guard::{ObjectName, quote_if_needed, with_verb};
+use crate::guard::with_verb;
+use crate::tsql::{ObjectName, quote_if_needed};
 
 /// What follows a column's name.
 pub fn column_clause(column: &Column) -> String {

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::guard::{ObjectName, TokenKind, Tokens, after_module_name, lex, quote, survey};
+use crate::guard::{after_module_name, survey};
 use crate::text::one_line;
+use crate::tsql::{ObjectName, TokenKind, Tokens, lex, quote};
 
 /// Of anything that holds no operator.
 const ATOM: u8 = 9;

@@ -8,10 +8,11 @@ use crate::call::{Call, Place, Reply, Tool};
 use crate::catalog::Gaps;
 use crate::db::{Database, schemas};
 use crate::error::{Code, Error, Result};
-use crate::guard::{ObjectName, Reach, Script};
+use crate::guard::{Reach, Script};
 use crate::schema::{Comparison, Options, Owner};
 use crate::sync::off_thread;
 use crate::text::same_name;
+use crate::tsql::ObjectName;
 
 const DESCRIPTION: &str = "How this database's schema differs from a source's, and the script that \
     would make it match. It runs nothing.";

@@ -13,8 +13,8 @@ use crate::catalog::{self, ForeignKey, Gaps, Object, Scope, Wanted, find_column}
 use crate::db::names::{self, Schema};
 use crate::db::{Database, schemas};
 use crate::error::{Code, Error, Result};
-use crate::guard::ObjectName;
 use crate::json::compact;
+use crate::tsql::ObjectName;
 
 const DESCRIPTION: &str = "Any object's CREATE script and parameters, what it depends on and what uses \
     it. With `column`, what dropping that column would break.";

@@ -13,9 +13,9 @@ use crate::db::names::{self, Schema};
 use crate::db::privacy;
 use crate::db::sources::user_rows;
 use crate::error::Result;
-use crate::guard::{ObjectName, quote_if_needed};
 use crate::json::compact;
 use crate::text::size;
+use crate::tsql::{ObjectName, quote_if_needed};
 
 const DESCRIPTION: &str = "A table's or view's columns, keys, indexes, constraints, triggers, descriptions, rows and size.";
 

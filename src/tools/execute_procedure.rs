@@ -13,9 +13,9 @@ use crate::db::names::{self, Schema};
 use crate::db::rows::{DEFAULT_ROWS, limits};
 use crate::driver::{Output, Param, Written};
 use crate::error::{Code, Error, Result};
-use crate::guard::{sets_snapshot, without_strings};
 use crate::privacy::Purpose;
 use crate::text::{abbreviate, did_you_mean, same_name};
+use crate::tsql::{sets_snapshot, without_strings};
 use crate::write::wrapper::{Argument, Commit, ProcedureCall, RETURNED, Rehearsal};
 use crate::write::{self, Change, Consent, Failed, Outcome, Tally, Target, Text};
 

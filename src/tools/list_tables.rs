@@ -14,8 +14,8 @@ use crate::catalog::{self, Gaps, Indexed, Object, SchemaIndex};
 use crate::db::Database;
 use crate::db::names::{self, Schema};
 use crate::error::Result;
-use crate::guard::quote_if_needed;
 use crate::text::{fits_glob, size};
+use crate::tsql::quote_if_needed;
 
 const DESCRIPTION: &str = "List tables with approximate row counts. With `include_columns`, the whole \
     schema in one call: a line for each table, where ? marks nullable, PK the key and -> a foreign key.";

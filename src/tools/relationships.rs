@@ -10,8 +10,8 @@ use crate::catalog::{self, Gaps, Link, SchemaIndex, Wanted};
 use crate::db::names::{self, Schema};
 use crate::db::privacy;
 use crate::error::{Code, Error, Result};
-use crate::guard::{ObjectName, quote_if_needed};
 use crate::schema::diagram;
+use crate::tsql::{ObjectName, quote_if_needed};
 
 const DESCRIPTION: &str = "For two or more tables, the shortest path over foreign keys as a ready \
     FROM … JOIN clause. For one, its keys both ways. For none, all foreign keys.";

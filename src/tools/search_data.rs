@@ -15,8 +15,8 @@ use crate::db::names::{self, Schema};
 use crate::db::{Database, rows};
 use crate::driver::{Output, Param, ResultSet, Value};
 use crate::error::{Code, Error, Result};
-use crate::guard::{contains_pattern, quote};
 use crate::text::did_you_mean;
+use crate::tsql::{contains_pattern, quote};
 
 const DESCRIPTION: &str = "Find text in a table's or view's text columns (up to 100 rows). With no \
     table, find which tables and columns hold it, within a time budget. The keyword is plain text, \

@@ -32,10 +32,10 @@ use crate::call::{Call, Confirmation, Question, Response};
 use crate::config::Access;
 use crate::driver::Param;
 use crate::error::{Code, Error, Result};
-use crate::guard::without_comments;
 use crate::identity::Digest;
 use crate::json;
 use crate::text::abbreviate;
+use crate::tsql::without_comments;
 
 const SHOWN_BYTES: usize = 4_000;
 const VALUE_BYTES: usize = 200;

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::{Target, key_hash};
 use crate::catalog::{Column, Kind, Writable};
 use crate::driver::{REPORT, Value, Written};
-use crate::guard::{Action, Dml, OwnOutput, quote};
+use crate::guard::{Action, Dml, OwnOutput};
 use crate::text::same_name;
+use crate::tsql::quote;
 
 /// A table takes 1,024 columns, and a row is held twice.
 const MAX_COLUMNS: usize = 500;

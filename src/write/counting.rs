@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use super::wrapper::{COUNTS, NESTED_DEPTH, ROLLBACK, report_if_ended, rolled_back};
 use crate::driver::{Limits, Param, REPORT, Residue, Scoped, Staged, WriteRequest, Written};
-use crate::guard::{Effect, Piece, Script, ScriptBatch, literal};
+use crate::guard::{Effect, Piece, Script, ScriptBatch};
+use crate::tsql::literal;
 
 /// The message of the error that stops a script at its row limit.
 pub const OVER_LIMIT: &str = "The write passed its row limit.";

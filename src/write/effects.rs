@@ -10,9 +10,10 @@ use crate::catalog::{ForeignKey, Gaps, Grant, Kind, Source, Writable};
 use crate::db::privacy;
 use crate::db::sources::unfiltered;
 use crate::error::Result;
-use crate::guard::{Action, Dml, ObjectName};
+use crate::guard::{Action, Dml};
 use crate::privacy::{HIDDEN_NAME, Hidden};
 use crate::text::same_name;
+use crate::tsql::ObjectName;
 
 /// Each costs a round trip.
 const MAX_FOLLOWED: usize = 25;

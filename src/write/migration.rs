@@ -18,9 +18,10 @@ use crate::db::names;
 use crate::db::rows::limits;
 use crate::driver::{Collector, Meaning, Output, ReadRequest, Written};
 use crate::error::{Code, Error, Result};
-use crate::guard::{Action, Ddl, Effect, ObjectName, Script, Statement, Subject, Verb, names_in};
+use crate::guard::{Action, Ddl, Effect, Script, Statement, Subject, Verb};
 use crate::identity::Digest;
 use crate::text::{Diff, same_name};
+use crate::tsql::{ObjectName, names_in};
 
 /// Each costs a few round trips.
 const MAX_DETAILED: usize = 40;

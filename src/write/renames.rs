@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use crate::catalog::Named;
-use crate::guard::{Ddl, ObjectName, Statement, lex};
+use crate::guard::{Ddl, Statement};
 use crate::text::same_name;
+use crate::tsql::{ObjectName, name_parts};
 
 /// What a statement's names stand for in the database as it is now.
 #[derive(Default)]
@@ -151,11 +152,8 @@ fn old_name(ddl: &Ddl) -> Vec<String> {
     let (Some(_), [written]) = (&ddl.new_name, &ddl.targets[..]) else {
         return Vec::new();
     };
-    if let Ok(tokens) = lex(&written.name) {
-        let (parts, end) = tokens.dotted_name(0);
-        if end == tokens.len() {
-            return parts;
-        }
+    if let Some(parts) = name_parts(&written.name) {
+        return parts;
     }
     // The procedure also takes a name with spaces, or a reserved word, without its quotes.
     let unquoted = |part: &str| part.trim_matches(['[', ']', '"']).to_owned();

@@ -15,8 +15,9 @@ use crate::db::Database;
 use crate::db::rows::{DEFAULT_ROWS, read_own};
 use crate::driver::{self, Written};
 use crate::error::{Error, Result};
-use crate::guard::{Reach, Script, quote};
+use crate::guard::{Reach, Script};
 use crate::json;
+use crate::tsql::quote;
 
 type Object = Map<String, Value>;
 

@@ -9,8 +9,8 @@ use super::bulk::{Problems, require_complete};
 use crate::catalog::{Column, Object, Writable, find_column};
 use crate::driver::{MAX_PARAMS, Param};
 use crate::error::{Code, Error, Result};
-use crate::guard::quote;
 use crate::text::one_line;
+use crate::tsql::quote;
 
 pub const OPERATORS: [&str; 10] = [
     "=",

@@ -3,7 +3,7 @@
 
 use crate::catalog::Column;
 use crate::driver::{Carrier, Param, ParamValue, Staged};
-use crate::guard::quote;
+use crate::tsql::quote;
 
 const MAX_INLINE_VALUES: usize = 1_000;
 

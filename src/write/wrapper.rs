@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Failed;
 use crate::driver::{Limits, Param, REPORT, Residue, Scoped, Staged, WriteRequest};
-use crate::guard::{ObjectName, quote};
+use crate::tsql::{ObjectName, quote};
 
 /// The report that ends a script. On a commit it is sent once the transaction has ended.
 pub(super) const COUNTS: &str = "_counts";

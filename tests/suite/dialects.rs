@@ -1,7 +1,7 @@
 //! Text in another dialect gets its T-SQL form as a hint.
 
 use mssql_mcp::error::Error;
-use mssql_mcp::guard::{self, Read};
+use mssql_mcp::guard::Read;
 
 #[test]
 fn other_dialects_get_the_tsql_form() {
@@ -14,16 +14,20 @@ fn other_dialects_get_the_tsql_form() {
         ("SELECT * FROM t WHERE a = \"x\"", "single quotes"),
     ] {
         assert!(
-            guard::dialect_advice(sql).unwrap().contains(expected),
+            mssql_mcp::tsql::dialect_advice(sql)
+                .unwrap()
+                .contains(expected),
             "{sql}"
         );
     }
     assert_eq!(
-        guard::dialect_advice("SELECT 'LIMIT', t.limit, hierarchyid::GetRoot(), {fn NOW()} FROM t"),
+        mssql_mcp::tsql::dialect_advice(
+            "SELECT 'LIMIT', t.limit, hierarchyid::GetRoot(), {fn NOW()} FROM t"
+        ),
         None
     );
     let merge = |source| {
-        guard::dialect_advice(&format!(
+        mssql_mcp::tsql::dialect_advice(&format!(
             "MERGE t USING ({source}) s ON 1 = 1 WHEN MATCHED THEN DELETE"
         ))
     };
@@ -51,7 +55,7 @@ fn dialect_advice_is_only_for_words_used_as_another_dialects_syntax() {
             "without RECURSIVE",
         ),
     ] {
-        let advice = guard::dialect_advice(sql).unwrap_or_default();
+        let advice = mssql_mcp::tsql::dialect_advice(sql).unwrap_or_default();
         assert!(advice.contains(expected), "{sql}: {advice}");
     }
     for word in [
@@ -75,11 +79,13 @@ fn dialect_advice_is_only_for_words_used_as_another_dialects_syntax() {
             "INSERT INTO WORD (a) VALUES (1)",
         ] {
             let sql = sql.replace("WORD", word);
-            assert_eq!(guard::dialect_advice(&sql), None, "{sql}");
+            assert_eq!(mssql_mcp::tsql::dialect_advice(&sql), None, "{sql}");
         }
     }
     assert_eq!(
-        guard::dialect_advice("SELECT limit FROM (VALUES (1)) random (limit) ORDER BY limit"),
+        mssql_mcp::tsql::dialect_advice(
+            "SELECT limit FROM (VALUES (1)) random (limit) ORDER BY limit"
+        ),
         None
     );
 }

@@ -1,7 +1,8 @@
 //! The guard's rules, as data and as seeded properties.
 
 use mssql_mcp::error::{Code, Error};
-use mssql_mcp::guard::{self, Place, Reach, Read, Reason, Refusal, Script};
+use mssql_mcp::guard::{Reach, Read, Reason, Refusal, Script};
+use mssql_mcp::tsql::Place;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -304,8 +305,14 @@ fn limits_of_size_and_nesting() {
     check(read, &backtracking.each_ref().map(String::as_str), &[]);
     check(
         read,
-        &[&nested(guard::MAX_NESTING), &long(guard::MAX_BYTES)],
-        &[&nested(guard::MAX_NESTING + 1), &long(guard::MAX_BYTES + 2)],
+        &[
+            &nested(mssql_mcp::tsql::MAX_NESTING),
+            &long(mssql_mcp::tsql::MAX_BYTES),
+        ],
+        &[
+            &nested(mssql_mcp::tsql::MAX_NESTING + 1),
+            &long(mssql_mcp::tsql::MAX_BYTES + 2),
+        ],
     );
 }
 
@@ -374,7 +381,7 @@ proptest! {
     ) {
         let text = format!("{start}{}", pieces.concat());
         let accepted = [Script::check(&text, Reach::Rows, None).is_ok(), Script::check(&text, Reach::Schema, None).is_ok()];
-        guard::dialect_advice(&text);
+        mssql_mcp::tsql::dialect_advice(&text);
         if let Ok(read) = Read::check(&text, None) {
             prop_assert_eq!(accepted, [false, false]);
             let sent_again = Read::check_own(&sent(&read)).map(|again| sent(&again));

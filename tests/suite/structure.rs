@@ -23,6 +23,7 @@ const LAYERS: &[&str] = &[
     "driver",
     "telemetry",
     "guard",
+    "tsql",
     "config",
     "identity",
     "memory",

@@ -1,7 +1,8 @@
 //! The guard's rules for scripts that write.
 
-use mssql_mcp::guard::{Dml, Effect, ObjectName, Reach, Refusal, Script, with_verb};
+use mssql_mcp::guard::{Dml, Effect, Reach, Refusal, Script, with_verb};
 use mssql_mcp::text::one_line;
+use mssql_mcp::tsql::ObjectName;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;

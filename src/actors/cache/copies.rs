@@ -12,9 +12,9 @@ use tokio::time::Instant;
 
 use super::{Entry, MIB, Message, Reply, store};
 use crate::actors::ConnectionId;
-use crate::guard::ObjectName;
 use crate::identity::{Caller, Digest};
 use crate::text::same_name;
+use crate::tsql::ObjectName;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct CopyKey {

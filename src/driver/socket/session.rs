@@ -6,7 +6,7 @@ use crate::driver::failure::Failure;
 use crate::driver::output::ResultSet;
 use crate::driver::server::{DESCRIBE_SERVER, Server};
 use crate::driver::value::Value;
-use crate::guard::quote;
+use crate::tsql::quote;
 
 const IS_SYSADMIN: &str = "SELECT IS_SRVROLEMEMBER('sysadmin') AS sysadmin;";
 /// What a request can change on a session. Every login may see its own row of this view.

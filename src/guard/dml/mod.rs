@@ -3,13 +3,13 @@
 mod shape;
 
 use self::shape::{Shape, cte_body, keeps_column_names, own_from};
-use super::name::ObjectName;
 use super::references::{self, Allowlist, TableReference};
 use super::refusal::{Reason, Result};
 use super::second_opinion::{self, RowChange};
-use super::tokens::Tokens;
-use super::values;
+use crate::guard::refusal::Refuse;
 use crate::text::same_name;
+use crate::tsql::ObjectName;
+use crate::tsql::Tokens;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -148,7 +148,7 @@ impl Dml {
     pub fn with_qualified(&self, columns: &[&str]) -> Self {
         let mut dml = self.clone();
         if self.action == Action::Update && !self.is_joined {
-            dml.parts[1] = values::qualified(&self.parts[1], &self.target.name, columns);
+            dml.parts[1] = crate::tsql::qualified(&self.parts[1], &self.target.name, columns);
         }
         dml
     }

@@ -1,15 +1,16 @@
 //! Where the parts of an INSERT, UPDATE, DELETE or MERGE are among its tokens.
 
+use crate::guard::refusal::Refuse;
 use std::ops::Range;
 
 use super::{Action, OwnOutput, Selection};
-use crate::guard::name::{ObjectName, quote};
 use crate::guard::read::local_tables::{is_local, is_ordinary};
 use crate::guard::references::{self, Allowlist, TableReference};
 use crate::guard::refusal::{Reason, Result};
 use crate::guard::statements;
-use crate::guard::tokens::{Tokens, before};
 use crate::text::same_name;
+use crate::tsql::{ObjectName, quote};
+use crate::tsql::{Tokens, before};
 
 /// Token indexes of a statement's parts.
 pub struct Shape {

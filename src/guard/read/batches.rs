@@ -1,11 +1,12 @@
 //! Cuts a script into batches: at each `GO`, and before a `USE` that follows other work.
 
+use crate::guard::refusal::Refuse;
 use std::ops::Range;
 
 use crate::guard::refusal::{Reason, Result};
 use crate::guard::statements::{is_batch_separator, starts_statement};
-use crate::guard::tokens::{TokenKind, Tokens, before};
-use crate::guard::values::is_assigned;
+use crate::tsql::is_assigned;
+use crate::tsql::{TokenKind, Tokens, before};
 
 const MAX_BATCHES: usize = 1_000;
 /// The types and functions that often come before a `(` in a script's opening declarations.

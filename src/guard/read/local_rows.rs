@@ -8,11 +8,11 @@ use std::ops::Range;
 
 use super::local_tables::{is_local, is_ordinary, not_local};
 use super::proof::{Proof, Verdict};
-use crate::guard::keywords::fold;
 use crate::guard::refusal::Reason;
 use crate::guard::statements::starts_statement;
-use crate::guard::tokens::{TokenKind, Tokens, before};
 use crate::text::same_name;
+use crate::tsql::keywords::fold;
+use crate::tsql::{TokenKind, Tokens, before};
 
 /// After these a name is a table's or a column's, and never a new alias.
 const BEFORE_A_REFERENCE: &str =

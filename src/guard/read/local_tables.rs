@@ -2,7 +2,7 @@
 
 use super::proof::{Proof, Verdict};
 use crate::guard::refusal::Reason;
-use crate::guard::tokens::{TokenKind, Tokens};
+use crate::tsql::{TokenKind, Tokens};
 
 /// What `mssql_execute_ddl` takes.
 const SCHEMA_OBJECTS: &str = "TABLE INDEX VIEW PROC PROCEDURE FUNCTION TRIGGER SCHEMA SEQUENCE TYPE \

@@ -8,11 +8,11 @@ mod procedures;
 mod proof;
 
 use self::proof::Proof;
-use super::lexer::lex;
 use super::references::{Allowlist, TableReference};
 use super::refusal::{Reason, Refusal, Result};
 use super::second_opinion;
-use super::tokens::Tokens;
+use crate::guard::refusal::lex;
+use crate::tsql::Tokens;
 
 /// A script that the guard has accepted. Nothing else can build one.
 #[derive(Debug, Clone)]

@@ -4,7 +4,7 @@
 use super::local_tables::is_temporary;
 use super::proof::{Proof, Verdict};
 use crate::guard::refusal::Reason;
-use crate::guard::tokens::Tokens;
+use crate::tsql::Tokens;
 
 /// These change nothing in what a query gives.
 const QUIET_SWITCHES: &str = "NOCOUNT FORCEPLAN CURSOR_CLOSE_ON_COMMIT";

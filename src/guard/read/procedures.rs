@@ -1,10 +1,10 @@
 //! The system procedures that only read.
 
 use super::proof::{Proof, Verdict};
-use crate::guard::keywords::listed;
-use crate::guard::name::quote;
 use crate::guard::refusal::Reason;
-use crate::guard::tokens::{Replacement, TokenKind, Tokens};
+use crate::tsql::keywords::listed;
+use crate::tsql::quote;
+use crate::tsql::{Replacement, TokenKind, Tokens};
 
 const READERS: &str = "sp_column_privileges sp_columns sp_databases sp_datatype_info sp_depends \
     sp_fkeys sp_help sp_helpconstraint sp_helpdb sp_helpfile sp_helpfilegroup sp_helpindex \

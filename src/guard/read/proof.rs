@@ -1,6 +1,7 @@
 //! The rules for one batch. Each word that can start a statement is either vouched for by the rule
 //! of its statement, or refused.
 
+use crate::guard::refusal::Refuse;
 use std::collections::HashSet;
 use std::ops::Range;
 
@@ -9,8 +10,8 @@ use crate::guard::references::{self, Allowlist, TableReference};
 use crate::guard::refusal::{Reason, Refusal};
 use crate::guard::second_opinion::Expected;
 use crate::guard::statements::{self, starts_statement};
-use crate::guard::tokens::{Replacement, TokenKind, Tokens};
 use crate::text::same_name;
+use crate::tsql::{Replacement, TokenKind, Tokens};
 
 /// These only steer the batch, print or read.
 const HARMLESS: &str = "IF WHILE BREAK CONTINUE RETURN PRINT READTEXT";

@@ -4,7 +4,7 @@
 
 use crate::guard::ddl;
 use crate::guard::statements::{continues_query, opens_second_query, starters, verb_of};
-use crate::guard::tokens::{Tokens, before};
+use crate::tsql::{Tokens, before};
 
 /// The index after the last token of the statement at `start`. An `IF` or a `WHILE` ends with its
 /// condition.

@@ -4,19 +4,20 @@
 mod extent;
 mod walk;
 
+use crate::guard::refusal::Refuse;
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use self::walk::Walk;
 use super::ddl::Ddl;
 use super::dml::Dml;
-use super::keywords::fold;
-use super::lexer::lex;
-use super::name::ObjectName;
 use super::read::batches;
 use super::references::{Allowlist, TableReference};
 use super::refusal::{Reason, Refusal, Result};
-use super::tokens::{TokenKind, Tokens};
+use crate::guard::refusal::lex;
+use crate::tsql::ObjectName;
+use crate::tsql::keywords::fold;
+use crate::tsql::{TokenKind, Tokens};
 
 /// Each such batch adds two to the 32 levels that SQL Server lets calls nest.
 const MAX_SHARING_BATCHES: usize = 8;

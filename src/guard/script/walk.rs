@@ -1,5 +1,6 @@
 //! Goes through one batch of a script, statement by statement.
 
+use crate::guard::refusal::Refuse;
 use std::ops::Range;
 
 use super::extent::{end_of, is_definition};
@@ -7,13 +8,13 @@ use super::{Effect, MAX_SHARING_BATCHES, Piece, Reach, Script, ScriptBatch, Shar
 use crate::guard::ddl::{self, Ddl, Subject, Verb};
 use crate::guard::ddl_procedures;
 use crate::guard::dml::Dml;
-use crate::guard::lexer::lex;
 use crate::guard::read::changes_nothing;
 use crate::guard::read::local_tables::{is_local, is_temporary};
 use crate::guard::references::{self, Allowlist};
+use crate::guard::refusal::lex;
 use crate::guard::refusal::{Reason, Result};
 use crate::guard::statements::{starters, verb_of};
-use crate::guard::tokens::{TokenKind, Tokens};
+use crate::tsql::{TokenKind, Tokens};
 
 pub(super) struct Walk<'a> {
     script: &'a mut Script,

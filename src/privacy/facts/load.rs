@@ -10,10 +10,10 @@ use crate::catalog::Source;
 use crate::config::Privacy;
 use crate::driver::{Param, ResultSet};
 use crate::error::{Code, Error, Result};
-use crate::guard::{ObjectName, quote};
 use crate::privacy::freshness::{SIGNATURE, STALE, STAMP};
 use crate::quirks::babelfish;
 use crate::quirks::pysqlbridge::without_opening_comments;
+use crate::tsql::{ObjectName, quote};
 
 /// Each takes two parameters.
 const NAMES_PER_TRIP: usize = 500;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 pub use self::load::tables_with_unread_formulas;
 pub(super) use self::load::with_names;
 use crate::catalog::{Column, SqlType};
-use crate::guard::ObjectName;
+use crate::tsql::ObjectName;
 
 pub struct Facts {
     pub(super) meaning: Meaning,

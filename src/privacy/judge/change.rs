@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use super::Reading;
 use super::uses::exposed_name;
-use crate::guard::Tokens;
 use crate::privacy::names::may_be_same;
 use crate::privacy::scan::{Mention, Role, Scan};
 use crate::privacy::words::has;
 use crate::text::same_name;
+use crate::tsql::Tokens;
 
 #[derive(Clone, Default)]
 pub struct Change {

@@ -3,11 +3,11 @@
 
 use super::uses::Usage;
 use super::{Judge, Purpose, Reading};
-use crate::guard::{ObjectName, TokenKind};
 use crate::privacy::blocked::{Cause, Result};
 use crate::privacy::known::{Resolved, Scope};
 use crate::privacy::scan::{Mention, Role};
 use crate::quirks::babelfish;
+use crate::tsql::{ObjectName, TokenKind};
 
 impl Judge<'_> {
     /// Whether no object has the name, not even one that the server does not list.

@@ -27,7 +27,7 @@ use super::scan::{Mention, Role, Scan};
 use super::system;
 use super::words::Words;
 use crate::config::Privacy;
-use crate::guard::{ObjectName, Tokens, listed};
+use crate::tsql::{ObjectName, Tokens, listed};
 
 /// SQL Server nests views and modules no deeper.
 pub(super) const MAX_DEPTH: usize = 32;

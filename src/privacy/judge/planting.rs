@@ -11,7 +11,6 @@ use super::change::{Change, verb_of};
 use super::uses::{is_positional_insert, is_synonyms_target};
 use super::{Judge, Reading};
 use crate::config::{Mask, Rule};
-use crate::guard::{TokenKind, Tokens, before, listed};
 use crate::privacy::blocked::{Cause, Result};
 use crate::privacy::definitions::{name_changes_in, renamed_in};
 use crate::privacy::facts::Object;
@@ -20,6 +19,7 @@ use crate::privacy::masks::Masked;
 use crate::privacy::module_text::items;
 use crate::privacy::names::may_be_same;
 use crate::privacy::scan::{Mention, Role, Scan};
+use crate::tsql::{TokenKind, Tokens, before, listed};
 
 /// None of these can be part of an `ALTER TABLE … ADD`.
 const AFTER_ALTER: &str =

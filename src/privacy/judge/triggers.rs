@@ -5,11 +5,11 @@ use super::change::{Change, Columns};
 use super::keys::inputs_of;
 use super::planting::require_no_steered_default;
 use super::{Judge, Purpose, Reading, is_one_query};
-use crate::guard::{before, lex};
 use crate::privacy::blocked::{Cause, Result};
 use crate::privacy::facts::{Facts, Kind, Object};
 use crate::privacy::known::Scope;
 use crate::privacy::scan::{Mention, Role, Scan};
+use crate::tsql::{before, lex};
 
 /// What has been judged of one object.
 #[derive(Clone, PartialEq, Eq, Hash)]

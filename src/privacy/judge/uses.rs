@@ -6,7 +6,6 @@ use std::ops::Range;
 use super::change::{list_after, verb_of};
 use super::{Judge, Reading};
 use crate::driver::PARAMS_TABLE;
-use crate::guard::{ObjectName, TokenKind, Tokens, WEAK_TABLE_HINTS, before};
 use crate::privacy::blocked::{Cause, Result};
 use crate::privacy::facts::{Kind, Object};
 use crate::privacy::known::{Resolved, Scope};
@@ -19,6 +18,7 @@ use crate::privacy::table_clauses::Clauses;
 use crate::privacy::words::Words;
 use crate::quirks::babelfish;
 use crate::text::same_name;
+use crate::tsql::{ObjectName, TokenKind, Tokens, WEAK_TABLE_HINTS, before};
 
 /// What a text may do to an object's rows.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

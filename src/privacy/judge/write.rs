@@ -6,7 +6,6 @@ use super::receivers::require_clean_callers;
 use super::uses::require_plain_use;
 use super::{Exposure, Judge, Purpose, Reading};
 use crate::config::Privacy;
-use crate::guard::ObjectName;
 use crate::privacy::blocked::{Cause, Result};
 use crate::privacy::callers::Caller;
 use crate::privacy::definitions::{
@@ -18,6 +17,7 @@ use crate::privacy::freshness;
 use crate::privacy::known::{Known, Resolved, Scope};
 use crate::privacy::names::may_be_same;
 use crate::privacy::scan::{Mention, Role, Scan};
+use crate::tsql::ObjectName;
 
 struct Batch<'s> {
     scan: &'s Scan<'s>,

@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use super::text::{Expansion, Text};
 use super::{Rewriter, Subquery, require_no_table_features};
-use crate::guard::{Tokens, quote};
 use crate::privacy::blocked::{Blocked, Cause, Result};
 use crate::privacy::facts::{AliasParameter, Kind, Object};
 use crate::privacy::judge::MAX_DEPTH;
@@ -15,6 +14,7 @@ use crate::privacy::scan::{Cte, Mention, Scan};
 use crate::privacy::table_clauses::Clauses;
 use crate::privacy::view::View;
 use crate::text::same_name;
+use crate::tsql::{Tokens, quote};
 
 const HOLDER: &str = "mcp_arguments";
 const AGGREGATES: &str = "SUM AVG MIN MAX COUNT COUNT_BIG STDEV STDEVP VAR VARP STRING_AGG \

@@ -21,7 +21,8 @@ use super::masks::Masked;
 use super::scan::{Cte, Mention, Role, Scan};
 use super::table_clauses::Clauses;
 use crate::config::{Mask, Privacy};
-use crate::guard::{MAX_BYTES, Part, lex, quote};
+use crate::guard::Part;
+use crate::tsql::{MAX_BYTES, lex, quote};
 
 pub struct Protected {
     pub part: Part,

@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 
 use super::Rewriter;
 use super::text::Text;
-use crate::guard::ObjectName;
 use crate::privacy::blocked::{Cause, Result};
 use crate::privacy::known::Resolved;
 use crate::privacy::scan::Role;
 use crate::privacy::table_clauses::Clauses;
 use crate::privacy::words::Words;
 use crate::text::same_name;
+use crate::tsql::ObjectName;
 
 /// The sources that have one name and no alias.
 #[derive(Default)]

@@ -5,12 +5,12 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::usage::Usage;
-use crate::guard::{MAX_BYTES, TokenKind};
 use crate::privacy::blocked::{Cause, Result};
 use crate::privacy::known::Scope;
 use crate::privacy::module_text::items;
 use crate::privacy::scan::Scan;
 use crate::privacy::view::Sources;
+use crate::tsql::{MAX_BYTES, TokenKind};
 
 /// One text while it is rewritten.
 pub struct Text<'s, 'a> {

@@ -4,9 +4,9 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
-use crate::guard::{Tokens, before};
 use crate::privacy::names::may_be_same;
 use crate::privacy::scan::Scan;
+use crate::tsql::{Tokens, before};
 
 pub struct Usage<'s> {
     scan: &'s Scan<'s>,

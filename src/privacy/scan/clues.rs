@@ -1,9 +1,8 @@
 //! What the tokens around a word say about it.
 
 use super::Role;
-use crate::guard::{
-    TYPE_METHODS, TokenKind, Tokens, before, continues_query, listed, opens_second_query,
-};
+use crate::guard::{continues_query, opens_second_query};
+use crate::tsql::{TYPE_METHODS, TokenKind, Tokens, before, listed};
 
 /// The words that are most often found before a `(`, and that need no lookup.
 const COMMON_CALLS: &str = "COUNT COUNT_BIG SUM AVG MIN MAX CAST TRY_CAST ISNULL IIF LEN LOWER UPPER \

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use super::blocked::{Cause, Result};
 use super::names::may_be_same;
-use crate::guard::{Tokens, lex};
+use crate::tsql::{Tokens, lex};
 
 pub struct Scan<'a> {
     pub tokens: Tokens<'a>,

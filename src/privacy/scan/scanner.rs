@@ -8,8 +8,9 @@ use super::clues::{
     is_view_option, leads_to_name, reads_unnamed, shreds_xml,
 };
 use super::{ColumnUse, Cte, Mention, Role, Scan};
-use crate::guard::{TABLE_ARGUMENT_FUNCTIONS, Tokens, before, listed, starters, table_starts};
+use crate::guard::{starters, table_starts};
 use crate::privacy::blocked::Cause;
+use crate::tsql::{TABLE_ARGUMENT_FUNCTIONS, Tokens, before, listed};
 
 #[derive(Clone, Copy, PartialEq, Default)]
 enum Clause {

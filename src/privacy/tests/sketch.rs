@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::objects::{CASCADES, COPIES, DEFAULTS, FOREIGN_KEYS, OBJECTS, TRIGGERS};
 use crate::config::{Privacy, Settings, Sources};
-use crate::guard::{ObjectName, Read, WEAK_TABLE_HINTS};
+use crate::guard::Read;
 use crate::privacy::blocked::Result;
 use crate::privacy::callers::Search;
 use crate::privacy::facts::{ColumnFacts, Constraint, Facts, KeyColumn, Kind, Meaning, Object};
@@ -17,6 +17,7 @@ use crate::privacy::{
     redefined_in, system,
 };
 use crate::text::same_name;
+use crate::tsql::{ObjectName, WEAK_TABLE_HINTS};
 
 pub struct Catalog {
     pub rules: Privacy,

@@ -11,13 +11,13 @@ use super::lineage::{Lineage, Origin};
 use super::placement::{Place, Placed, queries_in};
 use super::query::{Form, Item, Query, alias_at, names_in, qualifier};
 use crate::config::Mask;
-use crate::guard::{TokenKind, Tokens, before};
 use crate::privacy::blocked::{Blocked, Cause, Result};
 use crate::privacy::mask_sql::TokenSpace;
 use crate::privacy::masks::Masked;
 use crate::privacy::module_text::items;
 use crate::privacy::scan::{ColumnUse, Role, Scan};
 use crate::privacy::table_clauses::Clauses;
+use crate::tsql::{TokenKind, Tokens, before};
 
 pub struct Flow<'s> {
     scan: &'s Scan<'s>,

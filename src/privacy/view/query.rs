@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::guard::{TokenKind, Tokens};
 use crate::privacy::module_text::{items, unwrapped};
+use crate::tsql::{TokenKind, Tokens};
 
 const SET_OPERATORS: &str = "UNION EXCEPT INTERSECT";
 

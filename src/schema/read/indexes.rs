@@ -6,11 +6,11 @@ use super::constraints::name_of;
 use super::tables::listed;
 use super::{Opaque, Reader, uncovered};
 use crate::catalog::definitions::{IndexColumnRow, IndexRow, StatisticsRow};
-use crate::guard::quote_if_needed;
 use crate::quirks::babelfish;
 use crate::schema::Uncovered;
 use crate::schema::part::{Body, Index, Owner, Part, Statistics};
 use crate::schema::text::{Mentions, canonical_expression};
+use crate::tsql::quote_if_needed;
 
 const COVERED_KINDS: [&str; 4] = [
     "CLUSTERED",

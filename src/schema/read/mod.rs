@@ -14,9 +14,9 @@ use super::text::{Mentions, canonical_expression};
 use super::{Schema, Uncovered};
 use crate::catalog::SqlType;
 use crate::catalog::definitions::{Definitions, ExpressionRow, ObjectRow, SequenceRow, TypeRow};
-use crate::guard::{ObjectName, listed};
 use crate::quirks::babelfish;
 use crate::text::same_name;
+use crate::tsql::{ObjectName, listed};
 
 const BUILT_IN_SCHEMAS: &str = "dbo guest sys INFORMATION_SCHEMA db_owner db_accessadmin db_securityadmin \
     db_ddladmin db_backupoperator db_datareader db_datawriter db_denydatareader db_denydatawriter";

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{Grouped, Opaque, Reader, uncovered, whole};
 use crate::catalog::definitions::{Definitions, ModuleRow, ObjectRow, TriggerRow};
-use crate::guard::depends_on_quoted_identifier;
 use crate::schema::Uncovered;
 use crate::schema::part::{Body, Module, Owner, Part};
 use crate::schema::text::{Mentions, canonical_module};
+use crate::tsql::depends_on_quoted_identifier;
 
 pub struct Rows<'a> {
     modules: Grouped<'a, ModuleRow>,

@@ -9,12 +9,12 @@ use crate::catalog::definitions::{
     ColumnRow, Definitions, ExpressionRow, ExtraRow, ForeignKeyRow, HistoryRow, IdentityRow,
     IndexColumnRow, IndexRow, KeyColumnRow, SpecialColumnRow, StatisticsRow, TableRow,
 };
-use crate::guard::{ObjectName, quote_if_needed};
 use crate::quirks::babelfish;
 use crate::schema::Uncovered;
 use crate::schema::part::{Body, Column, Computed, Id, Owner, Part};
 use crate::schema::statements::column_clause;
 use crate::schema::text::{Mentions, canonical_expression};
+use crate::tsql::{ObjectName, quote_if_needed};
 
 const UNNAMED_HISTORY: &str = "MSSQL_TemporalHistoryFor_";
 
@@ -399,9 +399,7 @@ pub fn listed(names: &[&str]) -> String {
 
 /// SQL Server stores an expression inside one pair of parentheses, and other engines may not.
 pub fn parenthesized(text: &str) -> String {
-    let is_enclosed = crate::guard::lex(text)
-        .is_ok_and(|tokens| tokens.is(0, "(") && tokens.after_group(0) == tokens.len());
-    if is_enclosed {
+    if crate::tsql::is_enclosed(text) {
         text.to_owned()
     } else {
         format!("({text})")

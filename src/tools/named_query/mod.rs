@@ -16,8 +16,9 @@ use crate::db::Database;
 use crate::db::rows::{self, DEFAULT_ROWS, Want};
 use crate::driver::{Collector, MAX_PARAMS, Param};
 use crate::error::{Error, Result};
-use crate::guard::{Read, variables_in, with_lists};
+use crate::guard::Read;
 use crate::text::same_name;
+use crate::tsql::{variables_in, with_lists};
 
 const WHEN_TRUNCATED: &str = "Narrow it with its arguments.";
 const WHEN_REFUSED: &str = "The query is the team's, and cannot be changed from here. Check the \

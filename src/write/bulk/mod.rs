@@ -22,9 +22,10 @@ use crate::db::Database;
 use crate::db::rows::{limits, read_own};
 use crate::driver::{ParamValue, Value, Written};
 use crate::error::{Error, Result};
-use crate::guard::{Reach, Script, quote};
+use crate::guard::{Reach, Script};
 use crate::identity::Digest;
 use crate::sync::off_thread;
+use crate::tsql::quote;
 
 pub struct Bulk {
     transaction: Transaction,

@@ -4,7 +4,7 @@ use super::given::{GivenRows, Problems, positions_of, require_complete};
 use crate::catalog::{Column, Lock, Writable};
 use crate::driver::ParamValue;
 use crate::error::{Error, Result};
-use crate::guard::quote;
+use crate::tsql::quote;
 use crate::write::supply::{equal, given};
 
 pub struct Plan {

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use super::Transaction;
 use crate::catalog::{Column, Writable};
-use crate::guard::{Action, Dml, quote};
+use crate::guard::{Action, Dml};
+use crate::tsql::quote;
 use crate::write::capture::{self, Capture};
 use crate::write::counting::{Counts, KeySum};
 use crate::write::effects::{may_fire_triggers, sets_any_of};

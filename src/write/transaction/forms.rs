@@ -3,7 +3,8 @@
 use super::{Binding, Transaction};
 use crate::catalog::Writable;
 use crate::db::rows::{DEFAULT_ROWS, limits};
-use crate::guard::{Dml, quote};
+use crate::guard::Dml;
+use crate::tsql::quote;
 use crate::write::Target;
 use crate::write::capture::{self, Capture, Depth};
 use crate::write::counting::{Counted, Form};

@@ -31,7 +31,8 @@ use crate::db::sources::unfiltered;
 use crate::db::{Database, names};
 use crate::driver::{Meaning, Param, Staged, Value, Written};
 use crate::error::{Code, Error, Result};
-use crate::guard::{Action, Dml, ObjectName, OwnOutput, Script};
+use crate::guard::{Action, Dml, OwnOutput, Script};
+use crate::tsql::ObjectName;
 
 pub struct Transaction {
     pub script: Script,

@@ -9,7 +9,7 @@ use super::{Changed, Transaction, counts_in, key_sum_in};
 use crate::call::Rows;
 use crate::driver::{Meaning, Written};
 use crate::error::Result;
-use crate::guard::may_vary;
+use crate::tsql::may_vary;
 use crate::write::capture::{self, Capture, ChangedRow, Depth, SAMPLE_ROWS};
 use crate::write::counting::Counts;
 use crate::write::effects::Effects;

@@ -14,11 +14,8 @@ impl ObjectName {
     /// Reads `Orders`, `sales.Orders`, `[Order Details]`, or `dbo.Order Details` with no quotes.
     pub fn parse(typed: &str) -> Self {
         let typed = typed.trim();
-        if let Ok(tokens) = lex(typed) {
-            let (parts, end) = tokens.dotted_name(0);
-            if end == tokens.len() {
-                return Self::from_parts(parts);
-            }
+        if let Some(parts) = name_parts(typed) {
+            return Self::from_parts(parts);
         }
         let unquoted = |part: &str| part.trim().trim_matches(['[', ']', '"', '`']).to_owned();
         Self::from_parts(typed.splitn(3, '.').map(unquoted).collect())
@@ -52,6 +49,13 @@ impl std::fmt::Display for ObjectName {
         }
         out.write_str(&quote_if_needed(&self.name))
     }
+}
+
+/// The parts of a text that is one dotted name and nothing else. A part that is left out is empty.
+pub fn name_parts(text: &str) -> Option<Vec<String>> {
+    let tokens = lex(text).ok()?;
+    let (parts, end) = tokens.dotted_name(0);
+    (end == tokens.len()).then_some(parts)
 }
 
 pub fn quote(name: &str) -> String {

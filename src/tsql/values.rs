@@ -113,7 +113,7 @@ pub fn with_nulls(sql: &str, names: &[&str]) -> String {
     out + &sql[copied..]
 }
 
-pub(super) fn is_assigned(tokens: &Tokens, index: usize) -> bool {
+pub fn is_assigned(tokens: &Tokens, index: usize) -> bool {
     let operator = tokens.skip_one(index + 1, "+ - * / % & | ^");
     let follows_top = tokens.ends_operand(before(index, 1));
     let starts_item =
@@ -123,7 +123,7 @@ pub(super) fn is_assigned(tokens: &Tokens, index: usize) -> bool {
 
 /// An update's `target SET …`, with `table` before each of the `columns` that its values read outside
 /// any subquery.
-pub(super) fn qualified(text: &str, table: &str, columns: &[&str]) -> String {
+pub fn qualified(text: &str, table: &str, columns: &[&str]) -> String {
     const TAKE_A_WORD: &str = "DATEADD DATEDIFF DATEDIFF_BIG DATEPART DATENAME CONVERT TRY_CONVERT";
     let Ok(tokens) = lex(text) else {
         return text.to_owned();

@@ -4,11 +4,6 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::keywords::{self, WordClass};
-use super::refusal::{Reason, Refusal, Result};
-use crate::text::abbreviate;
-
-/// The most bytes of a token that a refusal quotes.
-const QUOTED_BYTES: usize = 80;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TokenKind {
@@ -262,27 +257,6 @@ impl<'a> Tokens<'a> {
             }
             _ => true,
         }
-    }
-
-    /// The range of the only statement, without the semicolons around it.
-    pub fn single_statement(&self) -> Result<Range<usize>> {
-        let start = self.skip(0, ";");
-        let end = self.find(start..self.len(), ";").unwrap_or(self.len());
-        let next = self.skip(end, ";");
-        if next < self.len() {
-            return Err(self.refuse(next, Reason::SecondStatement));
-        }
-        Ok(start..end)
-    }
-
-    /// Refuses the token at `index`. A string is never quoted, since it may hold a secret.
-    pub fn refuse(&self, index: usize, reason: Reason) -> Refusal {
-        let found = match self.kind(index) {
-            Some(TokenKind::Text) => "A string".to_owned(),
-            Some(_) => format!("`{}`", abbreviate(self.text(index), QUOTED_BYTES)),
-            None => "The end of the text".to_owned(),
-        };
-        Refusal::at(self.text, self.span(index).start, found, reason)
     }
 
     pub fn line_breaks(&self, span: Range<usize>) -> u32 {

@@ -2,11 +2,12 @@
 
 use unicode_normalization::UnicodeNormalization;
 
+use super::flaw::{Flaw, MAX_BYTES, Place, Unreadable};
 use super::keywords::{self, WordClass};
-use super::refusal::{Reason, Refusal, Result};
 use super::tokens::{Token, TokenKind, Tokens};
 
-pub const MAX_BYTES: usize = 1024 * 1024;
+type Result<T> = std::result::Result<T, Unreadable>;
+
 pub const MAX_NESTING: u16 = 256;
 const CONTINUATIONS: [&str; 2] = ["\\\n", "\\\r\n"];
 /// Characters that some engines take as the end of a line, and others do not.
@@ -14,7 +15,7 @@ const AMBIGUOUS_LINE_ENDS: [char; 6] = ['\r', '\u{b}', '\u{c}', '\u{85}', '\u{20
 
 pub fn lex(text: &str) -> Result<Tokens<'_>> {
     if text.len() > MAX_BYTES {
-        return Err(Refusal::TooLong { bytes: text.len() });
+        return Err(Unreadable::TooLong { bytes: text.len() });
     }
     let mut lexer = Lexer {
         text,
@@ -24,7 +25,7 @@ pub fn lex(text: &str) -> Result<Tokens<'_>> {
         odd_spaces: Vec::new(),
     };
     if let Some(at) = text.find('\0') {
-        return Err(lexer.refuse(at, "A NUL character", Reason::NulCharacter));
+        return Err(lexer.refuse(at, "A NUL character", Flaw::NulCharacter));
     }
     while let Some(first) = lexer.peek() {
         let start = lexer.at;
@@ -68,8 +69,12 @@ impl<'a> Lexer<'a> {
         found
     }
 
-    fn refuse(&self, at: usize, found: &str, reason: Reason) -> Refusal {
-        Refusal::at(self.text, at, found, reason)
+    fn refuse(&self, at: usize, found: &str, flaw: Flaw) -> Unreadable {
+        Unreadable::At {
+            found: found.to_owned(),
+            place: Place::of(self.text, at),
+            flaw,
+        }
     }
 
     /// Reads one token, or skips one space or comment.
@@ -89,7 +94,7 @@ impl<'a> Lexer<'a> {
             // Microsoft's lexer reads what follows as code, where others see a comment.
             '-' if rest.starts_with("--(*") => {
                 let found = "The ODBC escape `--(*`";
-                return Err(self.refuse(start, found, Reason::OdbcCommentEscape));
+                return Err(self.refuse(start, found, Flaw::OdbcCommentEscape));
             }
             '-' if rest.starts_with("--") => {
                 self.line_comment()?;
@@ -112,7 +117,7 @@ impl<'a> Lexer<'a> {
             // start of a comment.
             '$' if rest.starts_with("$(") => {
                 let found = "The sqlcmd variable `$(…)`";
-                return Err(self.refuse(start, found, Reason::SqlcmdVariable));
+                return Err(self.refuse(start, found, Flaw::SqlcmdVariable));
             }
             _ if is_currency(first) => self.number()?,
             '@' => {
@@ -129,19 +134,19 @@ impl<'a> Lexer<'a> {
                 TokenKind::Symbol
             }
             '!' if rest.starts_with("!!") => {
-                return Err(self.refuse(start, "The sqlcmd command `!!`", Reason::SqlcmdCommand));
+                return Err(self.refuse(start, "The sqlcmd command `!!`", Flaw::SqlcmdCommand));
             }
             '`' | '~' if self.is_at_markdown() => {
-                return Err(self.refuse(start, "Markdown", Reason::Markdown));
+                return Err(self.refuse(start, "Markdown", Flaw::Markdown));
             }
-            '`' => return Err(self.refuse(start, "A backtick", Reason::Backtick)),
+            '`' => return Err(self.refuse(start, "A backtick", Flaw::Backtick)),
             _ if "(),;.+-*/%&|^~=<>!:{}".contains(first) => {
                 self.at += 1;
                 TokenKind::Symbol
             }
             _ => {
                 let found = format!("The character U+{:04X}", u32::from(first));
-                return Err(self.refuse(start, &found, Reason::UnknownCharacter));
+                return Err(self.refuse(start, &found, Flaw::UnknownCharacter));
             }
         };
         Ok(Some(kind))
@@ -160,7 +165,7 @@ impl<'a> Lexer<'a> {
         let text = &self.text[start..self.at];
         if text == ")" {
             if self.depth == 0 {
-                return Err(self.refuse(start, "A `)` with no `(`", Reason::UnopenedParenthesis));
+                return Err(self.refuse(start, "A `)` with no `(`", Flaw::UnopenedParenthesis));
             }
             self.depth -= 1;
         }
@@ -174,7 +179,7 @@ impl<'a> Lexer<'a> {
             self.depth += 1;
             if self.depth > MAX_NESTING {
                 let found = format!("Nesting deeper than {MAX_NESTING} parentheses");
-                return Err(self.refuse(start, &found, Reason::NestedTooDeeply));
+                return Err(self.refuse(start, &found, Flaw::NestedTooDeeply));
             }
         }
         Ok(())
@@ -186,7 +191,7 @@ impl<'a> Lexer<'a> {
         let comment = self.text[start..self.at].trim_end();
         if let Some(offset) = comment.find(AMBIGUOUS_LINE_ENDS) {
             let found = "A `--` comment that may or may not end";
-            return Err(self.refuse(start + offset, found, Reason::AmbiguousCommentEnd));
+            return Err(self.refuse(start + offset, found, Flaw::AmbiguousCommentEnd));
         }
         Ok(())
     }
@@ -206,7 +211,7 @@ impl<'a> Lexer<'a> {
                 }
                 Some(_) => self.at += 1,
                 None => {
-                    return Err(self.refuse(start, "An unclosed comment", Reason::UnclosedComment));
+                    return Err(self.refuse(start, "An unclosed comment", Flaw::UnclosedComment));
                 }
             }
             if open == 0 {
@@ -221,8 +226,8 @@ impl<'a> Lexer<'a> {
         self.at += 1;
         loop {
             let Some(offset) = self.rest().find(closer) else {
-                let reason = Reason::UnclosedQuote { closer };
-                return Err(self.refuse(start, "An unclosed quote", reason));
+                let flaw = Flaw::UnclosedQuote { closer };
+                return Err(self.refuse(start, "An unclosed quote", flaw));
             };
             self.at += offset + 1;
             let is_doubled = self.skip_one(&[closer]);
@@ -243,7 +248,7 @@ impl<'a> Lexer<'a> {
         }
         if let Some(keyword) = self.keyword_touching_number(start) {
             let found = format!("A number that runs into `{keyword}`");
-            return Err(self.refuse(start, &found, Reason::NumberTouchesKeyword));
+            return Err(self.refuse(start, &found, Flaw::NumberTouchesKeyword));
         }
         Ok(TokenKind::Number)
     }
@@ -271,7 +276,7 @@ impl<'a> Lexer<'a> {
         }
         if runs_into_comment {
             let found = "A number that runs into `--`";
-            return Err(self.refuse(start, found, Reason::NumberTouchesComment));
+            return Err(self.refuse(start, found, Flaw::NumberTouchesComment));
         }
         Ok(())
     }
@@ -308,7 +313,7 @@ impl<'a> Lexer<'a> {
             let digits = &self.text[line_start..self.at];
             if self.rest().starts_with(is_word_part) || is_controlled(digits) {
                 let found = "A binary value that is continued into a word";
-                return Err(self.refuse(line_start, found, Reason::BinaryContinuesIntoWord));
+                return Err(self.refuse(line_start, found, Flaw::BinaryContinuesIntoWord));
             }
         }
         Ok(())
@@ -323,7 +328,7 @@ impl<'a> Lexer<'a> {
                 || word.split(is_mark).any(is_controlled));
         if disguised {
             let found = "A word that could be read as a keyword";
-            return Err(self.refuse(start, found, Reason::DisguisedKeyword));
+            return Err(self.refuse(start, found, Flaw::DisguisedKeyword));
         }
         Ok(TokenKind::Word(keywords::classify(word)))
     }
