@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use futures_util::future::BoxFuture;
 use mssql_mcp::catalog::definitions::Definitions;
 use mssql_mcp::catalog::{SchemaIndex, Source, joins, search};
 use mssql_mcp::driver::{self, Column, Output, Param, ResultSet, Server};
@@ -190,6 +191,10 @@ impl Source for Catalog {
 
     fn apart(&self) -> Self {
         self.clone()
+    }
+
+    async fn together<T>(&self, loads: BoxFuture<'_, Result<T>>) -> Result<T> {
+        loads.await
     }
 
     async fn server(&self) -> Result<Arc<Server>> {

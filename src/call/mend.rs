@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Call;
 use crate::catalog::{SchemaIndex, Wanted};
 use crate::config::Policy;
-use crate::db::{Database, names, rows};
+use crate::db::{Database, names};
 use crate::driver::Meaning;
 use crate::error::{Code, Error, Result};
 use crate::guard::{Read, Refusal, TableReference, refusal_on_babelfish};
@@ -76,7 +76,7 @@ fn with_dialect_advice(error: Error, text: &str) -> Error {
 pub async fn read_error(call: &Call, error: Error, text: &str, read: &Read) -> Error {
     // Where a script has several databases, it is not known in which a name was missing.
     let database = match (call.database(), read.parts()) {
-        (Ok(database), [only]) => rows::database_of(database, only).ok(),
+        (Ok(database), [only]) => database.for_part(only).ok(),
         _ => None,
     };
     sql_error(database.as_ref(), error, text, read.tables()).await

@@ -13,6 +13,13 @@ macro_rules! sql {
     };
 }
 
+/// As `try_join!` on these loads, whose catalog queries share a request.
+macro_rules! together {
+    ($source:expr, $($load:expr),+ $(,)?) => {
+        $crate::catalog::Source::together($source, Box::pin(async { tokio::try_join!($($load),+) })).await
+    };
+}
+
 mod binding;
 mod column;
 pub mod databases;
@@ -53,6 +60,7 @@ pub(crate) use sections::is_local;
 pub use sections::{Gaps, Scope, Unavailable, few_at_a_time, or_with_snapshot};
 pub use writable::{Lock, Writable};
 
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use crate::driver::{Output, Param, Server};
@@ -77,9 +85,15 @@ pub trait Source: Sized + Send + Sync {
     /// The same source, for a query that may be slow. It shares its request with no other.
     fn apart(&self) -> Self;
 
+    /// Runs joined loads until each one waits, and sends the queries that they have asked for in one
+    /// request. It does so again until they end.
+    fn together<T>(
+        &self,
+        loads: BoxFuture<'_, Result<T>>,
+    ) -> impl Future<Output = Result<T>> + Send;
+
     fn server(&self) -> impl Future<Output = Result<Arc<Server>>> + Send;
 
-    /// Every row and every value whole, or an error. Queries that are awaited together share one wait
-    /// on the network.
+    /// Every row and every value whole, or an error.
     fn fetch(&self, sql: &str, params: &[Param]) -> impl Future<Output = Result<Output>> + Send;
 }

@@ -112,7 +112,10 @@ pub(super) async fn fetch_each<const N: usize>(
     for sql in queries {
         fetches.push(fetch_one(source, sql, params));
     }
-    let mut results = try_join_all(fetches).await?.into_iter();
+    let mut results = source
+        .together(try_join_all(fetches).boxed())
+        .await?
+        .into_iter();
     Ok(std::array::from_fn(|_| {
         results.next().expect("one for each query")
     }))

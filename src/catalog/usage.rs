@@ -95,7 +95,8 @@ impl Use {
 impl<'a> Usage<'a> {
     pub async fn load(source: &impl Source, object: &'a Object, gaps: &mut Gaps) -> Result<Self> {
         let mut search_gaps = Gaps::default();
-        let (objects, recorded, searched) = tokio::try_join!(
+        let (objects, recorded, searched) = together!(
+            source,
             all_objects(source),
             recorded_dependencies(source, object, gaps),
             modules_naming(source, object, &mut search_gaps),

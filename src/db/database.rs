@@ -7,7 +7,8 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::sharing::Queue;
+use super::error::DatabaseError;
+use super::query_list::QueryList;
 use super::silence::{Link, PING_TIME};
 use crate::actors::{
     Connection, CopyKey, Delays, Lease, NoSocket, Patience, PoolKey, Progress, Route, RouteError,
@@ -15,20 +16,11 @@ use crate::actors::{
 };
 use crate::config::Policy;
 use crate::driver::{Failure, ReadRequest, Recovery, Remarks, Server, Sink, WriteRequest, Written};
+use crate::guard::Part;
 use crate::identity::Caller;
 
 /// A query that loses its link this often may itself be the cause.
 const MAX_LOST_LINKS: usize = 3;
-
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum DatabaseError {
-    #[error(transparent)]
-    Failed(#[from] Failure),
-    #[error("Connection {connection} is unavailable. {cause}")]
-    Outage { connection: String, cause: Failure },
-    #[error("All sockets of connection {connection} stayed in use. It may have {most}.")]
-    Overload { connection: String, most: usize },
-}
 
 #[derive(Clone)]
 pub struct Database {
@@ -41,8 +33,7 @@ pub struct Database {
     patience: Patience,
     progress: Progress,
     server: Arc<OnceCell<Arc<Server>>>,
-    /// The catalog queries that wait to share a request.
-    pub(super) queue: Arc<Queue>,
+    pub(super) list: Arc<QueryList>,
 }
 
 impl Database {
@@ -64,7 +55,7 @@ impl Database {
             patience: Patience::WaitsOutOutages,
             progress: Progress::default(),
             server: Arc::default(),
-            queue: Arc::default(),
+            list: Arc::default(),
         }
     }
 
@@ -92,9 +83,13 @@ impl Database {
     /// The same, with at most `time` left.
     pub fn within(&self, time: Duration) -> Self {
         let now = Instant::now();
+        self.between(now, now + time.min(self.time_left()))
+    }
+
+    pub(super) fn between(&self, started: Instant, deadline: Instant) -> Self {
         Self {
-            started: now,
-            deadline: now + time.min(self.time_left()),
+            started,
+            deadline,
             ..self.clone()
         }
     }
@@ -102,7 +97,7 @@ impl Database {
     /// The same, for a query that may be slow, and so should not share a request with others.
     pub fn apart(&self) -> Self {
         Self {
-            queue: Arc::default(),
+            list: Arc::default(),
             ..self.clone()
         }
     }
@@ -112,9 +107,17 @@ impl Database {
         Ok(Self {
             key: self.connection.route(self.caller(), Some(name))?.key,
             server: Arc::default(),
-            queue: Arc::default(),
+            list: Arc::default(),
             ..self.clone()
         })
+    }
+
+    /// The database that a `USE` picks for a part of a script.
+    pub fn for_part(&self, part: &Part) -> Result<Self, RouteError> {
+        match part.database() {
+            Some(name) => self.sibling(name),
+            None => Ok(self.clone()),
+        }
     }
 
     pub fn has_own_timeout(&self) -> bool {

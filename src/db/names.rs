@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures_util::future::try_maybe_done;
 use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::Database;
-use super::privacy;
-use super::rows::before_deadline;
+use super::sources::hidden;
 use crate::actors::{Cached, Lookup, Subject};
-use crate::catalog::{self, Column, Object, SchemaIndex, Scope, Wanted};
+use crate::catalog::{self, Object, SchemaIndex, Source, Wanted};
 use crate::error::{Code, Error, Result};
+use crate::privacy::{Blocked, Cause};
 use crate::text::{did_you_mean, same_name, suggestion};
 use crate::tsql::ObjectName;
 
@@ -50,17 +51,35 @@ impl Schema {
 
 /// The schema index, up to half a minute old.
 pub async fn index(database: &Database) -> Result<Cached<SchemaIndex>> {
-    load_index(database, None).await
+    cached_index(database, None, SchemaIndex::load(database)).await
 }
 
 /// The schema index as of this call.
 pub async fn fresh_index(database: &Database) -> Result<Cached<SchemaIndex>> {
-    load_index(database, Some(database.started)).await
+    cached_index(
+        database,
+        Some(database.started),
+        SchemaIndex::load(database),
+    )
+    .await
 }
 
-async fn load_index(
+/// The same, and another load, which shares the index's request if there is one.
+pub async fn fresh_index_beside<T: Send>(
+    database: &Database,
+    other: impl Future<Output = Result<T>> + Send,
+) -> Result<(Cached<SchemaIndex>, T)> {
+    let mut other = Box::pin(try_maybe_done(other));
+    let load = async { Ok(together!(database, SchemaIndex::load(database), &mut other)?.0) };
+    let index = cached_index(database, Some(database.started), load).await?;
+    database.together(Box::pin(&mut other)).await?;
+    Ok((index, other.as_mut().take_output().expect("it has ended")))
+}
+
+async fn cached_index(
     database: &Database,
     loaded_since: Option<Instant>,
+    load: impl Future<Output = Result<SchemaIndex>>,
 ) -> Result<Cached<SchemaIndex>> {
     let lookup = Lookup {
         key: database.copy_key(Subject::SchemaIndex),
@@ -68,11 +87,11 @@ async fn load_index(
         loaded_since,
     };
     let load = async {
-        let index = SchemaIndex::load(database).await?;
+        let index = load.await?;
         let bytes = index.bytes();
         Ok((index, bytes))
     };
-    before_deadline(database, database.connection.cache.copy(lookup, load)).await
+    database.cached(lookup, load).await
 }
 
 /// The name, in `schema` unless it has its own.
@@ -130,16 +149,25 @@ pub async fn find(database: &Database, name: &ObjectName, wanted: Wanted) -> Res
     if let Some(object) = catalog::choose(name, wanted, &candidates)? {
         return Ok(object.clone());
     }
-    privacy::require_visible(database, name).await?;
+    require_visible(database, name).await?;
     let index = index(database).await.map(|index| index.value);
     Err(not_found(&index.unwrap_or_default(), name, wanted))
 }
 
-/// A table's or a view's columns, each with its mask.
-pub async fn columns(database: &Database, table: &Object) -> Result<Vec<Column>> {
-    let mut columns = catalog::columns_of(database, Scope::One(table.id)).await?;
-    privacy::mark_masked(database, table, &mut columns).await?;
-    Ok(columns)
+/// Refuses a name that stands for a hidden object.
+pub async fn require_visible(database: &Database, name: &ObjectName) -> Result<()> {
+    let rules = &database.policy().privacy;
+    if !hidden(database).await?.has_name(&name.name) {
+        return Ok(());
+    }
+    match rules.hiding_of(name.schema.as_deref().unwrap_or("dbo"), &name.name) {
+        Some(hiding) => Err(Blocked::from(Cause::Hidden {
+            name: name.to_string(),
+            hiding,
+        })
+        .into()),
+        None => Ok(()),
+    }
 }
 
 pub fn not_found(index: &SchemaIndex, name: &ObjectName, wanted: Wanted) -> Error {

@@ -3,24 +3,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::Database;
 use super::names;
-use super::rows::{before_deadline, database_of};
 use super::sources::unfiltered;
-use crate::actors::{Lookup, Subject};
-use crate::catalog::{Column, Object, Wanted};
+use crate::actors::Subject;
+use crate::catalog::{self, Column, Object, Scope, Wanted};
 use crate::config::Privacy;
 use crate::error::{Code, Error, Result};
 use crate::guard::Read;
-use crate::privacy::{
-    self, Blocked, Caller, Cause, Exposure, Facts, Hidden, Known, MasksUsed, Purpose,
-};
+use crate::privacy::{self, Blocked, Caller, Cause, Exposure, Facts, Known, MasksUsed, Purpose};
 use crate::sync::off_thread_if_large;
 use crate::tsql::ObjectName;
 
-const HIDDEN_LIFETIME: Duration = Duration::from_secs(30);
 /// How many times longer the rules take over a byte than other work does.
 const COST: usize = 4;
 
@@ -52,7 +47,7 @@ pub(super) async fn protect(database: &Database, read: &Read, age: Age) -> Resul
         let rewrite =
             move |known: &Known, rules: &Privacy| privacy::protect(&own_part, known, rules);
         let protected = decide(
-            &database_of(database, part)?,
+            &database.for_part(part)?,
             Names::in_read(texts),
             age,
             Purpose::Read,
@@ -98,6 +93,13 @@ pub async fn judge_write(
     Box::pin(decide(database, names, Age::Fresh, purpose, judge)).await
 }
 
+/// A table's or a view's columns, each with its mask.
+pub async fn marked_columns(database: &Database, table: &Object) -> Result<Vec<Column>> {
+    let mut columns = catalog::columns_of(database, Scope::One(table.id)).await?;
+    mark_masked(database, table, &mut columns).await?;
+    Ok(columns)
+}
+
 /// Notes on each column how it is masked. A table that cannot be read has nothing to note.
 pub async fn mark_masked(
     database: &Database,
@@ -135,41 +137,6 @@ pub async fn masked_for_want_of_grant(database: &Database) -> Result<Vec<String>
     };
     let find = privacy::masked_for_want_of_grant;
     Box::pin(decide(database, names, Age::Fresh, Purpose::Read, find)).await
-}
-
-/// Refuses a name that stands for a hidden object.
-pub async fn require_visible(database: &Database, name: &ObjectName) -> Result<()> {
-    let rules = &database.policy().privacy;
-    if !hidden(database).await?.has_name(&name.name) {
-        return Ok(());
-    }
-    match rules.hiding_of(name.schema.as_deref().unwrap_or("dbo"), &name.name) {
-        Some(hiding) => Err(Blocked::from(Cause::Hidden {
-            name: name.to_string(),
-            hiding,
-        })
-        .into()),
-        None => Ok(()),
-    }
-}
-
-pub async fn hidden(database: &Database) -> Result<Arc<Hidden>> {
-    let rules = &database.policy().privacy;
-    if !rules.hides_objects() {
-        return Ok(Arc::default());
-    }
-    let lookup = Lookup {
-        key: database.copy_key(Subject::HiddenObjects),
-        lifetime: HIDDEN_LIFETIME,
-        loaded_since: None,
-    };
-    let load = async {
-        let hidden = Hidden::load(&unfiltered(database), rules).await?;
-        let bytes = hidden.bytes();
-        Ok((hidden, bytes))
-    };
-    let copy = database.connection.cache.copy(lookup, load);
-    Ok(before_deadline(database, Box::pin(copy)).await?.value)
 }
 
 /// Gives the names for the database in which the texts run.

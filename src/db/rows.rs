@@ -1,16 +1,14 @@
 //! The one way in which users' rows are read, with the privacy rules and exact values.
 
 use std::any::type_name;
-use std::time::Duration;
 
-use tokio::time::timeout_at;
-
+use super::Database;
+use super::exact::exactly;
 use super::privacy::{self, Age};
-use super::{Database, DatabaseError};
 use crate::actors::{Cached, Lookup, Subject};
 use crate::config::Policy;
 use crate::driver::{
-    Collector, Column, Failure, Limits, Output, Param, ReadRequest, Remarks, Row, Sink, Value,
+    Collector, Column, Limits, Output, Param, ReadRequest, Remarks, Row, Sink, Value,
 };
 use crate::error::{Code, Error, Result};
 use crate::guard::{Part, Read};
@@ -124,7 +122,7 @@ async fn send_checked(
     };
     if is_unchecked {
         for part in read.parts() {
-            let database = database_of(database, part)?;
+            let database = database.for_part(part)?;
             Box::pin(require_unchanged(&database, part.precondition())).await?;
         }
     }
@@ -178,23 +176,15 @@ async fn send(
     };
     match read.parts() {
         [only] if want == Want::Rows => {
-            exactly(&database_of(database, only)?, &request(only), sink).await
+            exactly(&database.for_part(only)?, &request(only), sink).await
         }
         _ => Box::pin(run_parts(database, read, request, sink)).await,
     }
 }
 
-/// The database that a `USE` picks for a part of a script.
-pub fn database_of(database: &Database, part: &Part) -> Result<Database> {
-    match part.database() {
-        Some(name) => Ok(database.sibling(name)?),
-        None => Ok(database.clone()),
-    }
-}
-
 /// The database that is open when the script ends.
 pub fn last_database(database: &Database, read: &Read) -> Result<Database> {
-    database_of(database, read.parts().last().expect("a script has a part"))
+    Ok(database.for_part(read.parts().last().expect("a script has a part"))?)
 }
 
 /// Runs each part in its own database. A sink can only forget everything, so if a later part is
@@ -213,7 +203,8 @@ async fn run_parts(
                 has_restarted: false,
             };
             remarks.extend(
-                database_of(database, part)?
+                database
+                    .for_part(part)?
                     .read(&request(part), &mut watched)
                     .await?,
             );
@@ -308,45 +299,5 @@ pub async fn read_cached<R: Row + Sync + 'static>(
         let bytes = output.bytes();
         Ok((output, bytes))
     };
-    before_deadline(
-        database,
-        Box::pin(database.connection.cache.copy(lookup, load)),
-    )
-    .await
-}
-
-/// Ends a wait for another call's load at this call's deadline. A load of its own ends by itself,
-/// and with a better error, so it gets a moment more.
-pub(super) async fn before_deadline<T>(
-    database: &Database,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    let last_moment = database.deadline() + Duration::from_millis(100);
-    let outcome = timeout_at(last_moment, work).await;
-    outcome.unwrap_or_else(|_| Err(database.timed_out().into()))
-}
-
-/// Where the driver cannot read a value exactly, the read runs again with casts.
-pub(super) async fn exactly(
-    database: &Database,
-    request: &ReadRequest,
-    sink: &mut impl Sink,
-) -> Result<Remarks> {
-    let first = database.read(request, sink).await;
-    let shapes = match &first {
-        Ok(remarks) => remarks.worth_casting.as_ref(),
-        Err(DatabaseError::Failed(Failure::Undecodable { sets, .. })) => Some(sets),
-        Err(_) => None,
-    };
-    let Some(with_casts) = shapes.and_then(|shapes| request.with_casts(shapes)) else {
-        return Ok(first?);
-    };
-    sink.restart().await;
-    if let Ok(remarks) = Box::pin(database.read(&with_casts, sink)).await {
-        return Ok(remarks);
-    }
-    // The casts were refused, so the sink gets the first rows again, with their marks.
-    first?;
-    sink.restart().await;
-    Ok(Box::pin(database.read(request, sink)).await?)
+    database.cached(lookup, load).await
 }

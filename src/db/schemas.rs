@@ -1,7 +1,7 @@
 //! A database's schema as a call may see it.
 
 use super::Database;
-use super::sources::{also_under, unfiltered};
+use super::sources::{AlsoUnder, unfiltered};
 use crate::catalog::Scope;
 use crate::catalog::definitions::Definitions;
 use crate::error::Result;
@@ -44,7 +44,11 @@ async fn rows_beside(database: &Database, other: &Database) -> Result<Definition
         return Definitions::load(database, Scope::All).await;
     }
     let hidden = Hidden::load(&unfiltered(database), rules).await?;
-    let source = also_under(database, rules, &hidden);
+    let source = AlsoUnder {
+        database: database.clone(),
+        rules,
+        hidden: &hidden,
+    };
     Definitions::load(&source, Scope::All).await
 }
 

@@ -6,59 +6,71 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::Database;
-use super::{privacy, rows};
+use super::exact::exactly;
+use super::query_list::Answer;
+use super::sharing::WHOLE;
+use crate::actors::{Lookup, Subject};
 use crate::catalog::Source;
 use crate::config::Privacy;
-use crate::driver::{Collector, Limits, Output, Param, ReadRequest, Section, Server};
+use crate::driver::{Collector, Output, Param, ReadRequest, Section, Server};
 use crate::error::{Code, Error, Result};
 use crate::guard::Read;
 use crate::privacy::Hidden;
 
-const WHOLE: Limits = Limits {
-    max_rows: usize::MAX,
-    max_bytes: 256 << 20,
-    max_value_bytes: None,
-};
-
-/// A database, with rules other than those of its catalog.
-#[derive(Clone)]
-pub struct View<'a> {
-    database: Database,
-    filter: Filter<'a>,
-}
-
-#[derive(Clone, Copy)]
-enum Filter<'a> {
-    None,
-    UserRows,
-    AlsoUnder(&'a Privacy, &'a Hidden),
-}
+const HIDDEN_LIFETIME: Duration = Duration::from_secs(30);
 
 /// The catalog with its hidden objects, for the code that applies the privacy rules.
-pub fn unfiltered(database: &Database) -> View<'static> {
-    View::of(database, Filter::None)
-}
-
-/// Users' rows, for code that writes its own queries, as a profile does.
-pub fn user_rows(database: &Database) -> View<'static> {
-    View::of(database, Filter::UserRows)
-}
+pub struct Unfiltered(Database);
 
 /// The catalog without what another connection's rules hide either.
-pub(super) fn also_under<'a>(
-    database: &Database,
-    rules: &'a Privacy,
-    hidden: &'a Hidden,
-) -> View<'a> {
-    View::of(database, Filter::AlsoUnder(rules, hidden))
+pub(super) struct AlsoUnder<'a> {
+    pub database: Database,
+    pub rules: &'a Privacy,
+    pub hidden: &'a Hidden,
 }
 
-impl<'a> View<'a> {
-    fn of(database: &Database, filter: Filter<'a>) -> Self {
-        Self {
-            database: database.clone(),
-            filter,
-        }
+pub fn unfiltered(database: &Database) -> Unfiltered {
+    Unfiltered(database.clone())
+}
+
+/// The objects that the connection's rules hide, up to half a minute old.
+pub async fn hidden(database: &Database) -> Result<Arc<Hidden>> {
+    let rules = &database.policy().privacy;
+    if !rules.hides_objects() {
+        return Ok(Arc::default());
+    }
+    let lookup = Lookup {
+        key: database.copy_key(Subject::HiddenObjects),
+        lifetime: HIDDEN_LIFETIME,
+        loaded_since: None,
+    };
+    let load = async {
+        let hidden = Hidden::load(&unfiltered(database), rules).await?;
+        let bytes = hidden.bytes();
+        Ok((hidden, bytes))
+    };
+    Ok(database.cached(lookup, load).await?.value)
+}
+
+impl Source for Unfiltered {
+    fn within(&self, time: Duration) -> Self {
+        Self(self.0.within(time))
+    }
+
+    fn apart(&self) -> Self {
+        Self(self.0.apart())
+    }
+
+    async fn together<T>(&self, loads: BoxFuture<'_, Result<T>>) -> Result<T> {
+        self.0.together(loads).await
+    }
+
+    async fn server(&self) -> Result<Arc<Server>> {
+        Ok(self.0.server().await?)
+    }
+
+    async fn fetch(&self, sql: &str, params: &[Param]) -> Result<Output> {
+        catalog_rows(&self.0, sql, params).await
     }
 }
 
@@ -71,6 +83,10 @@ impl Source for Database {
         Database::apart(self)
     }
 
+    async fn together<T>(&self, loads: BoxFuture<'_, Result<T>>) -> Result<T> {
+        self.share_requests(loads).await
+    }
+
     async fn server(&self) -> Result<Arc<Server>> {
         Ok(Database::server(self).await?)
     }
@@ -79,19 +95,29 @@ impl Source for Database {
         let mut output = catalog_rows(self, sql, params).await?;
         let rules = &self.policy().privacy;
         if rules.has_rules() {
-            hide(&mut output, rules, &*privacy::hidden(self).await?);
+            hide(&mut output, rules, &*hidden(self).await?);
         }
         Ok(output)
     }
 }
 
-impl Source for View<'_> {
+impl Source for AlsoUnder<'_> {
     fn within(&self, time: Duration) -> Self {
-        Self::of(&self.database.within(time), self.filter)
+        Self {
+            database: self.database.within(time),
+            ..*self
+        }
     }
 
     fn apart(&self) -> Self {
-        Self::of(&self.database.apart(), self.filter)
+        Self {
+            database: self.database.apart(),
+            ..*self
+        }
+    }
+
+    async fn together<T>(&self, loads: BoxFuture<'_, Result<T>>) -> Result<T> {
+        self.database.together(loads).await
     }
 
     async fn server(&self) -> Result<Arc<Server>> {
@@ -99,36 +125,10 @@ impl Source for View<'_> {
     }
 
     async fn fetch(&self, sql: &str, params: &[Param]) -> Result<Output> {
-        match self.filter {
-            Filter::None => catalog_rows(&self.database, sql, params).await,
-            Filter::UserRows => whole_rows(&self.database, sql, params).await,
-            Filter::AlsoUnder(rules, hidden) => {
-                let mut output = boxed_fetch(&self.database, sql, params).await?;
-                hide(&mut output, rules, hidden);
-                Ok(output)
-            }
-        }
+        let mut output = self.database.fetch(sql, params).await?;
+        hide(&mut output, self.rules, self.hidden);
+        Ok(output)
     }
-}
-
-// These two apply the privacy rules, which read the catalog through a view. Boxing breaks that circle.
-
-fn whole_rows<'a>(
-    database: &'a Database,
-    sql: &'a str,
-    params: &'a [Param],
-) -> BoxFuture<'a, Result<Output>> {
-    Box::pin(async move {
-        require_whole(rows::read(database, &Read::check_own(sql)?, params, WHOLE).await?)
-    })
-}
-
-fn boxed_fetch<'a>(
-    database: &'a Database,
-    sql: &'a str,
-    params: &'a [Param],
-) -> BoxFuture<'a, Result<Output>> {
-    Box::pin(database.fetch(sql, params))
 }
 
 fn hide(output: &mut Output, rules: &Privacy, hidden: &Hidden) {
@@ -140,7 +140,7 @@ fn hide(output: &mut Output, rules: &Privacy, hidden: &Hidden) {
 async fn catalog_rows(database: &Database, sql: &str, params: &[Param]) -> Result<Output> {
     let read = Read::check_own(sql)?;
     if let Some(section) = Section::of(&read, params)
-        && let Some(sets) = database.read_shared(section, WHOLE).await
+        && let Answer::Outcome(sets) = database.read_listed(section).await
     {
         return Ok(Output {
             sets: sets?,
@@ -149,11 +149,11 @@ async fn catalog_rows(database: &Database, sql: &str, params: &[Param]) -> Resul
     }
     let request = ReadRequest::rows(&read.parts()[0], params, WHOLE);
     let mut collector = Collector::new(WHOLE);
-    let remarks = rows::exactly(database, &request, &mut collector).await?;
+    let remarks = exactly(database, &request, &mut collector).await?;
     require_whole(collector.finish(remarks))
 }
 
-fn require_whole(output: Output) -> Result<Output> {
+pub(super) fn require_whole(output: Output) -> Result<Output> {
     if output.remarks.stopped_early || output.sets.iter().any(|set| set.truncated) {
         return Err(Error::new(
             Code::Unsupported,

@@ -38,6 +38,7 @@ mod waits;
 use std::collections::HashSet;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -190,15 +191,20 @@ pub async fn run(
     time: Duration,
 ) -> Result<Report> {
     let server = source.server().await?;
-    let (grants, checks) = tokio::join!(Grants::load(source), checks_of(topic, source, &server));
-    let grants = grants?;
+    let (grants, checks) = together!(
+        source,
+        Grants::load(source),
+        checks_of(topic, source, &server).map(Ok)
+    )?;
     // The checks stop short of the deadline, so that those which finished can still be reported.
     let fetcher = Fetcher::new(source, checks.len(), time.mul_f32(0.9));
     let runs: Vec<_> = checks
         .iter()
         .map(|check| check.run(&fetcher, &server, &grants, options))
         .collect();
-    Ok(Report::of(try_join_all(runs).await?))
+    Ok(Report::of(
+        source.together(try_join_all(runs).boxed()).await?,
+    ))
 }
 
 async fn checks_of(topic: &str, source: &impl Source, server: &Server) -> Vec<Check> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::time::timeout;
 
 use super::Runner;
@@ -155,10 +156,11 @@ async fn messages(bench: &Bench) -> Check {
 
 async fn shared_request(bench: &Bench) -> Check {
     let source = unfiltered(&bench.database);
-    let (failing, sound) = tokio::join!(
-        source.fetch("SELECT 1 / 0", &[]),
-        source.fetch("SELECT 2", &[])
-    );
+    let (failing, sound) = together!(
+        &source,
+        source.fetch("SELECT 1 / 0", &[]).map(Ok),
+        source.fetch("SELECT 2", &[]).map(Ok)
+    )?;
     require(
         failing.is_err() && texts(&sound?) == ["2"],
         "Two queries in one request did not each get their own outcome.",

@@ -1,5 +1,6 @@
 //! Each type on its way in and out, and under each mask.
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 
 use super::Runner;
@@ -8,7 +9,8 @@ use super::types::{self, Sample};
 use super::verdict::{Check, Flaw, require};
 use crate::catalog::Source;
 use crate::config::Mask;
-use crate::db::sources::{unfiltered, user_rows};
+use crate::db::sources::unfiltered;
+use crate::db::user_rows;
 use crate::driver::{Limits, Param, ReadRequest, Value};
 use crate::privacy::Masking;
 use crate::quirks::babelfish;
@@ -132,7 +134,8 @@ async fn long_value(bench: &Bench) -> Check {
 
 async fn masks_each(bench: &Bench, mask: Mask, samples: &[&Sample]) -> Check {
     require(!samples.is_empty(), "No type could be read.")?;
-    let outcomes = join_all(samples.iter().map(|sample| masks(bench, mask, sample))).await;
+    let all = join_all(samples.iter().map(|sample| masks(bench, mask, sample)));
+    let outcomes = bench.database.together(all.map(Ok).boxed()).await?;
     let mut failures = Vec::new();
     for (sample, outcome) in samples.iter().zip(outcomes) {
         let name = sample.sql_type.declaration();

@@ -138,7 +138,8 @@ async fn of_column(database: &Database, object: &Object, typed: &str) -> Result<
         ));
     }
     let mut gaps = Gaps::default();
-    let (usage, table) = tokio::try_join!(
+    let (usage, table) = together!(
+        database,
         Usage::load(database, object, &mut gaps),
         Table::load(database, object.clone()),
     )?;
@@ -164,7 +165,8 @@ async fn of_object(call: &Call, object: &Object) -> Result<Reply> {
             _ => Ok(Vec::new()),
         }
     };
-    let (usage, module, keys, script) = tokio::try_join!(
+    let (usage, module, keys, script) = together!(
+        database,
         Usage::load(database, object, &mut gaps),
         Module::load(database, object, &mut of_module),
         keys,

@@ -1,5 +1,6 @@
 //! `mssql_describe_table`
 
+use futures_util::FutureExt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use crate::catalog::table::{Fetched, Table, Trigger};
 use crate::catalog::{self, Column, Gaps, Wanted};
 use crate::db::names::{self, Schema};
 use crate::db::privacy;
-use crate::db::sources::user_rows;
+use crate::db::user_rows;
 use crate::error::Result;
 use crate::json::compact;
 use crate::text::size;
@@ -79,11 +80,12 @@ pub fn tool() -> Tool {
 async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
     let database = call.database()?;
     let name = names::parse(database, &arguments.table_name, &arguments.schema).await?;
-    let (object, early) = tokio::join!(
+    let (object, early) = together!(
+        database,
         names::find(database, &name, Wanted::TableOrView),
-        Fetched::by_name(database, &name),
-    );
-    let mut table = Table::load_unless_fetched(database, object?, early.ok()).await?;
+        Fetched::by_name(database, &name).map(Ok),
+    )?;
+    let mut table = Table::load_unless_fetched(database, object, early.ok()).await?;
     privacy::mark_masked(database, &table.object, &mut table.columns).await?;
     let mut gaps = std::mem::take(&mut table.gaps);
     let mut profile = Profile::default();

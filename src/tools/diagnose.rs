@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::call::arguments::{Kind, arguments};
 use crate::call::{Call, Place, Reply, Tool};
 use crate::catalog::Gaps;
-use crate::db::{Database, privacy};
+use crate::db::{Database, sources};
 use crate::diagnosis::{self, Finding, ORDERS, Options, Report, TOPICS};
 use crate::error::{Error, Result};
 use crate::sync::off_thread_if_large;
@@ -109,7 +109,7 @@ async fn of_server(
         .map(diagnosis::moment_of)
         .transpose()?;
     let rules = &database.policy().privacy;
-    let hidden = privacy::hidden(database).await?;
+    let hidden = sources::hidden(database).await?;
     let scrub = |text: &str| hidden.scrub(rules, text);
     let options = Options {
         order: arguments.order_by.as_deref().unwrap_or(ORDERS[0]),

@@ -91,7 +91,8 @@ async fn check(call: &Call, arguments: &Arguments) -> Result<Execution> {
         ));
     }
     let mut gaps = Gaps::default();
-    let (arguments, module) = tokio::try_join!(
+    let (arguments, module) = together!(
+        database,
         bind(database, &object, &arguments.parameters),
         Module::load(database, &object, &mut gaps),
     )?;

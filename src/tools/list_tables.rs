@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
@@ -11,7 +10,6 @@ use crate::call::arguments::{Kind, arguments};
 use crate::call::{Call, Reply, Tool};
 use crate::catalog::table::{Measures, all_objects};
 use crate::catalog::{self, Gaps, Indexed, Object, SchemaIndex};
-use crate::db::Database;
 use crate::db::names::{self, Schema};
 use crate::error::Result;
 use crate::text::{fits_glob, size};
@@ -85,10 +83,19 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
     let database = call.database()?;
     let mut gaps = Gaps::default();
     let order = arguments.order_by.unwrap_or(Order::Name);
-    let ((mut tables, index), measures) = tokio::try_join!(
-        objects(database, arguments.include_columns),
-        Measures::load(database, order == Order::Size, &mut gaps),
-    )?;
+    let measuring = Measures::load(database, order == Order::Size, &mut gaps);
+    let (mut tables, index, measures) = if arguments.include_columns {
+        let (index, measures) = names::fresh_index_beside(database, measuring).await?;
+        let objects = index
+            .value
+            .objects
+            .iter()
+            .map(|indexed| indexed.object.clone());
+        (objects.collect(), Some(index.value), measures)
+    } else {
+        let (objects, measures) = together!(database, all_objects(database), measuring)?;
+        (objects, None, measures)
+    };
     arguments
         .schema
         .require_among(tables.iter().map(|table| table.schema.as_str()))?;
@@ -119,18 +126,6 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
             format!("These are the first {limit} of {total}."),
         )
         .notice_if(has_estimates, MAY_HOLD_ROWS))
-}
-
-async fn objects(
-    database: &Database,
-    with_columns: bool,
-) -> Result<(Vec<Object>, Option<Arc<SchemaIndex>>)> {
-    if !with_columns {
-        return Ok((all_objects(database).await?, None));
-    }
-    let index = names::fresh_index(database).await?.value;
-    let objects = index.objects.iter().map(|indexed| indexed.object.clone());
-    Ok((objects.collect(), Some(index)))
 }
 
 impl Arguments {

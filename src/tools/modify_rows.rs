@@ -1,5 +1,6 @@
 //! `mssql_modify_rows`
 
+use futures_util::FutureExt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use strum::{Display, VariantNames};
@@ -129,11 +130,11 @@ async fn table(call: &Call, arguments: &Arguments) -> Result<Writable> {
     let name = names::parse(database, &arguments.table_name, &arguments.schema).await?;
     let source = unfiltered(database);
     // The server nearly always takes the name for the same table as we do.
-    let (object, early) = tokio::join!(
+    let (object, early) = together!(
+        database,
         names::find(database, &name, catalog::Wanted::TableOrView),
-        Writable::load(&source, std::slice::from_ref(&name)),
-    );
-    let object = object?;
+        Writable::load(&source, std::slice::from_ref(&name)).map(Ok),
+    )?;
     let mut loaded = early.ok().and_then(|mut tables| tables.pop()?);
     if loaded.as_ref().is_none_or(|it| it.object.id != object.id) {
         let mut tables = Writable::load(&source, &[object.full_name()]).await?;

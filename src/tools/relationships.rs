@@ -8,7 +8,6 @@ use crate::call::{Call, Reply, Tool};
 use crate::catalog::joins::{self, Route};
 use crate::catalog::{self, Gaps, Link, SchemaIndex, Wanted};
 use crate::db::names::{self, Schema};
-use crate::db::privacy;
 use crate::error::{Code, Error, Result};
 use crate::schema::diagram;
 use crate::tsql::{ObjectName, quote_if_needed};
@@ -77,7 +76,7 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
     let index = names::index(database).await?;
     for name in &wanted {
         if index.value.find(name, Wanted::TableOrView)?.is_none() {
-            privacy::require_visible(database, name).await?;
+            names::require_visible(database, name).await?;
         }
     }
     let body = match describe(&index.value, &wanted, arguments.format) {

@@ -4,7 +4,7 @@ use crate::call::arguments::{Kind, arguments};
 use crate::call::{Call, Reply, Tool};
 use crate::catalog::{Wanted, or_with_snapshot, select_list};
 use crate::db::names::{self, Schema};
-use crate::db::rows;
+use crate::db::{privacy, rows};
 use crate::error::Result;
 
 const ROWS: usize = 10;
@@ -28,7 +28,7 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
         Wanted::TableOrView,
     )
     .await?;
-    let columns = select_list(&names::columns(database, &table).await?);
+    let columns = select_list(&privacy::marked_columns(database, &table).await?);
     let sql = format!("SELECT TOP ({ROWS}) {columns} FROM {}", table.full_name());
     let read = |hint| {
         let sql = format!("{sql}{hint}");

@@ -12,7 +12,7 @@ use crate::catalog::{
     self, Column, Gaps, Object, Scope, Wanted, columns_of, find_column, select_list,
 };
 use crate::db::names::{self, Schema};
-use crate::db::{Database, rows};
+use crate::db::{Database, privacy, rows};
 use crate::driver::{Output, Param, ResultSet, Value};
 use crate::error::{Code, Error, Result};
 use crate::text::did_you_mean;
@@ -103,7 +103,7 @@ async fn in_table(call: &Call, arguments: &Arguments, typed: &str) -> Result<Rep
         Wanted::TableOrView,
     )
     .await?;
-    let columns = names::columns(database, &table).await?;
+    let columns = privacy::marked_columns(database, &table).await?;
     let searched = searched_columns(&table, &columns, &arguments.columns)?;
     let search = Search {
         table: &table,
@@ -200,7 +200,8 @@ impl Search<'_> {
 
 async fn in_database(database: &Database, arguments: &Arguments) -> Result<Reply> {
     let mut ignored = Gaps::default();
-    let (mut tables, all_columns, Measures { rows, .. }) = tokio::try_join!(
+    let (mut tables, all_columns, Measures { rows, .. }) = together!(
+        database,
         all_objects(database),
         columns_of(database, Scope::All),
         Measures::load(database, false, &mut ignored),

@@ -33,14 +33,14 @@ pub async fn in_target(
     };
     let usage = Usage::load(source, object, gaps);
     if object.kind == Kind::Table || ddl.subject == Subject::Index {
-        let (usage, table) = tokio::try_join!(usage, Table::load(source, object.clone()))?;
+        let (usage, table) = together!(source, usage, Table::load(source, object.clone()))?;
         let uncounted = table.gaps.0.iter().filter(|gap| gap.section == "row_count");
         gaps.0.extend(uncounted.cloned());
         gaps.0.extend(table.gaps_in_dependents());
         return Ok(in_table(ddl, &table, &usage));
     }
     let mut of_module = Gaps::default();
-    let (usage, module) = tokio::try_join!(usage, Module::load(source, object, &mut of_module))?;
+    let (usage, module) = together!(source, usage, Module::load(source, object, &mut of_module))?;
     gaps.extend(of_module.0);
     Ok(compact(json!({
         "name": object.full_name().to_string(),

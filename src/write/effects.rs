@@ -7,8 +7,7 @@ use serde::Serialize;
 use super::Target;
 use crate::catalog::Reactions;
 use crate::catalog::{ForeignKey, Gaps, Grant, Kind, Source, Writable};
-use crate::db::privacy;
-use crate::db::sources::unfiltered;
+use crate::db::sources::{self, unfiltered};
 use crate::error::Result;
 use crate::guard::{Action, Dml};
 use crate::privacy::{HIDDEN_NAME, Hidden};
@@ -104,7 +103,7 @@ pub async fn of(target: &Target<'_>, changes: &[(&Dml, Option<&Writable>)]) -> R
     }
     // A cascade into a hidden table must still be told, though without its name.
     effects.follow(&unfiltered(target.database), queue).await?;
-    effects.hide(&*privacy::hidden(target.database).await?);
+    effects.hide(&*sources::hidden(target.database).await?);
     Ok(effects)
 }
 

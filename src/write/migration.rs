@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use futures_util::FutureExt;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -105,7 +106,8 @@ impl Migration {
                 names.push(name);
             }
         }
-        let (found, transaction) = tokio::try_join!(
+        let (found, transaction) = together!(
+            database,
             objects_in_statements(database, &names),
             Transaction::load(database, script, Vec::new()),
         )?;
@@ -407,11 +409,13 @@ impl Change for Migration {
     async fn preview(&self, target: &Target<'_>) -> Result<Outcome<impl Serialize + Send>> {
         let [mut of_syntax, mut of_details]: [Gaps; 2] = Default::default();
         let mut steps = self.steps();
-        let (effects, syntax, details) = tokio::join!(
-            self.transaction.effects(target),
-            self.check_syntax(target.database, &mut of_syntax),
-            self.add_details(target.database, &mut steps, &mut of_details),
-        );
+        let (effects, syntax, details) = together!(
+            target.database,
+            self.transaction.effects(target).map(Ok),
+            self.check_syntax(target.database, &mut of_syntax).map(Ok),
+            self.add_details(target.database, &mut steps, &mut of_details)
+                .map(Ok),
+        )?;
         let mut effects = effects?;
         syntax?;
         self.check_targets(target).await?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::call::{Call, Confirmation};
-use crate::db::{Database, privacy, rows};
+use crate::db::{Database, privacy, rows, sources};
 use crate::driver::{Meaning, Server, Written};
 use crate::error::{Code, Error, Result};
 use crate::privacy::{Exposure, Hidden, Purpose, STALE};
@@ -81,7 +81,7 @@ impl<'a> Target<'a> {
         if error.message.contains(STALE) {
             return Error::new(Code::Busy, STALE, "Nothing was written. Preview it again.");
         }
-        let hidden = privacy::hidden(self.database).await;
+        let hidden = sources::hidden(self.database).await;
         let names_hidden = hidden
             .as_ref()
             .map_or(true, |hidden| hidden.is_named_in(&error.message));

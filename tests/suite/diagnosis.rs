@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use mssql_mcp::catalog::Source;
 use mssql_mcp::db::Database;
 use mssql_mcp::diagnosis::{self, Options, TOPICS};
@@ -103,6 +104,10 @@ impl Source for StandIns {
 
     fn apart(&self) -> Self {
         Self(self.0.apart())
+    }
+
+    async fn together<T>(&self, loads: BoxFuture<'_, Result<T>>) -> Result<T> {
+        self.0.together(loads).await
     }
 
     async fn server(&self) -> Result<Arc<driver::Server>> {

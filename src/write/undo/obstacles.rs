@@ -1,7 +1,7 @@
 //! What the catalog shows would keep an undo from being whole.
 
 use crate::catalog::{Column, ForeignKey, Writable};
-use crate::db::privacy;
+use crate::db::sources;
 use crate::error::Result;
 use crate::guard::{Action, Dml};
 use crate::privacy::Hidden;
@@ -18,7 +18,7 @@ pub async fn obstacle(
     target: &Target<'_>,
     runs: &[(&Dml, Option<&Writable>)],
 ) -> Result<Option<String>> {
-    let hidden = privacy::hidden(target.database).await?;
+    let hidden = sources::hidden(target.database).await?;
     let mut columns_in_steps = 0;
     let mut previous = None;
     for &(dml, table) in runs {

@@ -1,0 +1,27 @@
+//! Copies from the cache, within a call's deadline.
+
+use std::any::Any;
+use std::time::Duration;
+
+use tokio::time::timeout_at;
+
+use super::Database;
+use crate::actors::{Cached, Lookup};
+use crate::error::Result;
+
+/// A load of the call's own ends by itself, and with a better error, so it gets a moment more.
+const GRACE: Duration = Duration::from_millis(100);
+
+impl Database {
+    /// The cache's copy, or what `load` gives, with its size. A wait for another call's load ends at this
+    /// call's deadline.
+    pub(super) async fn cached<T: Any + Send + Sync>(
+        &self,
+        lookup: Lookup,
+        load: impl Future<Output = Result<(T, usize)>>,
+    ) -> Result<Cached<T>> {
+        let copy = Box::pin(self.connection.cache.copy(lookup, load));
+        let outcome = timeout_at(self.deadline() + GRACE, copy).await;
+        outcome.unwrap_or_else(|_| Err(self.timed_out().into()))
+    }
+}

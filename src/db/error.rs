@@ -1,0 +1,13 @@
+//! Why a request to a database gave nothing.
+
+use crate::driver::Failure;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum DatabaseError {
+    #[error(transparent)]
+    Failed(#[from] Failure),
+    #[error("Connection {connection} is unavailable. {cause}")]
+    Outage { connection: String, cause: Failure },
+    #[error("All sockets of connection {connection} stayed in use. It may have {most}.")]
+    Overload { connection: String, most: usize },
+}
