@@ -1,24 +1,106 @@
 //! What engines other than Microsoft's need, each named after its engine.
 //!
-//! Babelfish and pysqlbridge speak SQL Server's protocol, but differ from it in small ways. Code
-//! that exists only for one of them lives here, so that the rest can be read as if there were one
-//! engine. This module imports nothing from the rest of the crate.
+//! Babelfish and pysqlbridge speak SQL Server's protocol, but differ from it in small ways. Other code
+//! asks an `Engine` what it can do, and never which one it is. This module imports nothing from the rest of the crate.
 //!
 //! Two quirks are in SQL and cannot live here: `catalog/sql/` casts names to `nvarchar`, because
 //! Babelfish would send them as `varchar`, and it does not ask Babelfish about rights on an object.
 
+/// The program behind the protocol. pysqlbridge passes for SQL Server.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(from = "Option<String>")]
+pub enum Engine {
+    #[default]
+    SqlServer,
+    Babelfish,
+}
+
+/// What SQL Server does, and Babelfish does not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ability {
+    /// An `UPDATE` or a `DELETE` that returns its rows also counts them.
+    CountReturnedRows,
+    /// The `TOP` of a joined write counts the rows of its target, and not those of the join.
+    LimitJoinedWrite,
+    /// Once `OUTPUT` names `deleted`, the columns in a `SET` need not be qualified.
+    SetBareColumnsBesideOutput,
+    /// Babelfish fails `OUTPUT … INTO` beside `IDENTITY_INSERT`, and after a CTE in an `UPDATE` or a
+    /// `DELETE`. An `UPDATE` whose `FROM` gives its table an alias can then change every row.
+    CaptureAnyWrite,
+    ChangeIsolationInTransaction,
+    /// Babelfish would make a lasting procedure whose name starts with `#`.
+    MakeTemporaryProcedures,
+    /// `ALTER COLUMN` takes `NULL` and `NOT NULL`.
+    AlterNullability,
+    /// `ALTER` changes a view, a function or a trigger, as it does a procedure.
+    AlterAnyModule,
+    /// Babelfish forgets a default's name, and can only set it to NULL.
+    DropDefaults,
+    /// A column whose default is no constraint has one that `sp_bindefault` gave it.
+    BindDefaults,
+    /// PostgreSQL binds every view to what it reads.
+    LeaveViewsUnbound,
+}
+
+impl From<Option<String>> for Engine {
+    /// From `@@VERSION`.
+    fn from(version: Option<String>) -> Self {
+        match version {
+            Some(version) if version.starts_with("Babelfish") => Self::Babelfish,
+            _ => Self::SqlServer,
+        }
+    }
+}
+
+impl Engine {
+    pub fn can(self, _: Ability) -> bool {
+        self == Self::SqlServer
+    }
+
+    pub fn lacks(self, ability: Ability) -> bool {
+        !self.can(ability)
+    }
+
+    /// Whether a text can reach PostgreSQL's own functions and catalog.
+    pub fn exposes_postgres(self) -> bool {
+        self == Self::Babelfish
+    }
+
+    /// The name that an index was made with.
+    pub fn index_name<'a>(self, stored: &'a str, table: &str) -> &'a str {
+        match self {
+            Self::SqlServer => stored,
+            Self::Babelfish => babelfish::index_name(stored, table),
+        }
+    }
+
+    /// Whether this definition is what is left of a default that was removed.
+    pub fn is_removed_default(self, definition: &str) -> bool {
+        self.lacks(Ability::DropDefaults)
+            && (definition == "NULL" || definition.starts_with("CAST(NULL AS "))
+    }
+
+    /// Babelfish lists the sequence behind each identity as an object.
+    pub fn is_identity_sequence(self, sequence: &str) -> bool {
+        self == Self::Babelfish && sequence.ends_with("_seq")
+    }
+
+    /// Why a check of the self-test could not pass here, if this engine lacks what it needs. `error` is the
+    /// server's message.
+    pub fn excuse_for(self, check: &str, error: Option<&str>) -> Option<String> {
+        if self == Self::SqlServer {
+            return None;
+        }
+        let feature = match error.and_then(babelfish::lacked_system_object) {
+            Some(name) => name,
+            None => babelfish::feature_lacked_for(check)?,
+        };
+        Some(format!("Babelfish lacks {feature}."))
+    }
+}
+
 pub mod babelfish {
     use serde_json::Value;
-
-    /// Whether `@@VERSION` is its own. Its writes differ in these ways:
-    /// - It counts no rows for an `UPDATE` or a `DELETE` that returns them.
-    /// - Its `TOP` counts the rows of a join, and not those of the target.
-    /// - Once `OUTPUT` names `deleted`, the columns in a `SET` must be qualified.
-    /// - `OUTPUT … INTO` fails beside `IDENTITY_INSERT`, and after a CTE in an `UPDATE` or a `DELETE`.
-    /// - With `OUTPUT`, an `UPDATE` whose `FROM` gives its table an alias can change every row.
-    pub fn is_product(version: &str) -> bool {
-        version.starts_with("Babelfish")
-    }
 
     /// Babelfish has no number for a lock timeout, and passes on PostgreSQL's message.
     pub fn is_lock_timeout(message: &str) -> bool {
@@ -32,11 +114,12 @@ pub mod babelfish {
         own_words.strip_suffix(" does not exist")?.split_once(' ')
     }
 
-    /// Whether an error says that Babelfish has no such system view or function. No `CATCH` takes it.
-    pub fn lacks_system_object(message: &str) -> bool {
-        missing_thing(message).is_some_and(|(kind, name)| {
-            kind == "function" || name.starts_with("\"sys.") || name.starts_with("\"msdb_dbo.")
-        })
+    /// The system view or function that an error says Babelfish lacks. No `CATCH` takes such an error.
+    pub fn lacked_system_object(message: &str) -> Option<&str> {
+        let (kind, name) = missing_thing(message)?;
+        let is_system =
+            kind == "function" || name.starts_with("\"sys.") || name.starts_with("\"msdb_dbo.");
+        is_system.then(|| name.trim_matches('"'))
     }
 
     /// PostgreSQL's own functions can be called through Babelfish, and these run SQL or read files.
@@ -86,8 +169,8 @@ pub mod babelfish {
         !is_column(member.unwrap_or(table))
     }
 
-    /// The name that an index was made with. Babelfish adds its table's name and a hash.
-    pub fn index_name<'a>(stored: &'a str, table: &str) -> &'a str {
+    /// Babelfish adds the table's name and a hash.
+    pub(super) fn index_name<'a>(stored: &'a str, table: &str) -> &'a str {
         let hash_at = stored.len().saturating_sub(32);
         match stored.split_at_checked(hash_at) {
             Some((name, hash))
@@ -99,18 +182,8 @@ pub mod babelfish {
         }
     }
 
-    /// Babelfish cannot drop a default, but can set it to NULL.
-    pub fn is_no_default(definition: &str) -> bool {
-        definition == "NULL" || definition.starts_with("CAST(NULL AS ")
-    }
-
-    /// Babelfish lists the sequence behind each identity as an object.
-    pub fn is_identity_sequence(name: &str) -> bool {
-        name.ends_with("_seq")
-    }
-
     /// What Babelfish lacks that this check of the self-test needs.
-    pub fn feature_lacked_for(check: &str) -> Option<&'static str> {
+    pub(super) fn feature_lacked_for(check: &str) -> Option<&'static str> {
         Some(match check {
             "session/reset" => "sp_reset_connection",
             "session/receipts" | "session/cancel" => "WAITFOR",

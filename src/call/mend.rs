@@ -50,7 +50,7 @@ pub async fn guarded<T: Send + 'static>(
     })
     .await?;
     match on_babelfish {
-        Some(refusal) if database.server().await?.is_babelfish() => Err(refusal.into()),
+        Some(refusal) if database.server().await?.engine.exposes_postgres() => Err(refusal.into()),
         _ => Ok(checked),
     }
 }

@@ -6,6 +6,7 @@ use super::sections::fetch_each;
 use super::{Gaps, Grant, Grants, OwnQuery, Scope, Source, Variant};
 use crate::driver::Server;
 use crate::error::Result;
+use crate::quirks::Engine;
 use crate::sync::off_thread;
 
 #[derive(Default, Deserialize)]
@@ -35,7 +36,7 @@ pub struct Definitions {
     pub synonyms: Vec<ExpressionRow>,
     pub properties: Vec<PropertyRow>,
     pub extras: Vec<ExtraRow>,
-    pub is_babelfish: bool,
+    pub engine: Engine,
     /// False for the rows about one object.
     pub is_whole: bool,
     #[serde(skip)]
@@ -418,7 +419,7 @@ impl Definitions {
                     "compression, index options, full-text indexes and change tracking",
                     extras,
                 ),
-                is_babelfish: server.is_babelfish(),
+                engine: server.engine,
                 is_whole: matches!(scope, Scope::All),
                 gaps,
             })

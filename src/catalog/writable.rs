@@ -7,6 +7,7 @@ use super::keys::Index;
 use super::{Column, Object, Source};
 use crate::driver::{Param, ResultSet};
 use crate::error::{Error, Result};
+use crate::quirks::Engine;
 use crate::tsql::ObjectName;
 
 const TABLES_PER_REQUEST: usize = 20;
@@ -30,7 +31,7 @@ pub struct Writable {
     pub ignores_duplicates: bool,
     /// Whether it is a node or an edge table. Its internal columns are not among `columns`.
     pub is_graph: bool,
-    pub is_on_babelfish: bool,
+    pub engine: Engine,
 }
 
 /// What a statement keeps others from doing until its transaction ends.
@@ -141,16 +142,16 @@ impl Writable {
                 "The server left out a part of its catalog.",
             ));
         }
-        let is_on_babelfish = source.server().await?.is_babelfish();
+        let engine = source.server().await?.engine;
         let mut sets = sets.into_iter();
         let mut next_table = || std::array::from_fn(|_| sets.next().unwrap_or_default());
         names
             .iter()
-            .map(|_| Self::of(next_table(), is_on_babelfish))
+            .map(|_| Self::of(next_table(), engine))
             .collect()
     }
 
-    fn of(sets: [ResultSet; QUERY_COUNT], is_on_babelfish: bool) -> Result<Option<Self>> {
+    fn of(sets: [ResultSet; QUERY_COUNT], engine: Engine) -> Result<Option<Self>> {
         let [object, columns, sources, indexes, rights, triggers, keys] = sets;
         let Some(object) = object.typed::<Object>()?.pop() else {
             return Ok(None);
@@ -177,12 +178,12 @@ impl Writable {
             reactions: Reactions::of(object.id, &triggers.typed()?, &keys.typed()?),
             columns,
             object,
-            is_on_babelfish,
+            engine,
         }))
     }
 
     /// A table that no catalog describes, with no trigger and no foreign key. Its first column is its key.
-    pub fn plain(object: Object, columns: Vec<Column>, is_on_babelfish: bool) -> Self {
+    pub fn plain(object: Object, columns: Vec<Column>, engine: Engine) -> Self {
         Self {
             reactions: Reactions::of(object.id, &[], &[]),
             object,
@@ -198,7 +199,7 @@ impl Writable {
             is_memory_optimized: false,
             ignores_duplicates: false,
             is_graph: false,
-            is_on_babelfish,
+            engine,
         }
     }
 

@@ -145,7 +145,7 @@ impl Database {
     }
 
     fn note_if_lacking(&self, listed: &Listed, error: &ServerError) {
-        if babelfish::lacks_system_object(&error.message) {
+        if babelfish::lacked_system_object(&error.message).is_some() {
             let cache = &self.connection.cache;
             cache.keep(
                 self.lacking_key(listed),

@@ -2,6 +2,8 @@
 
 use serde::Deserialize;
 
+use crate::quirks::Engine;
+
 pub(super) const DESCRIBE_SERVER: &str = "\
     SELECT DB_NAME() AS [database], SUSER_SNAME() AS login, USER_NAME() AS [user],
            CAST(SERVERPROPERTY('ProductVersion') AS nvarchar(128)) AS version,
@@ -19,7 +21,8 @@ pub struct Server {
     /// The month that the login's language finds in '2024-02-01'.
     pub month: Option<u8>,
     pub session_id: Option<i32>,
-    pub product: Option<String>,
+    #[serde(default, rename = "product")]
+    pub engine: Engine,
     #[serde(skip)]
     pub is_sysadmin: bool,
 }
@@ -28,12 +31,6 @@ impl Server {
     /// Azure SQL Database and its kin in Fabric, which have no server-wide views.
     pub fn is_azure_database(&self) -> bool {
         matches!(self.edition, Some(5 | 12))
-    }
-
-    pub fn is_babelfish(&self) -> bool {
-        self.product
-            .as_deref()
-            .is_some_and(crate::quirks::babelfish::is_product)
     }
 
     /// Whether this login surely sees other sessions.

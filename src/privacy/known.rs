@@ -120,11 +120,11 @@ impl Known {
             .is_none_or(|facts| !facts.is_sysadmin)
     }
 
-    pub(super) fn may_be_babelfish(&self) -> bool {
+    pub(super) fn may_expose_postgres(&self) -> bool {
         self.facts
             .values()
             .next()
-            .is_none_or(|facts| facts.is_babelfish)
+            .is_none_or(|facts| facts.exposes_postgres)
     }
 
     /// The names that the server tries for a mention, each with its schema.

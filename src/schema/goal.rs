@@ -9,6 +9,7 @@ use super::compare::Sides;
 use super::part::{Body, Column, Id, Owner, Part};
 use super::statements::{create, in_words};
 use crate::guard::{Reach, Script};
+use crate::quirks::Ability;
 
 const VERSIONED: &str = "The server refuses this while the table is system-versioned. Turn that off, and change the table and its history by hand.";
 
@@ -204,7 +205,9 @@ impl<'a> Goal<'a> {
         if before.generation != after.generation || is_row_version(before) || is_row_version(after)
         {
             Some("How the server fills in a column can be changed only by making its table anew.")
-        } else if self.sides.target.is_babelfish && before.is_nullable != after.is_nullable {
+        } else if self.sides.target.engine.lacks(Ability::AlterNullability)
+            && before.is_nullable != after.is_nullable
+        {
             Some("This server cannot alter whether a column takes NULL.")
         } else {
             None

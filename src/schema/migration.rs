@@ -8,6 +8,7 @@ use super::compare::Sides;
 use super::order::sorted;
 use super::part::{Body, Id, Part};
 use super::statements::{alter, create, drop, is_alterable, is_inline, release, rename};
+use crate::quirks::Engine;
 
 /// Statements, in batches.
 struct Batches {
@@ -18,17 +19,17 @@ struct Batches {
 }
 
 /// One statement to a batch, as database projects want it.
-pub fn creation(parts: Vec<&Part>, is_babelfish: bool) -> String {
+pub fn creation(parts: Vec<&Part>, engine: Engine) -> String {
     let mut batches = Batches::new(false);
-    build(parts, &|_| None, is_babelfish, &mut batches);
+    build(parts, &|_| None, engine, &mut batches);
     batches.finish()
 }
 
 pub fn script(sides: &Sides, goal: &HashMap<&Id, &Part>) -> String {
     let target = sides.target;
-    let is_babelfish = target.is_babelfish;
+    let engine = target.engine;
     let wanted = |part: &Part| goal.get(&part.id).copied();
-    let stays = |old: &Part| wanted(old).is_some_and(|new| is_alterable(old, new, is_babelfish));
+    let stays = |old: &Part| wanted(old).is_some_and(|new| is_alterable(old, new, engine));
     let disturbed = disturbed(sides, goal);
     let mut batches = Batches::new(true);
 
@@ -70,7 +71,7 @@ pub fn script(sides: &Sides, goal: &HashMap<&Id, &Part>) -> String {
         if stays(part) {
             batches.add(part, release(part));
         } else {
-            batches.add_drop(drop(part, is_babelfish));
+            batches.add_drop(drop(part, engine));
         }
     }
 
@@ -89,13 +90,13 @@ pub fn script(sides: &Sides, goal: &HashMap<&Id, &Part>) -> String {
     build(
         goal.values().copied().filter(is_built).collect(),
         &altered,
-        is_babelfish,
+        engine,
         &mut batches,
     );
 
     batches.close();
     for part in sorted(last, &HashMap::new()).into_iter().rev() {
-        batches.add_drop(drop(part, is_babelfish));
+        batches.add_drop(drop(part, engine));
     }
     batches.finish()
 }
@@ -144,7 +145,7 @@ pub fn dependents_in(schema: &Schema) -> HashMap<&Id, Vec<&Part>> {
 fn build<'a>(
     parts: Vec<&'a Part>,
     altered: &dyn Fn(&Part) -> Option<&'a Part>,
-    is_babelfish: bool,
+    engine: Engine,
     batches: &mut Batches,
 ) {
     let is_made = |part: &&&Part| part.holds_data() && altered(part).is_none();
@@ -171,7 +172,7 @@ fn build<'a>(
     }
     for part in sorted(own_statements, &hosts) {
         let statements = match altered(part) {
-            Some(old) => alter(old, part, is_babelfish),
+            Some(old) => alter(old, part, engine),
             None => create(part, inline.get(&part.id).map_or(&[], Vec::as_slice)),
         };
         batches.add(part, statements);

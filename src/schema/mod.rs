@@ -24,6 +24,7 @@ use self::part::{Id, Part};
 pub use self::relocation::relocate;
 use crate::catalog::Gaps;
 pub use crate::catalog::definitions::own_queries;
+use crate::quirks::Engine;
 
 #[derive(Default)]
 pub struct Schema {
@@ -34,7 +35,7 @@ pub struct Schema {
     pub uncovered: Vec<Uncovered>,
     pub gaps: Gaps,
     collation: Option<String>,
-    is_babelfish: bool,
+    engine: Engine,
 }
 
 /// Something that was found, and that no script or comparison covers.
@@ -62,7 +63,7 @@ impl Schema {
         for part in &self.parts {
             parts_of.entry(&part.owner.id).or_default().push(part);
         }
-        let script = |parts: Vec<&'_ Part>| migration::creation(parts, self.is_babelfish);
+        let script = |parts: Vec<&'_ Part>| migration::creation(parts, self.engine);
         let mut scripts: Vec<_> = parts_of
             .into_values()
             .map(|parts| (&*parts[0].owner, script(parts)))
@@ -73,6 +74,6 @@ impl Schema {
 
     /// One script that makes every object, in an order that runs.
     pub fn script(&self) -> String {
-        migration::creation(self.parts.iter().collect(), self.is_babelfish)
+        migration::creation(self.parts.iter().collect(), self.engine)
     }
 }

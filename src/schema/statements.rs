@@ -3,6 +3,7 @@
 use super::part::{Body, Column, Constraint, Description, Module, Name, Part};
 use super::text::unbound;
 use crate::guard::with_verb;
+use crate::quirks::{Ability, Engine};
 use crate::tsql::{ObjectName, quote_if_needed};
 
 /// What follows a column's name.
@@ -278,7 +279,7 @@ fn literal(text: &str) -> String {
     format!("N'{text}'")
 }
 
-pub fn drop(part: &Part, is_babelfish: bool) -> String {
+pub fn drop(part: &Part, engine: Engine) -> String {
     let name = &part.owner.name;
     let from_table =
         |kind: &str, own: &str| format!("ALTER TABLE {name} DROP {kind} {};", quote_if_needed(own));
@@ -286,8 +287,7 @@ pub fn drop(part: &Part, is_babelfish: bool) -> String {
         Body::Column(Column { name, .. }) | Body::Computed(super::part::Computed { name, .. }) => {
             from_table("COLUMN", name)
         }
-        // Babelfish forgets a default's name.
-        Body::Default(default) if is_babelfish => format!(
+        Body::Default(default) if engine.lacks(Ability::DropDefaults) => format!(
             "ALTER TABLE {name} ADD DEFAULT NULL FOR {};",
             quote_if_needed(&default.column)
         ),
@@ -317,12 +317,14 @@ pub fn drop(part: &Part, is_babelfish: bool) -> String {
 }
 
 /// Whether it can become `new` without being dropped, and so keep its data or its grants.
-pub fn is_alterable(old: &Part, new: &Part, is_babelfish: bool) -> bool {
+pub fn is_alterable(old: &Part, new: &Part, engine: Engine) -> bool {
     // The last thing that a trigger comes after is its table.
     let has_moved = old.owner.kind == "trigger" && old.after.last() != new.after.last();
     match (&old.body, &new.body) {
         (Body::Module(old), Body::Module(new)) => {
-            old.code == new.code && !has_moved && (!is_babelfish || old.code == "P")
+            old.code == new.code
+                && !has_moved
+                && (engine.can(Ability::AlterAnyModule) || old.code == "P")
         }
         (Body::Column(_), Body::Column(_))
         | (Body::Sequence(_), Body::Sequence(_))
@@ -341,7 +343,7 @@ pub fn release(part: &Part) -> Vec<String> {
     }
 }
 
-pub fn alter(old: &Part, new: &Part, is_babelfish: bool) -> Vec<String> {
+pub fn alter(old: &Part, new: &Part, engine: Engine) -> Vec<String> {
     let name = &new.owner.name;
     match (&old.body, &new.body) {
         (_, Body::Module(module)) => define("ALTER", name, module, &module.text),
@@ -360,7 +362,11 @@ pub fn alter(old: &Part, new: &Part, is_babelfish: bool) -> Vec<String> {
             if (type_clause(old), old.is_nullable, old.is_sparse)
                 != (type_clause(new), new.is_nullable, new.is_sparse)
             {
-                let nullability = if is_babelfish { "" } else { nullability(new) };
+                let nullability = if engine.can(Ability::AlterNullability) {
+                    nullability(new)
+                } else {
+                    ""
+                };
                 let sparse = if new.is_sparse { " SPARSE" } else { "" };
                 statements.push(format!(
                     "{column} {}{sparse}{nullability};",

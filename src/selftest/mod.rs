@@ -24,6 +24,7 @@ pub use self::verdict::{Line, Outcome};
 use crate::call::Service;
 use crate::db::Database;
 use crate::error::Result;
+use crate::quirks::Engine;
 
 const LEAST_TIME: Duration = Duration::from_secs(120);
 /// One check may take this part of the whole time, so that one which hangs leaves time for the rest.
@@ -82,7 +83,7 @@ pub async fn run(
         system: std::env::consts::OS,
         server_version: bench.server.version.clone(),
         engine_edition: bench.server.edition,
-        is_babelfish: bench.server.is_babelfish(),
+        is_babelfish: bench.server.engine == Engine::Babelfish,
         is_sysadmin: bench.server.is_sysadmin,
         checks: runner.lines,
     })

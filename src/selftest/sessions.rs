@@ -12,6 +12,7 @@ use crate::catalog::{Grant, Source};
 use crate::db::sources::unfiltered;
 use crate::driver::{Collector, Condition, Failure, Meaning, ReadRequest, Receipt, Socket};
 use crate::guard::ScriptBatch;
+use crate::quirks::Ability;
 
 const STATE: &str = "SELECT transaction_isolation_level, @@DATEFIRST, @@LOCK_TIMEOUT, @@TRANCOUNT \
     FROM sys.dm_exec_sessions WHERE session_id = @@SPID";
@@ -69,8 +70,11 @@ async fn scope_of_set(bench: &Bench) -> Check {
     let before = state(&mut socket).await?;
     let day = other_first_day(&before);
     let mut sql = format!("SET DATEFIRST {day}; CREATE TABLE #scoped (n int); SELECT @@DATEFIRST");
-    // Babelfish allows no change of level inside a transaction.
-    if !bench.server.is_babelfish() {
+    if bench
+        .server
+        .engine
+        .can(Ability::ChangeIsolationInTransaction)
+    {
         sql.insert_str(0, "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED; ");
     }
     require(

@@ -13,7 +13,6 @@ use crate::db::sources::unfiltered;
 use crate::db::user_rows;
 use crate::driver::{Limits, Param, ReadRequest, Value};
 use crate::privacy::Masking;
-use crate::quirks::babelfish;
 
 /// What the driver cannot read by itself, or a login might read otherwise: a name, an expression and its value.
 const EXPRESSIONS: [(&str, &str, &str); 3] = [
@@ -57,7 +56,7 @@ pub(super) async fn check_all(runner: &mut Runner<'_>) -> Vec<Sample> {
     runner.check("value/long", long_value(bench)).await;
     let is_lacked = |sample: &&Sample| {
         let check = format!("mask/{}", sample.sql_type.base());
-        bench.server.is_babelfish() && babelfish::feature_lacked_for(&check).is_some()
+        bench.server.engine.excuse_for(&check, None).is_some()
     };
     let maskable: Vec<&Sample> = sound.iter().filter(|sample| !is_lacked(sample)).collect();
     for mask in [

@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use crate::driver::{Failure, Server};
 use crate::error::Error;
-use crate::quirks::babelfish;
 
 pub(super) type Check = Result<(), Flaw>;
 
@@ -75,10 +74,13 @@ impl Line {
         let Err(flaw) = checked else {
             return line(Outcome::Pass, String::new());
         };
-        if server.is_babelfish()
-            && let Some(feature) = lacked_by_babelfish(name, &flaw)
-        {
-            return line(Outcome::Skipped, format!("Babelfish lacks {feature}."));
+        let excuse = match &flaw {
+            Flaw::Error(error) => server.engine.excuse_for(name, Some(&error.message)),
+            Flaw::Untrue(_) => server.engine.excuse_for(name, None),
+            Flaw::LacksFeature(_) | Flaw::LacksGrant(_) => None,
+        };
+        if let Some(excuse) = excuse {
+            return line(Outcome::Skipped, excuse);
         }
         match flaw {
             Flaw::Untrue(reason) => line(Outcome::Fail, reason),
@@ -101,16 +103,5 @@ impl Line {
                 }
             }
         }
-    }
-}
-
-fn lacked_by_babelfish(check: &str, flaw: &Flaw) -> Option<String> {
-    match flaw {
-        Flaw::Error(error) if babelfish::lacks_system_object(&error.message) => {
-            let (_, name) = babelfish::missing_thing(&error.message)?;
-            Some(name.trim_matches('"').to_owned())
-        }
-        Flaw::Error(_) | Flaw::Untrue(_) => babelfish::feature_lacked_for(check).map(str::to_owned),
-        _ => None,
     }
 }

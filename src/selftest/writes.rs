@@ -7,6 +7,7 @@ use super::verdict::{Check, Flaw, require};
 use crate::catalog::{Column, SqlType};
 use crate::driver::{Condition, Param, ParamValue, Value};
 use crate::error::Code;
+use crate::quirks::Ability;
 use crate::write::Tally;
 use crate::write::transaction::Scratch;
 use crate::write::wrapper::RETURNED;
@@ -270,10 +271,14 @@ async fn add_rows(scratch: &mut Scratch<'_>, count: usize) -> Check {
 
 /// Also adds a row, for the procedure to delete.
 async fn add_procedure(scratch: &mut Scratch<'_>, body: &str) -> Check {
-    // Babelfish would make a lasting procedure of that name.
-    if scratch.socket.server.is_babelfish() {
+    if scratch
+        .socket
+        .server
+        .engine
+        .lacks(Ability::MakeTemporaryProcedures)
+    {
         return Err(Flaw::LacksFeature(
-            "Babelfish lacks temporary procedures.".to_owned(),
+            "This server lacks temporary procedures.".to_owned(),
         ));
     }
     let definition = format!("CREATE PROCEDURE {} AS {body}", Scratch::PROCEDURE);

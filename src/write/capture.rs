@@ -7,6 +7,7 @@ use super::{Target, key_hash};
 use crate::catalog::{Column, Kind, Writable};
 use crate::driver::{REPORT, Value, Written};
 use crate::guard::{Action, Dml, OwnOutput};
+use crate::quirks::Ability;
 use crate::text::same_name;
 use crate::tsql::quote;
 
@@ -53,7 +54,8 @@ pub fn obstacle(dml: &Dml, table: Option<&Writable>) -> Option<&'static str> {
                 Some("this login may not read its table")
             } else if dml.output == Some(OwnOutput::Stored) {
                 Some("it has an OUTPUT … INTO of its own")
-            } else if table.is_on_babelfish && is_beyond_babelfish(dml, table) {
+            } else if table.engine.lacks(Ability::CaptureAnyWrite) && is_hard_to_capture(dml, table)
+            {
                 Some(REFUSED)
             } else {
                 (table.columns.len() > MAX_COLUMNS).then_some("its table has too many columns")
@@ -63,7 +65,7 @@ pub fn obstacle(dml: &Dml, table: Option<&Writable>) -> Option<&'static str> {
     }
 }
 
-fn is_beyond_babelfish(dml: &Dml, table: &Writable) -> bool {
+fn is_hard_to_capture(dml: &Dml, table: &Writable) -> bool {
     let is_identity = |name: &String| {
         table
             .columns

@@ -11,7 +11,7 @@ use crate::config::Privacy;
 use crate::driver::{Param, ResultSet};
 use crate::error::{Code, Error, Result};
 use crate::privacy::freshness::{SIGNATURE, STALE, STAMP};
-use crate::quirks::babelfish;
+use crate::quirks::Engine;
 use crate::quirks::pysqlbridge::without_opening_comments;
 use crate::tsql::{ObjectName, quote};
 
@@ -191,7 +191,7 @@ impl Facts {
                 sees_all: is_sysadmin || login.definitions == Some(1),
                 sees_classifications: is_sysadmin || login.classifications == Some(1),
                 is_sysadmin,
-                is_babelfish: login.product.as_deref().is_some_and(babelfish::is_product),
+                exposes_postgres: Engine::from(login.product.clone()).exposes_postgres(),
                 is_database: rows.iter().any(|row| row.database_id.is_some()),
             });
         }

@@ -21,7 +21,7 @@ pub struct Facts {
     pub(super) sees_classifications: bool,
     /// No DENY holds for such a login.
     pub(super) is_sysadmin: bool,
-    pub(super) is_babelfish: bool,
+    pub(super) exposes_postgres: bool,
     /// Whether a database has this name too.
     pub(super) is_database: bool,
 }

@@ -88,7 +88,7 @@ impl Judge<'_> {
     }
 
     fn may_be_engines(&self, name: &ObjectName) -> bool {
-        self.known.may_be_babelfish()
+        self.known.may_expose_postgres()
             && name.schema.is_none()
             && babelfish::may_be_own_catalog(&name.name)
     }

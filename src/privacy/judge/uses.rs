@@ -57,7 +57,7 @@ impl Judge<'_> {
     }
 
     fn refuse_engines_functions(&self, scan: &Scan, scope: Scope) -> Result<()> {
-        if !self.known.may_be_babelfish() {
+        if !self.known.may_expose_postgres() {
             return Ok(());
         }
         let calls = scan
@@ -138,7 +138,7 @@ impl Judge<'_> {
             let mut members = words.members.get(name).into_iter().flatten();
             members.any(|member| babelfish::gives_whole_row(name, member.as_deref(), is_column))
         };
-        self.known.may_be_babelfish() && names.iter().any(gives_row)
+        self.known.may_expose_postgres() && names.iter().any(gives_row)
     }
 }
 

@@ -72,7 +72,7 @@ fn check<T>(cases: &[(&str, &str)], judge: impl Fn(&str) -> blocked::Result<T>) 
 
 fn babelfish() -> Catalog {
     let mut catalog = catalog();
-    catalog.is_babelfish = true;
+    catalog.exposes_postgres = true;
     catalog.is_sysadmin = true;
     catalog
 }

@@ -24,7 +24,7 @@ pub struct Catalog {
     /// Whether the login has VIEW DEFINITION.
     pub sees_all: bool,
     pub is_sysadmin: bool,
-    pub is_babelfish: bool,
+    pub exposes_postgres: bool,
     /// Whether a name that is not listed in `OBJECTS` is a table or a function with a column `Email`.
     pub invents_tables: bool,
     added: Vec<[String; 3]>,
@@ -43,7 +43,7 @@ impl Catalog {
             rules: Settings::load(&sources).unwrap().policy.privacy,
             sees_all: true,
             is_sysadmin: false,
-            is_babelfish: false,
+            exposes_postgres: false,
             added: Vec::new(),
             invents_tables: false,
         }
@@ -134,7 +134,7 @@ impl Catalog {
                 sees_all: self.sees_all,
                 sees_classifications: self.sees_all,
                 is_sysadmin: self.is_sysadmin,
-                is_babelfish: self.is_babelfish,
+                exposes_postgres: self.exposes_postgres,
                 is_database: name.name == "Other",
             };
             names.extend(known.add(name, Arc::new(facts), true));

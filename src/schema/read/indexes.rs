@@ -6,7 +6,6 @@ use super::constraints::name_of;
 use super::tables::listed;
 use super::{Opaque, Reader, uncovered};
 use crate::catalog::definitions::{IndexColumnRow, IndexRow, StatisticsRow};
-use crate::quirks::babelfish;
 use crate::schema::Uncovered;
 use crate::schema::part::{Body, Index, Owner, Part, Statistics};
 use crate::schema::text::{Mentions, canonical_expression};
@@ -168,9 +167,7 @@ impl Reader<'_> {
             .unnamed_keys
             .of(number)
             .any(|key| key.name == name);
-        if self.rows.is_babelfish {
-            name = babelfish::index_name(name, &owner.name.name);
-        }
+        name = self.rows.engine.index_name(name, &owner.name.name);
         let key_names = || keys.iter().map(|key| name_of_column(key));
         let index = Index {
             name: name_of(name, is_unnamed),

@@ -14,7 +14,6 @@ use super::text::{Mentions, canonical_expression};
 use super::{Schema, Uncovered};
 use crate::catalog::SqlType;
 use crate::catalog::definitions::{Definitions, ExpressionRow, ObjectRow, SequenceRow, TypeRow};
-use crate::quirks::babelfish;
 use crate::text::same_name;
 use crate::tsql::{ObjectName, listed};
 
@@ -63,7 +62,7 @@ impl Schema {
         let mut schema = Schema {
             gaps: rows.gaps.clone(),
             collation: reader.collation.clone(),
-            is_babelfish: rows.is_babelfish,
+            engine: rows.engine,
             ..Schema::default()
         };
         for row in rows
@@ -197,9 +196,7 @@ impl<'a> Reader<'a> {
                 .clone()
                 .any(|property| property.name == TOOLS_PROPERTY)
                 || self.tables.is_history(row.id)
-                || (rows.is_babelfish
-                    && row.kind == "SO"
-                    && babelfish::is_identity_sequence(&row.name));
+                || (row.kind == "SO" && rows.engine.is_identity_sequence(&row.name));
             if is_servers_own {
                 continue;
             }

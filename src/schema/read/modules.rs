@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Grouped, Opaque, Reader, uncovered, whole};
 use crate::catalog::definitions::{Definitions, ModuleRow, ObjectRow, TriggerRow};
+use crate::quirks::Ability;
 use crate::schema::Uncovered;
 use crate::schema::part::{Body, Module, Owner, Part};
 use crate::schema::text::{Mentions, canonical_module};
@@ -48,9 +49,8 @@ impl Reader<'_> {
         let module = Module {
             code: object.kind.clone(),
             text: text.to_owned(),
-            // PostgreSQL binds every view to what it reads.
             is_schema_bound: row.is_schema_bound == Some(true)
-                || (self.rows.is_babelfish && owner.kind == "view"),
+                || (self.rows.engine.lacks(Ability::LeaveViewsUnbound) && owner.kind == "view"),
             options_off,
         };
         let is_bound = module.is_schema_bound;

@@ -9,7 +9,7 @@ use crate::catalog::definitions::{
     ColumnRow, Definitions, ExpressionRow, ExtraRow, ForeignKeyRow, HistoryRow, IdentityRow,
     IndexColumnRow, IndexRow, KeyColumnRow, SpecialColumnRow, StatisticsRow, TableRow,
 };
-use crate::quirks::babelfish;
+use crate::quirks::Ability;
 use crate::schema::Uncovered;
 use crate::schema::part::{Body, Column, Computed, Id, Owner, Part};
 use crate::schema::statements::column_clause;
@@ -157,11 +157,8 @@ impl Reader<'_> {
         let mut table = whole(owner, Body::Table(period), form);
 
         let is_real = |row: &&ExpressionRow| {
-            !(self.rows.is_babelfish
-                && row
-                    .definition
-                    .as_deref()
-                    .is_some_and(babelfish::is_no_default))
+            let definition = row.definition.as_deref().unwrap_or_default();
+            !self.rows.engine.is_removed_default(definition)
         };
         let mut parts = Vec::new();
         for (position, row) in rows.columns.of(number).enumerate() {
@@ -177,7 +174,9 @@ impl Reader<'_> {
                     .after
                     .extend(default.needs.iter().filter(|id| **id != column.id).cloned());
                 parts.push(default);
-            } else if row.default_object_id.unwrap_or(0) != 0 && !self.rows.is_babelfish {
+            } else if row.default_object_id.unwrap_or(0) != 0
+                && self.rows.engine.can(Ability::BindDefaults)
+            {
                 column.uncovered = Some("a bound default".to_owned());
             }
             // What its columns need from outside must come before the table.

@@ -4,6 +4,7 @@ use super::{Binding, Transaction};
 use crate::catalog::Writable;
 use crate::db::rows::{DEFAULT_ROWS, limits};
 use crate::guard::Dml;
+use crate::quirks::Ability;
 use crate::tsql::quote;
 use crate::write::Target;
 use crate::write::capture::{self, Capture, Depth};
@@ -59,7 +60,7 @@ impl Transaction {
                 || drops_rows
                 || dml.has_top
                 || dml.may_use_sequence
-                || (dml.is_joined && target.server.is_babelfish())
+                || (dml.is_joined && target.server.engine.lacks(Ability::LimitJoinedWrite))
             {
                 String::new()
             } else {
@@ -70,7 +71,10 @@ impl Transaction {
                 .map(|capture| capture.clause(position, dml))
                 .unwrap_or_default();
             let sql = match table {
-                Some(table) if capture.is_some() && table.is_on_babelfish => {
+                Some(table)
+                    if capture.is_some()
+                        && table.engine.lacks(Ability::SetBareColumnsBesideOutput) =>
+                {
                     let names: Vec<&str> = table
                         .columns
                         .iter()

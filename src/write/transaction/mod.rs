@@ -32,6 +32,7 @@ use crate::db::{Database, names};
 use crate::driver::{Meaning, Param, Staged, Value, Written};
 use crate::error::{Code, Error, Result};
 use crate::guard::{Action, Dml, OwnOutput, Script};
+use crate::quirks::Ability;
 use crate::tsql::ObjectName;
 
 pub struct Transaction {
@@ -85,7 +86,13 @@ impl Transaction {
             names::require_own_database(database, &dml.target).await?;
             let returns_rows =
                 dml.output == Some(OwnOutput::Returned) && dml.action != Action::Insert;
-            if returns_rows && database.server().await?.is_babelfish() {
+            if returns_rows
+                && database
+                    .server()
+                    .await?
+                    .engine
+                    .lacks(Ability::CountReturnedRows)
+            {
                 return Err(Error::new(
                     Code::Unsupported,
                     "This server counts no rows for an UPDATE or a DELETE that returns them.",

@@ -49,7 +49,7 @@ impl<'a> Scratch<'a> {
         };
         Ok(Self {
             target: Target::of(call, &[], Purpose::Change).await?,
-            table: Writable::plain(object, columns, socket.server.is_babelfish()),
+            table: Writable::plain(object, columns, socket.server.engine),
             socket,
             reversal: None,
         })
