@@ -1,6 +1,7 @@
 //! Who is asking, names that nobody can guess, and digests that stand for a value.
 
 use std::hash::{Hash, Hasher};
+use std::io::{self, Read};
 use std::sync::{Arc, Mutex};
 
 use secrecy::SecretString;
@@ -124,6 +125,16 @@ impl Digest {
 
     pub fn of_bytes(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
+    }
+
+    pub fn of_stream(mut stream: impl Read) -> io::Result<Self> {
+        let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
+        loop {
+            match stream.read(&mut buffer)? {
+                0 => return Ok(Self(hasher.finalize().into())),
+                length => hasher.update(&buffer[..length]),
+            }
+        }
     }
 
     pub fn hex(self) -> String {

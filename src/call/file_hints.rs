@@ -54,7 +54,11 @@ impl From<ImportError> for Error {
             ImportError::Io(_) | ImportError::NotAFile => {
                 "The user must put the file itself in MSSQL_FILES_DIR, and close it in other programs."
             }
-            ImportError::TooLarge => "The user must load it another way, such as with bcp.",
+            ImportError::Memory(shortage) => return (*shortage).into(),
+            ImportError::Changed => "Repeat the call once the user has finished saving it.",
+            ImportError::TooLarge | ImportError::TooWide { .. } => {
+                "The user must load it another way, such as with bcp."
+            }
             ImportError::NotUnicode => "Ask the user to save it as CSV UTF-8.",
             ImportError::NoHeader => {
                 "It needs a header row. mssql_describe_table lists the table's columns."

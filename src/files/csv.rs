@@ -1,17 +1,11 @@
 //! CSV as RFC 4180 gives it. NULL is an empty field, and empty text is `""`.
 
+use super::formula::{is_formula, with_inner_marks};
 use super::{Encoder, OneTable, Result};
 use crate::driver::{Column, Value};
 
 /// Without it, Excel reads the file in the machine's code page.
 pub const BYTE_ORDER_MARK: &str = "\u{feff}";
-const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
-/// Where Excel splits at semicolons or tabs, it sees no quotes around a later field, and starts a cell
-/// after each of these.
-const CELL_BREAKS: [char; 4] = [';', '\t', '\r', '\n'];
-/// Stands before a formula inside a text. Unlike a plain apostrophe, which is common there in code, an
-/// import can take it off again.
-const INNER_MARK: char = '\u{2bc}';
 
 pub struct Csv {
     table: OneTable,
@@ -94,58 +88,13 @@ impl Encoder for Csv {
     }
 }
 
-/// Whether a spreadsheet might run the text. Some skip the spaces before a formula.
-pub(super) fn is_formula(text: &str) -> bool {
-    text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(FORMULA_STARTS)
-}
-
-/// `None` if the text needs no mark.
-fn with_inner_marks(text: &str) -> Option<String> {
-    let mut marked = String::new();
-    let mut copied = 0;
-    for start in inner_formulas(text) {
-        marked.push_str(&text[copied..start]);
-        marked.push(INNER_MARK);
-        copied = start;
-    }
-    (copied > 0).then(|| marked + &text[copied..])
-}
-
-pub(super) fn without_inner_marks(text: String) -> String {
-    if !text.contains(INNER_MARK) {
-        return text;
-    }
-    let mut plain = String::new();
-    let mut copied = 0;
-    for start in inner_formulas(&text) {
-        let before = &text[copied..start];
-        plain.push_str(before.strip_suffix(INNER_MARK).unwrap_or(before));
-        copied = start;
-    }
-    plain + &text[copied..]
-}
-
-/// The offset of each formula that follows a break. One that has a mark counts too, so that a text
-/// which had a mark of its own keeps it through an export and an import.
-fn inner_formulas(text: &str) -> Vec<usize> {
-    let mut starts = Vec::new();
-    let mut is_at_cell_start = false;
-    for (offset, character) in text.char_indices() {
-        if is_at_cell_start && FORMULA_STARTS.contains(&character) {
-            starts.push(offset);
-        }
-        let is_skipped = character.is_whitespace() || matches!(character, '"' | INNER_MARK);
-        is_at_cell_start = CELL_BREAKS.contains(&character) || (is_at_cell_start && is_skipped);
-    }
-    starts
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::files::import::{self, Cell};
+    use crate::files::formula::{CELL_BREAKS, FORMULA_STARTS};
+    use crate::files::import::{self, Cell, Doubtful};
 
     proptest! {
         #![proptest_config(ProptestConfig {
@@ -163,10 +112,8 @@ mod tests {
             for cell in str::from_utf8(&out).unwrap().split(CELL_BREAKS) {
                 prop_assert!(!cell.trim_start_matches([' ', '"']).starts_with(FORMULA_STARTS));
             }
-            let file = tempfile::Builder::new().suffix(".csv").tempfile().unwrap();
-            std::fs::write(&file, out).unwrap();
-            let (sheet, _) = import::read(file.path(), &|name| ["id", "name"].contains(&name)).unwrap();
-            prop_assert_eq!(&sheet.rows[0].1[1], &Cell::Text(text));
+            let sheet = import::tests::read("a.csv", &out, Doubtful::Skip).unwrap();
+            prop_assert_eq!(&sheet.rows[0][1], &Cell::Text(text));
         }
     }
 }

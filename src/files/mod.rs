@@ -5,6 +5,7 @@ mod csv;
 mod draft;
 mod export;
 pub mod folder;
+mod formula;
 pub mod import;
 mod json_lines;
 mod spool;

@@ -120,7 +120,7 @@ async fn bulk(call: &Call, arguments: &Arguments) -> Result<Bulk> {
             "Only the user can turn them on, by setting MSSQL_FILES_DIR for this server.",
         ));
     };
-    let (given, digest) = bulk::read_file(folder::path_in(&folder, name)?, &table).await?;
+    let (given, digest) = bulk::read_file(call, folder::path_in(&folder, name)?, &table).await?;
     Bulk::new(call.database()?, table, given, key, Some((name, digest))).await
 }
 

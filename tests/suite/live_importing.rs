@@ -312,3 +312,26 @@ async fn skipped_rows_are_named_in_the_preview_or_else_in_the_commit() {
         json!([[1], [2]])
     );
 }
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn a_file_of_a_thousand_columns_is_previewed_within_the_deadline() {
+    let folder = tempfile::tempdir().unwrap();
+    let names: Vec<String> = (0..1_000)
+        .map(|number| format!("column_{number}"))
+        .collect();
+    let row = format!("\n{}", ["123"; 1_000].join(","));
+    std::fs::write(
+        folder.path().join("a.csv"),
+        names.join(",") + &row.repeat(20),
+    )
+    .unwrap();
+    let schema = format!("CREATE TABLE im_wide ({} int)", names.join(" int, "));
+    let settings = scratch(&schema).await;
+    let mcp = settings
+        .with("MSSQL_FILES_DIR", folder.path().display())
+        .start()
+        .await;
+    let (preview, _) = previewed(&mcp, "modify_rows", import("im_wide", "a.csv")).await;
+    assert_eq!(preview["rows_affected"], 20);
+}

@@ -23,6 +23,7 @@ mod foreign_settings;
 mod guard;
 mod hints;
 mod http;
+mod importing;
 mod live_binding;
 mod live_importing;
 mod live_masks;

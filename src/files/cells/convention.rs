@@ -4,7 +4,7 @@
 use super::date::{DateOrder, LocalDate};
 use super::number::{DecimalMark, with_mark};
 use crate::catalog::Column;
-use crate::files::import::{Cell, Shape, Sheet};
+use crate::files::import::Shape;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {
@@ -18,11 +18,13 @@ pub enum Family {
 pub struct Convention {
     pub(super) decimal_mark: DecimalMark,
     pub(super) date_order: Option<DateOrder>,
+    /// A program that quotes every field has no other way to write a NULL than `""`.
+    pub(super) quotes_null: bool,
 }
 
-/// What the cells have shown. Both at once settle nothing.
+/// What one column's cells have shown. Both at once settle nothing.
 #[derive(Clone, Copy, Default)]
-struct Evidence {
+pub struct Evidence {
     point: bool,
     comma: bool,
     /// A value such as `1.500`, which is not how a float is written.
@@ -31,38 +33,12 @@ struct Evidence {
     month_first: bool,
 }
 
-/// One for each column. Columns may come from different sources, so one never decides for another.
-pub fn conventions(sheet: &Sheet, columns: &[&Column]) -> Vec<Convention> {
-    let mut evidence = vec![Evidence::default(); columns.len()];
-    for (position, column) in columns.iter().enumerate() {
-        let family = Family::of(column);
-        for (_, cells) in sheet.rows.iter().filter(|_| family != Family::Other) {
-            if let Cell::Text(text) = &cells[position] {
-                evidence[position].note(text.trim(), family);
-            }
-        }
-    }
-    let has_decimal_comma = evidence.iter().any(|own| own.comma);
-    let convention = |(own, column): (&Evidence, &&Column)| {
-        let decimal_mark = match (own.point, own.comma) {
-            (true, false) => DecimalMark::Point,
-            (false, true) => DecimalMark::Comma,
-            _ if !has_decimal_comma && own.suits_a_point(sheet.shape, column) => {
-                DecimalMark::LikelyPoint
-            }
-            _ => DecimalMark::Unknown,
-        };
-        let date_order = match (own.day_first, own.month_first) {
-            (true, false) => Some(DateOrder::DayFirst),
-            (false, true) => Some(DateOrder::MonthFirst),
-            _ => None,
-        };
-        Convention {
-            decimal_mark,
-            date_order,
-        }
-    };
-    evidence.iter().zip(columns).map(convention).collect()
+/// What the file as a whole has shown.
+#[derive(Clone, Copy)]
+pub struct FileEvidence {
+    pub shape: Shape,
+    pub has_decimal_comma: bool,
+    pub is_all_quoted: bool,
 }
 
 impl Family {
@@ -77,15 +53,43 @@ impl Family {
 }
 
 impl Evidence {
-    fn note(&mut self, text: &str, family: Family) {
+    pub fn note(&mut self, text: &str, family: Family) {
         if family == Family::Number && text.contains(['.', ',']) {
             let (by_point, by_comma) = (with_mark(text, '.'), with_mark(text, ','));
             self.point |= by_point.is_some() && by_comma.is_none();
             self.comma |= by_comma.is_some() && by_point.is_none();
             self.padded |= text.ends_with('0');
-        } else if let Some(date) = LocalDate::read(text).filter(|_| family == Family::Date) {
+        } else if family == Family::Date
+            && let Some(date) = LocalDate::read(text)
+        {
             self.day_first |= date.first > 12;
             self.month_first |= date.second > 12;
+        }
+    }
+
+    pub fn has_decimal_comma(&self) -> bool {
+        self.comma
+    }
+
+    /// Columns may come from different sources, so one never decides for another. It can only cast doubt.
+    pub fn convention(&self, column: &Column, file: FileEvidence) -> Convention {
+        let decimal_mark = match (self.point, self.comma) {
+            (true, false) => DecimalMark::Point,
+            (false, true) => DecimalMark::Comma,
+            _ if !file.has_decimal_comma && self.suits_a_point(file.shape, column) => {
+                DecimalMark::LikelyPoint
+            }
+            _ => DecimalMark::Unknown,
+        };
+        let date_order = match (self.day_first, self.month_first) {
+            (true, false) => Some(DateOrder::DayFirst),
+            (false, true) => Some(DateOrder::MonthFirst),
+            _ => None,
+        };
+        Convention {
+            decimal_mark,
+            date_order,
+            quotes_null: file.is_all_quoted,
         }
     }
 

@@ -3,7 +3,8 @@
 mod convention;
 mod date;
 mod number;
+mod survey;
 mod value;
 
-pub use self::convention::conventions;
+pub use self::survey::Survey;
 pub use self::value::value_of;

@@ -22,8 +22,8 @@ pub fn value_of(
 ) -> Result<ParamValue, Problem> {
     let is_text = column.sql_type.is_text();
     let text = match cell {
-        Cell::Empty if is_text && !column.is_nullable => String::new(),
-        Cell::EmptyText if is_text => String::new(),
+        Cell::Empty | Cell::EmptyText if is_text && !column.is_nullable => String::new(),
+        Cell::EmptyText if is_text && !convention.quotes_null => String::new(),
         Cell::NullWord if is_text && column.is_nullable => {
             return Err("is NULL with no quotes, which may be the word or no value; quote it, or leave it empty".to_owned());
         }
@@ -99,15 +99,16 @@ fn digits_of(number: f64, column: &Column) -> Result<String, Problem> {
 mod tests {
     use super::*;
     use crate::catalog::SqlType;
-    use crate::files::cells::conventions;
-    use crate::files::import;
+    use crate::files::cells::Survey;
+    use crate::files::import::{Reader, Sheet};
 
     /// The first row's last value, for a file of the columns `a` and `b`, which have this type.
     fn first_value(file: &str, text: &str, declaration: &str) -> Option<ParamValue> {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(file);
         std::fs::write(&path, text).unwrap();
-        let (sheet, _) = import::read(&path, &|name| ["a", "b"].contains(&name)).unwrap();
+        let reader = Reader::with_limit(1 << 20);
+        let mut sheet = Sheet::open(&path, &reader, &|name| ["a", "b"].contains(&name)).unwrap();
         let column = Column {
             object_id: 1,
             id: 1,
@@ -119,10 +120,10 @@ mod tests {
             is_computed: false,
             mask: None,
         };
-        let convention = conventions(&sheet, &vec![&column; sheet.header.len()])
-            .pop()
-            .unwrap();
-        value_of(sheet.rows[0].1.last().unwrap(), &column, convention).ok()
+        let columns = vec![&column; sheet.names.len()];
+        let survey = Survey::of(&mut sheet, &columns).unwrap();
+        let row = sheet.rows(survey.doubtful).unwrap().next_row().unwrap()?;
+        value_of(row.cells.last()?, &column, *survey.conventions.last()?).ok()
     }
 
     #[test]
@@ -147,6 +148,18 @@ mod tests {
                 "a;b\n2,50;52.5200\n1;13.405",
                 "decimal(9,3)",
                 text("52.52"),
+            ),
+            (
+                "a.csv",
+                "\"a\",\"b\"\n\"1\",\"\"",
+                "varchar(9)",
+                Some(ParamValue::Null),
+            ),
+            (
+                "a.csv",
+                "\"a\",\"b\"\n\"1\",\"\"\n2,\"\"",
+                "varchar(9)",
+                text(""),
             ),
             // These are as mssql_export writes them.
             ("a.csv", "a,b\r\n1,52.520", "decimal(9,3)", text("52.52")),

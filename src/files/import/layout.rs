@@ -1,46 +1,68 @@
 //! What a sheet's XML says, and calamine does not give beside a cell's value and style.
 
-use std::io::{BufReader, Cursor};
+use std::io::BufReader;
 
 use quick_xml::events::{BytesStart, Event};
 
-use super::row_set::RowSet;
-use super::{ImportError, MAX_CELLS, Result};
+use super::error::{Result, unreadable};
+use super::merged::Range;
+use super::reader::Reader;
+use super::source::Source;
+use crate::memory::Charge;
 
-pub type Archive<'a> = zip::ZipArchive<Cursor<&'a [u8]>>;
+pub type Archive = zip::ZipArchive<BufReader<Source>>;
 
 #[derive(Default)]
 pub struct Layout {
     /// By a filter, an outline or by hand.
-    pub hidden_rows: RowSet,
+    pub hidden_rows: Vec<u32>,
     /// The position of each cell with a formula, among all the sheet's cells.
     pub formulas: Vec<usize>,
+    pub merged: Vec<Range>,
 }
 
 impl Layout {
-    pub fn of(archive: &mut Archive, sheet: &str) -> Result<Self> {
+    /// Each of its lists is in order. Also gives the charge for them.
+    pub fn of(archive: &mut Archive, sheet: &str, reader: &Reader) -> Result<(Self, Charge)> {
         let mut layout = Self::default();
+        let mut memory = reader.reserve(0)?;
         let (mut row, mut cells) = (0_u32, 0_usize);
         let path = path_of(archive, sheet)?;
-        for_each_tag(archive, &path, |tag| match tag.local_name().as_ref() {
-            "row" => {
-                let number = attribute(tag, "r").and_then(|number| number.parse().ok());
-                row = number.unwrap_or(row.saturating_add(1));
-                if matches!(attribute(tag, "hidden").as_deref(), Some("1" | "true")) {
-                    layout.hidden_rows.add(row..=row);
+        for_each_tag(archive, &path, |tag| {
+            match tag.local_name().as_ref() {
+                "row" => {
+                    let number = attribute(tag, "r").and_then(|number| number.parse().ok());
+                    row = number.unwrap_or(row.saturating_add(1));
+                    if matches!(attribute(tag, "hidden").as_deref(), Some("1" | "true")) {
+                        layout.hidden_rows.push(row);
+                    }
                 }
+                "c" => cells += 1,
+                // Rules for formatting follow the cells, and have formulas with a prefix of their own.
+                "f" if cells > 0 && !tag.name().as_ref().starts_with("xm:") => {
+                    layout.formulas.push(cells - 1);
+                }
+                "mergeCell" => {
+                    if let Some(reference) = attribute(tag, "ref") {
+                        let range = Range::parse(&reference);
+                        layout.merged.push(
+                            range.ok_or_else(|| unreadable("it merges cells that do not exist"))?,
+                        );
+                    }
+                }
+                _ => {}
             }
-            "c" => cells += 1,
-            // Rules for formatting follow the cells, and have formulas with a prefix of their own.
-            "f" if cells > 0 && !tag.name().as_ref().starts_with("xm:") => {
-                layout.formulas.push(cells - 1);
-            }
-            _ => {}
+            reader.reserve_up_to(&mut memory, layout.bytes())
         })?;
-        if layout.formulas.len() > MAX_CELLS {
-            return Err(ImportError::TooLarge);
-        }
-        Ok(layout)
+        layout.hidden_rows.sort_unstable();
+        layout.merged.sort_by_key(|range| range.first_row);
+        Ok((layout, memory))
+    }
+
+    fn bytes(&self) -> usize {
+        self.hidden_rows.capacity() * size_of::<u32>()
+            + self.formulas.capacity() * size_of::<usize>()
+            + self.merged.capacity() * size_of::<Range>()
     }
 }
 
@@ -79,6 +101,7 @@ fn find(
         if found.is_none() && fits(tag) {
             found = attribute(tag, name);
         }
+        Ok(())
     })?;
     found.ok_or_else(|| unreadable(format!("{path} does not lead to its sheet")))
 }
@@ -86,7 +109,7 @@ fn find(
 fn for_each_tag(
     archive: &mut Archive,
     path: &str,
-    mut visit: impl FnMut(&BytesStart),
+    mut visit: impl FnMut(&BytesStart) -> Result<()>,
 ) -> Result<()> {
     let count = archive.len();
     // The names of a workbook's parts have no letter case, and some programs write backslashes.
@@ -105,7 +128,7 @@ fn for_each_tag(
     let mut buffer = Vec::new();
     loop {
         match reader.read_event_into(&mut buffer).map_err(unreadable)? {
-            Event::Start(tag) | Event::Empty(tag) => visit(&tag),
+            Event::Start(tag) | Event::Empty(tag) => visit(&tag)?,
             Event::Eof => return Ok(()),
             _ => {}
         }
@@ -120,8 +143,4 @@ fn attribute(tag: &BytesStart, name: &str) -> Option<String> {
         .map_while(|attribute| attribute.ok());
     let found = all.find(|attribute| attribute.key.local_name().as_ref() == name)?;
     Some(quick_xml::escape::unescape(&found.value).ok()?.into_owned())
-}
-
-pub fn unreadable(cause: impl std::fmt::Display) -> ImportError {
-    ImportError::NotAWorkbook(cause.to_string())
 }

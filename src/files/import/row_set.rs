@@ -1,4 +1,4 @@
-//! Numbers of rows, for a notice to name.
+//! Numbers of rows, for a notice to name. Only as many are kept as it lists.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -10,26 +10,14 @@ pub struct RowSet(Vec<RangeInclusive<u32>>);
 
 impl RowSet {
     /// Rows must come in their order.
-    pub fn add(&mut self, rows: RangeInclusive<u32>) {
-        if rows.is_empty() {
-            return;
+    pub fn add(&mut self, row: u32) {
+        if let Some(last) = self.0.last_mut()
+            && *last.end() + 1 == row
+        {
+            *last = *last.start()..=row;
+        } else if self.0.len() <= LISTED_RUNS {
+            self.0.push(row..=row);
         }
-        match self.0.last_mut() {
-            Some(last) if last.end().saturating_add(1) >= *rows.start() => {
-                *last = *last.start()..=*rows.end();
-            }
-            _ => self.0.push(rows),
-        }
-    }
-
-    pub fn below(mut self, row: u32) -> Self {
-        self.0.retain(|run| *run.start() > row);
-        self
-    }
-
-    pub fn contains(&self, row: u32) -> bool {
-        let at = self.0.partition_point(|run| *run.end() < row);
-        self.0.get(at).is_some_and(|run| run.contains(&row))
     }
 
     pub fn is_empty(&self) -> bool {

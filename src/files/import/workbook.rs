@@ -1,165 +1,228 @@
 //! An Excel workbook, of which one visible sheet must name the table's columns.
 
-use std::io::Cursor;
+use std::io::BufReader;
 use std::sync::Arc;
 
-use calamine::{DataRef, Dimensions, ExcelDateTime, Reader, SheetType, SheetVisible, Style, Xlsx};
-use rust_xlsxwriter::utility::cell_range;
+use calamine::{
+    DataRef, ExcelDateTime, Reader as _, SheetType, SheetVisible, Style, Xlsx, XlsxCellReader,
+};
 
-use super::layout::{Layout, unreadable};
-use super::row_set::{RowSet, first_of};
-use super::{Cell, Formatted, Gatherer, ImportError, MAX_CELLS, Result, Sheet};
+use super::cell::Cell;
+use super::error::{ImportError, MAX_UNPACKED_BYTES, Result, unreadable};
+use super::formatted::Formatted;
+use super::header::{Header, IsColumn};
+use super::layout::{Archive, Layout};
+use super::line::{Format, Line, Lines, Shape};
+use super::merged::Filler;
+use super::reader::Reader;
+use super::row_set::first_of;
+use super::source::Source;
+use crate::memory::Charge;
 
-const MAX_UNPACKED_BYTES: u128 = 512 << 20;
 /// 1 March 1900, as Excel counts days.
 const FIRST_SURE_DAY: f64 = 61.0;
+/// calamine keeps these parts whole. A text takes up to twice as much there as in its XML.
+const KEPT_PARTS: [&str; 2] = ["sharedstrings.xml", "styles.xml"];
+const KEPT_BYTES_PER_BYTE: usize = 2;
 
-type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
+type Book = Xlsx<BufReader<Source>>;
 
-pub fn read(bytes: &[u8], is_column: &dyn Fn(&str) -> bool) -> Result<Sheet> {
-    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(unreadable)?;
-    let mut unpacked_bytes = 0;
+pub struct Workbook {
+    book: Book,
+    sheet: String,
+    layout: Layout,
+    header_row: u32,
+    reader: Reader,
+    _memory: [Charge; 2],
+}
+
+/// Gathers a sheet's cells into lines. A row that the sheet leaves out is a blank line.
+struct Parser<'a> {
+    cells: XlsxCellReader<'a, BufReader<Source>>,
+    layout: &'a Layout,
+    filler: Filler<'a>,
+    reader: &'a Reader,
+    /// By style.
+    formats: Vec<Option<Arc<str>>>,
+    cells_read: usize,
+    /// It is read ahead, since only the next cell shows where a row ends.
+    next_cell: Option<PlacedCell>,
+    last_row: u32,
+    /// For the longest line so far. One shared string can stand in any number of cells.
+    memory: Charge,
+}
+
+struct PlacedCell {
+    /// It is counted from 1.
+    row: u32,
+    column: usize,
+    value: Cell,
+}
+
+impl Workbook {
+    pub fn open(source: &Source, is_column: IsColumn) -> Result<(Self, Header)> {
+        let reader = &source.reader;
+        let mut archive = Archive::new(BufReader::new(source.clone())).map_err(unreadable)?;
+        let book_memory = reader.reserve(kept_bytes(&mut archive)?)?;
+        let mut book = Xlsx::new(BufReader::new(source.clone())).map_err(unreadable)?;
+        let (sheet, header) = only_sheet_with_header(&mut book, reader, is_column)?;
+        let (mut layout, layout_memory) = Layout::of(&mut archive, &sheet, reader)?;
+        layout.merged.retain(|range| range.last_row > header.row);
+        let workbook = Self {
+            book,
+            sheet,
+            layout,
+            header_row: header.row,
+            reader: reader.clone(),
+            _memory: [book_memory, layout_memory],
+        };
+        Ok((workbook, header))
+    }
+}
+
+impl Format for Workbook {
+    fn lines(&mut self) -> Result<Lines<'_>> {
+        let mut parser = Parser::new(&mut self.book, &self.sheet, &self.layout, &self.reader)?;
+        // A heading that is merged with the cells below it is not their value.
+        let merged = &self.layout.merged;
+        let headings = merged.partition_point(|range| range.first_row <= self.header_row);
+        parser.filler = Filler::new(&merged[headings..]);
+        Ok(Box::new(parser.lines()))
+    }
+
+    fn allows_short_lines(&self) -> bool {
+        true
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::Other
+    }
+
+    fn notice(&self) -> Option<String> {
+        let merged = &self.layout.merged;
+        if merged.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "Merged cells give their value to each of their rows, in their first column only: {}.",
+            first_of(merged.iter().map(ToString::to_string))
+        ))
+    }
+}
+
+/// What calamine will hold in memory. It also refuses a workbook that unpacks to too much.
+fn kept_bytes(archive: &mut Archive) -> Result<usize> {
+    let (mut unpacked, mut kept) = (0_u64, 0);
     for position in 0..archive.len() {
-        unpacked_bytes += u128::from(archive.by_index_raw(position).map_err(unreadable)?.size());
+        let part = archive.by_index_raw(position).map_err(unreadable)?;
+        unpacked = unpacked.saturating_add(part.size());
+        if unpacked > MAX_UNPACKED_BYTES {
+            return Err(ImportError::TooLarge);
+        }
+        let name = part.name().map_err(unreadable)?.to_ascii_lowercase();
+        if KEPT_PARTS.iter().any(|kept| name.ends_with(kept)) {
+            kept += KEPT_BYTES_PER_BYTE * part.size() as usize;
+        }
     }
-    if unpacked_bytes > MAX_UNPACKED_BYTES {
-        return Err(ImportError::TooLarge);
-    }
-    let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(unreadable)?;
-    let mut names = Vec::new();
-    for sheet in workbook.sheets_metadata().to_vec() {
-        let is_shown = sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible;
-        if is_shown
-            && gather(&mut workbook, &sheet.name, is_column, None)?
-                .header()
-                .is_some()
-        {
+    Ok(kept)
+}
+
+fn only_sheet_with_header(
+    book: &mut Book,
+    reader: &Reader,
+    is_column: IsColumn,
+) -> Result<(String, Header)> {
+    let no_layout = Layout::default();
+    let (mut names, mut last_header) = (Vec::new(), None);
+    for sheet in book.sheets_metadata().to_vec() {
+        if sheet.typ != SheetType::WorkSheet || sheet.visible != SheetVisible::Visible {
+            continue;
+        }
+        let lines = Parser::new(book, &sheet.name, &no_layout, reader)?.lines();
+        if let Some(header) = Header::find(lines, is_column)? {
             names.push(sheet.name);
+            last_header = Some(header);
         }
     }
-    match &names[..] {
-        [] => Err(ImportError::NoHeader),
-        [name] => {
-            let layout = Layout::of(&mut archive, name)?;
-            read_sheet(&mut workbook, name, is_column, &layout)
-        }
+    match (&names[..], last_header) {
+        (_, None) => Err(ImportError::NoHeader),
+        ([name], Some(header)) => Ok((name.clone(), header)),
         _ => Err(ImportError::SeveralSheets(names)),
     }
 }
 
-fn read_sheet(
-    workbook: &mut Workbook,
-    name: &str,
-    is_column: &dyn Fn(&str) -> bool,
-    layout: &Layout,
-) -> Result<Sheet> {
-    let mut gatherer = gather(workbook, name, is_column, Some(layout))?;
-    let (header_at, _) = gatherer.header().ok_or(ImportError::NoHeader)?;
-    let (header_row, _) = gatherer.rows[header_at];
-    let mut merged = workbook
-        .merge_cells_by_sheet_name(name)
-        .map_err(unreadable)?;
-    // calamine counts rows from 0, so these reach below the header.
-    merged.retain(|range| range.end.0 >= header_row);
-    fill_down(&mut gatherer.rows[header_at + 1..], &merged)?;
-
-    let mut sheet = gatherer.finish()?;
-    if !merged.is_empty() {
-        let names = merged.iter().map(|Dimensions { start, end }| {
-            cell_range(start.0, start.1 as u16, end.0, end.1 as u16)
-        });
-        sheet.notices.push(format!(
-            "Merged cells give their value to each of their rows, in their first column only: {}.",
-            first_of(names)
-        ));
-    }
-    let mut hidden = RowSet::default();
-    for &(number, _) in &sheet.rows {
-        if layout.hidden_rows.contains(number) {
-            hidden.add(number..=number);
-        }
-    }
-    if !hidden.is_empty() {
-        sheet.notices.push(format!(
-            "Rows that the sheet hides or filters out are imported too: {hidden}. To leave them out, \
-             copy the visible rows to a new workbook."
-        ));
-    }
-    Ok(sheet)
-}
-
-/// Only the first cell of a merged range holds its value.
-fn fill_down(rows: &mut [(u32, Vec<Cell>)], merged: &[Dimensions]) -> Result<()> {
-    let (mut added_cells, mut added_bytes) = (0, 0);
-    for Dimensions { start, end } in merged {
-        let column = start.1 as usize;
-        let Ok(first) = rows.binary_search_by_key(&start.0, |(number, _)| number - 1) else {
-            continue;
+impl<'a> Parser<'a> {
+    fn new(
+        book: &'a mut Book,
+        sheet: &str,
+        layout: &'a Layout,
+        reader: &'a Reader,
+    ) -> Result<Self> {
+        let cells = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
+        let mut parser = Self {
+            formats: cells.styles().iter().map(format_of).collect(),
+            cells,
+            layout,
+            filler: Filler::new(&[]),
+            reader,
+            cells_read: 0,
+            next_cell: None,
+            last_row: 0,
+            memory: reader.reserve(0)?,
         };
-        let Some(value) = rows[first].1.get(column).cloned() else {
-            continue;
+        parser.next_cell = parser.read_cell()?;
+        Ok(parser)
+    }
+
+    fn lines(mut self) -> impl Iterator<Item = Result<Line>> {
+        std::iter::from_fn(move || self.next_line().transpose())
+    }
+
+    fn next_line(&mut self) -> Result<Option<Line>> {
+        // A few bytes of the file can unpack to many rows.
+        self.reader.require_wanted()?;
+        let Some(next) = &self.next_cell else {
+            return Ok(None);
         };
-        let value_bytes = value.to_text().len() as u128;
-        for (_, cells) in rows[first + 1..]
-            .iter_mut()
-            .take_while(|(number, _)| number - 1 <= end.0)
+        let mut line = Line::numbered(next.row.min(self.last_row + 1));
+        self.last_row = line.number;
+        let mut text_bytes = 0;
+        while self
+            .next_cell
+            .as_ref()
+            .is_some_and(|next| next.row == line.number)
         {
-            added_cells += (column + 1).saturating_sub(cells.len()).max(1);
-            added_bytes += value_bytes;
-            if added_cells > MAX_CELLS || added_bytes > MAX_UNPACKED_BYTES {
-                return Err(ImportError::TooLarge);
-            }
-            cells.resize(cells.len().max(column + 1), Cell::Empty);
-            cells[column] = value.clone();
+            let following = self.read_cell()?;
+            let cell =
+                std::mem::replace(&mut self.next_cell, following).expect("it is in this row");
+            text_bytes += cell.value.text_bytes();
+            self.reader.reserve_up_to(&mut self.memory, text_bytes)?;
+            line.put(cell.column, cell.value)?;
         }
+        if !line.is_blank() {
+            self.filler.fill(&mut line)?;
+        }
+        line.is_hidden = self.layout.hidden_rows.binary_search(&line.number).is_ok();
+        Ok(Some(line))
     }
-    Ok(())
-}
 
-/// Without a layout, it reads only as far as a header may stand.
-fn gather<'a>(
-    workbook: &mut Workbook,
-    sheet: &str,
-    is_column: &'a dyn Fn(&str) -> bool,
-    layout: Option<&Layout>,
-) -> Result<Gatherer<'a>> {
-    let mut gatherer = Gatherer::new(is_column, true);
-    let mut cells = workbook.worksheet_cells_reader(sheet).map_err(unreadable)?;
-    let (mut number, mut row) = (0, Vec::new());
-    // One shared string can stand in any number of cells.
-    let mut text_bytes = 0;
-    let formats: Vec<Option<Arc<str>>> = cells.styles().iter().map(format_of).collect();
-    let formulas = layout.map_or(&[][..], |layout| &layout.formulas);
-    for position in 0.. {
-        let Some((cell, style)) = cells.next_cell_with_style_id().map_err(unreadable)? else {
-            break;
+    fn read_cell(&mut self) -> Result<Option<PlacedCell>> {
+        let Some((cell, style)) = self.cells.next_cell_with_style_id().map_err(unreadable)? else {
+            return Ok(None);
         };
-        let (cell_row, column) = cell.get_position();
-        if cell_row != number {
-            gatherer.add(number + 1, std::mem::take(&mut row))?;
-            gatherer.blank_rows.add(number + 2..=cell_row);
-            number = cell_row;
-            if layout.is_none() && gatherer.has_seen_all_titles() {
-                break;
-            }
-        }
+        let has_formula = || self.layout.formulas.binary_search(&self.cells_read).is_ok();
         let value = match cell.get_value() {
-            DataRef::Empty if formulas.binary_search(&position).is_ok() => Cell::Uncalculated,
-            value => cell_of(value, formats.get(style).and_then(Option::as_ref)),
+            DataRef::Empty if has_formula() => Cell::Uncalculated,
+            value => cell_of(value, self.formats.get(style).and_then(Option::as_ref)),
         };
-        if let Cell::Text(text) = &value {
-            text_bytes += text.len() as u128;
-        }
-        if text_bytes > MAX_UNPACKED_BYTES || column as usize > MAX_CELLS {
-            return Err(ImportError::TooLarge);
-        }
-        if value != Cell::Empty {
-            row.resize(row.len().max(column as usize + 1), Cell::Empty);
-            row[column as usize] = value;
-        }
+        self.cells_read += 1;
+        let (row, column) = cell.get_position();
+        Ok(Some(PlacedCell {
+            row: row + 1,
+            column: column as usize,
+            value,
+        }))
     }
-    gatherer.add(number + 1, row)?;
-    Ok(gatherer)
 }
 
 /// `None` if it shows a number as it is.
@@ -212,78 +275,5 @@ fn iso(moment: &ExcelDateTime) -> String {
         (true, _) => time,
         (false, "00:00:00") => date,
         (false, _) => format!("{date}T{time}"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use rust_xlsxwriter::{Format, Formula};
-
-    use super::*;
-
-    /// As openpyxl saves it. A result that is marked as text is a true empty text.
-    fn untyped(bytes: &[u8]) -> Vec<u8> {
-        let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).unwrap();
-        let mut copy = zip::ZipWriter::new(Cursor::new(Vec::new()));
-        for position in 0..archive.len() {
-            let file = archive.by_index(position).unwrap();
-            let options = zip::write::SimpleFileOptions::default();
-            copy.start_file(file.name().unwrap(), options).unwrap();
-            let text = std::io::read_to_string(file)
-                .unwrap()
-                .replace(" t=\"str\"", "");
-            std::io::Write::write_all(&mut copy, text.as_bytes()).unwrap();
-        }
-        copy.finish().unwrap().into_inner()
-    }
-
-    #[test]
-    fn merged_cells_are_filled_and_named_with_hidden_and_blank_rows() {
-        let mut workbook = rust_xlsxwriter::Workbook::new();
-        workbook.add_worksheet().set_row_hidden(2).unwrap();
-        let sheet = workbook.add_worksheet().set_name("R&D <1>").unwrap();
-        sheet
-            .merge_range(0, 0, 0, 1, "Title", &Format::new())
-            .unwrap();
-        sheet.write_row(1, 0, ["id", "region"]).unwrap();
-        sheet
-            .merge_range(2, 1, 3, 1, "North", &Format::new())
-            .unwrap();
-        for row in [2, 3, 4, 6] {
-            sheet.write(row, 0, row).unwrap();
-        }
-        sheet.set_row_hidden(4).unwrap();
-        let bytes = workbook.save_to_buffer().unwrap();
-        let sheet = read(&bytes, &|name| ["id", "region"].contains(&name)).unwrap();
-        let regions: Vec<String> = sheet
-            .rows
-            .iter()
-            .map(|(_, cells)| cells[1].to_text())
-            .collect();
-        assert_eq!(regions, ["North", "North", "", ""]);
-        let notices = sheet.notices.join(" ");
-        for expected in [
-            "column only: B3:B4.",
-            "imported too: 5.",
-            "Blank rows were skipped: 6.",
-        ] {
-            assert!(notices.contains(expected), "{notices}");
-        }
-    }
-
-    #[test]
-    fn a_formula_needs_its_result() {
-        let mut workbook = rust_xlsxwriter::Workbook::new();
-        let sheet = workbook.add_worksheet().set_formula_result_default("");
-        sheet.write_row(0, 0, ["a", "b"]).unwrap();
-        sheet
-            .write(1, 0, Formula::new("1+1").set_result("2"))
-            .unwrap();
-        sheet.write(1, 1, Formula::new("1+1")).unwrap();
-        let sheet = read(&untyped(&workbook.save_to_buffer().unwrap()), &|name| {
-            name == "a"
-        })
-        .unwrap();
-        assert_eq!(sheet.rows[0].1, [Cell::Number(2.0), Cell::Uncalculated]);
     }
 }

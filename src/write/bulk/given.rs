@@ -1,17 +1,14 @@
 //! Rows that a call or a file gives for a table, each value checked against its column.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use crate::catalog::{Column, Source, Writable, find_column, lost_characters};
+use super::column_names::ColumnNames;
+use crate::catalog::{Column, Source, Writable, lost_characters};
 use crate::driver::ParamValue;
 use crate::error::{Error, Result};
-use crate::files::cells;
-use crate::files::import::{self, Sheet};
-use crate::identity::Digest;
-use crate::text::squash;
+use crate::memory::Charge;
 
 const LISTED_PROBLEMS: usize = 12;
 
@@ -22,6 +19,8 @@ pub struct GivenRows {
     /// The number by which the caller knows each row.
     pub numbers: Vec<u32>,
     pub notices: Vec<String>,
+    /// For a file's rows. It must be kept for as long as they are.
+    pub memory: Option<Charge>,
 }
 
 /// Bad values, by row and column.
@@ -75,83 +74,15 @@ impl Problems {
     }
 }
 
-/// A header may leave out the spaces and underscores in a column's name.
-pub fn position_of(table: &Writable, typed: &str) -> Result<usize> {
-    let position = |column: &Column| table.columns.iter().position(|it| it.id == column.id);
-    let error = match find_column(&table.object, &table.columns, typed) {
-        Ok(column) => return Ok(position(column).unwrap_or(0)),
-        Err(error) => error,
-    };
-    let squashed = squash(typed);
-    let mut alike = table
-        .columns
-        .iter()
-        .filter(|column| squash(&column.name) == squashed);
-    match (alike.next(), alike.next()) {
-        (Some(only), None) if !squashed.is_empty() => position(only).ok_or(error),
-        _ => Err(error),
-    }
-}
-
 impl GivenRows {
-    /// Also gives the digest of the file's bytes.
-    pub fn of_file(table: &Writable, path: &Path) -> Result<(Self, Digest)> {
-        let has_mask = table.columns.iter().any(|column| column.mask.is_some());
-        match import::read(path, &|name| position_of(table, name).is_ok()) {
-            Ok((sheet, digest)) => Ok((Self::of_sheet(table, sheet)?, digest)),
-            // In a row that cannot be read, any text may belong to the masked column.
-            Err(error) if has_mask => Err(error.without_text().into()),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    fn of_sheet(table: &Writable, mut sheet: Sheet) -> Result<Self> {
-        let named = positions_of(table, sheet.header.iter())?;
-        let columns: Vec<&Column> = named.iter().map(|&at| &table.columns[at]).collect();
-        sheet.skip_headings(columns.iter().all(|column| column.sql_type.is_text()));
-        let conventions = cells::conventions(&sheet, &columns);
-        let is_stored: Vec<bool> = columns
-            .iter()
-            .map(|column| table.is_stored(column))
-            .collect();
-        let mut given = Self::new(
-            named
-                .iter()
-                .copied()
-                .filter(|&at| table.is_stored(&table.columns[at]))
-                .collect(),
-        );
-        given.notices = sheet.notices;
-        for column in columns.iter().filter(|column| !table.is_stored(column)) {
-            given.notices.push(format!(
-                "The server fills in {}, so the file's values for it were skipped.",
-                column.name
-            ));
-        }
-
-        let mut problems = Problems::default();
-        for (number, cells) in sheet.rows {
-            let mut row = Vec::with_capacity(given.columns.len());
-            for (at, cell) in cells.iter().enumerate().filter(|(at, _)| is_stored[*at]) {
-                let column = columns[at];
-                let value = cells::value_of(cell, column, conventions[at]).map_err(|problem| {
-                    problem + &import::aside(&column.mask.is_none().then(|| cell.to_text()))
-                });
-                row.push(problems.take(number, column, value));
-            }
-            given.rows.push(row);
-            given.numbers.push(number);
-        }
-        problems.require_none()?;
-        given.require_some()
-    }
-
     /// In the table's order of columns, so that the order of JSON keys cannot change the statement.
     pub fn of_objects(table: &Writable, objects: &[Map<String, Value>]) -> Result<Self> {
+        let names = ColumnNames::of(table);
         let mut given = Self::new(Vec::new());
         let mut problems = Problems::default();
         for (object, number) in objects.iter().zip(1..) {
-            let mut values: Vec<(usize, &Value)> = positions_of(table, object.keys())?
+            let mut values: Vec<(usize, &Value)> = names
+                .positions(object.keys())?
                 .into_iter()
                 .zip(object.values())
                 .collect();
@@ -226,16 +157,17 @@ impl GivenRows {
         problems.require_none()
     }
 
-    fn new(columns: Vec<usize>) -> Self {
+    pub(super) fn new(columns: Vec<usize>) -> Self {
         Self {
             columns,
             rows: Vec::new(),
             numbers: Vec::new(),
             notices: Vec::new(),
+            memory: None,
         }
     }
 
-    fn require_some(self) -> Result<Self> {
+    pub(super) fn require_some(self) -> Result<Self> {
         if self.rows.is_empty() || self.columns.is_empty() {
             return Err(Error::invalid(
                 "No values are given.",
@@ -250,19 +182,7 @@ pub fn positions_of<'a>(
     table: &Writable,
     names: impl Iterator<Item = &'a String>,
 ) -> Result<Vec<usize>> {
-    let mut positions = Vec::new();
-    for name in names {
-        let position = position_of(table, name)?;
-        if positions.contains(&position) {
-            let name = &table.columns[position].name;
-            return Err(Error::invalid(
-                format!("{name} is given twice."),
-                "Give it once.",
-            ));
-        }
-        positions.push(position);
-    }
-    Ok(positions)
+    ColumnNames::of(table).positions(names)
 }
 
 /// Refuses an insert that leaves out a column which must have a value.

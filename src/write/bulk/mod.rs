@@ -1,14 +1,16 @@
 //! Inserting a file's rows, and upserting. The rows reach the server as a table, so the statements
 //! are the same few however many there are.
 
+mod column_names;
+mod file;
 mod given;
 mod plan;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
 
+pub use self::file::read_file;
 pub use self::given::{GivenRows, Problems, require_complete};
 use self::plan::Plan;
 use super::capture::{BYTES_PER_VALUE, SAMPLE_ROWS};
@@ -24,7 +26,7 @@ use crate::driver::{ParamValue, Value, Written};
 use crate::error::{Error, Result};
 use crate::guard::{Reach, Script};
 use crate::identity::Digest;
-use crate::sync::off_thread;
+use crate::memory::Charge;
 use crate::tsql::quote;
 
 pub struct Bulk {
@@ -39,6 +41,7 @@ pub struct Bulk {
     /// Each row's key, and then its identity if one is given. It is empty for an insert.
     keys: Vec<Vec<ParamValue>>,
     bytes: u64,
+    _memory: Option<Charge>,
 }
 
 /// What the given rows find in the table.
@@ -59,12 +62,6 @@ struct Preview<T> {
     rows_inserted: Option<u64>,
     #[serde(flatten)]
     rest: T,
-}
-
-/// Reads and checks a file. Also gives the digest of its bytes.
-pub async fn read_file(path: PathBuf, table: &Writable) -> Result<(GivenRows, Digest)> {
-    let table = table.clone();
-    off_thread(move || GivenRows::of_file(&table, &path)).await
 }
 
 impl Bulk {
@@ -92,6 +89,7 @@ impl Bulk {
             rows,
             numbers,
             notices,
+            memory,
             ..
         } = given;
         let keyed: Vec<usize> = plan.key.iter().copied().chain(plan.identity).collect();
@@ -123,6 +121,7 @@ impl Bulk {
             first_rows,
             keys,
             bytes,
+            _memory: memory,
         })
     }
 

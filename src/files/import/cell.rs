@@ -1,0 +1,59 @@
+//! A cell as its file has it, before any column gives it a type.
+
+use super::formatted::Formatted;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Cell {
+    Empty,
+    /// As it was typed. It may be a number or a date in any convention.
+    Text(String),
+    /// `""`, in a file that also leaves fields out.
+    EmptyText,
+    /// The word NULL with no quotes, as SSMS saves a NULL.
+    NullWord,
+    /// Text with the apostrophe that an export puts before what looks like a formula.
+    Escaped(String),
+    Number(f64),
+    /// A number that a workbook shows in a format of its own, such as `00000`.
+    Formatted(Formatted),
+    /// A number of days that a workbook shows as hours, such as 25:30.
+    Duration(Formatted),
+    Flag(bool),
+    /// A date or a time that a workbook marks as one, in ISO 8601.
+    Moment(String),
+    /// Such as `#N/A`.
+    Error,
+    /// A formula that was saved without its result.
+    Uncalculated,
+}
+
+impl Cell {
+    pub(super) fn is_blank(&self) -> bool {
+        match self {
+            Cell::Empty | Cell::EmptyText => true,
+            Cell::Text(text) => text.trim().is_empty(),
+            _ => false,
+        }
+    }
+
+    /// The length of the text that it holds, if any.
+    pub fn text_bytes(&self) -> usize {
+        match self {
+            Cell::Text(text) | Cell::Escaped(text) | Cell::Moment(text) => text.len(),
+            _ => 0,
+        }
+    }
+
+    /// As a header or an error gives it.
+    pub fn to_text(&self) -> String {
+        match self {
+            Cell::Text(text) | Cell::Escaped(text) | Cell::Moment(text) => text.trim().to_owned(),
+            Cell::Number(number) => number.to_string(),
+            Cell::Formatted(formatted) => formatted.number.to_string(),
+            Cell::Duration(formatted) => formatted.as_clock(),
+            Cell::Flag(flag) => flag.to_string().to_uppercase(),
+            Cell::NullWord => "NULL".to_owned(),
+            Cell::Empty | Cell::EmptyText | Cell::Error | Cell::Uncalculated => String::new(),
+        }
+    }
+}
