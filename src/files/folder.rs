@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{FileError, Result};
+use super::error::{FileError, Result};
 
 const MAX_NAME_BYTES: usize = 200;
 /// Windows opens a device for these, whatever folder or extension they are given.

@@ -5,10 +5,11 @@ use std::io::{self, Write};
 
 use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
 
+use super::options::Options;
 use super::spool::{Replay, Spool};
 use super::xlsx_column::ColumnType;
-use super::{FileError, Options, Result};
 use crate::driver::{Column, Value};
+use crate::files::error::{FileError, Result};
 
 const MAX_ROWS: u32 = (1 << 20) - 1;
 /// A loop can give result sets without end, and each sheet takes memory.

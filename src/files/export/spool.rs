@@ -8,7 +8,8 @@ use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 
 use super::draft::{Draft, Writer};
-use super::{Options, Result};
+use super::options::Options;
+use crate::files::error::Result;
 
 /// It is compressed, so that the limit on the size of a workbook can hold for it too.
 pub struct Spool {

@@ -8,27 +8,20 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use super::csv::{BYTE_ORDER_MARK, Csv};
-use super::draft::Destination;
+use super::encoder::Encoder;
 use super::json_lines::JsonLines;
+use super::options::{Destination, Format, Options};
 use super::table::Table;
 use super::writer::{Attempt, Finished, Job};
-use super::{Encoder, FileError, Format, Result, TextColumn};
+use super::xlsx::TextColumn;
 use crate::driver::{Column, Sink, Value};
+use crate::files::error::{FileError, Result};
 
 const BATCH_BYTES: usize = 256 << 10;
 const QUEUED_BATCHES: usize = 16;
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 const SAMPLE_ROWS: usize = 3;
 const SAMPLE_CHARACTERS: usize = 200;
-
-#[derive(Debug, Clone)]
-pub struct Options {
-    pub destination: Destination,
-    pub format: Format,
-    /// Whether to leave text as it is, even where a spreadsheet would run it as a formula.
-    pub is_raw: bool,
-    pub max_bytes: u64,
-}
 
 #[derive(Default)]
 pub struct Exported {

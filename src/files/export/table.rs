@@ -2,8 +2,9 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{Encoder, Result};
+use super::encoder::Encoder;
 use crate::driver::{Column, ResultSet, Value};
+use crate::files::error::Result;
 
 /// Longer values are printed whole, but do not widen their column.
 const MAX_COLUMN_WIDTH: usize = 60;

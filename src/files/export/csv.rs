@@ -1,14 +1,16 @@
 //! CSV as RFC 4180 gives it. NULL is an empty field, and empty text is `""`.
 
-use super::formula::{is_formula, with_inner_marks};
-use super::{Encoder, OneTable, Result};
+use super::encoder::Encoder;
 use crate::driver::{Column, Value};
+use crate::files::error::{FileError, Result};
+use crate::files::formula::{is_formula, with_inner_marks};
 
 /// Without it, Excel reads the file in the machine's code page.
 pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 pub struct Csv {
-    table: OneTable,
+    /// Of the first result set. A file holds one table, so later ones may only continue it.
+    names: Option<Vec<String>>,
     is_raw: bool,
     escaped_cells: u64,
 }
@@ -16,7 +18,7 @@ pub struct Csv {
 impl Csv {
     pub fn new(is_raw: bool) -> Self {
         Self {
-            table: OneTable::default(),
+            names: None,
             is_raw,
             escaped_cells: 0,
         }
@@ -59,12 +61,15 @@ impl Csv {
 
 impl Encoder for Csv {
     fn start_set(&mut self, columns: &[Column], out: &mut Vec<u8>) -> Result<()> {
-        if self.table.starts_with(columns)? {
-            let names: Vec<Value> = columns
-                .iter()
-                .map(|column| Value::Text(column.name.clone()))
-                .collect();
-            self.add_row(&names, out);
+        let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
+        match &self.names {
+            Some(first) if *first == names => {}
+            Some(_) => return Err(FileError::SeveralTables),
+            None => {
+                let heading: Vec<Value> = names.iter().cloned().map(Value::Text).collect();
+                self.add_row(&heading, out);
+                self.names = Some(names);
+            }
         }
         Ok(())
     }

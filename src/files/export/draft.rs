@@ -8,20 +8,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tempfile::NamedTempFile;
 
-use super::{FileError, Result};
+use super::options::Destination;
+use crate::files::error::{FileError, Result};
 
 /// The disk works while rows still arrive, so that little is left to wait for at the end.
 const SYNC_EVERY: u64 = 8 << 20;
-
-#[derive(Debug, Clone)]
-pub enum Destination {
-    File {
-        path: PathBuf,
-        may_overwrite: bool,
-    },
-    /// It gets the bytes only at the end, since a query that is tried again cannot take them back.
-    Stdout,
-}
 
 pub(super) struct Draft {
     file: NamedTempFile,

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{Encoder, Result};
+use super::encoder::Encoder;
 use crate::driver::{Column, Value};
+use crate::files::error::Result;
 use crate::json;
 
 #[derive(Default)]

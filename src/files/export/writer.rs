@@ -5,9 +5,10 @@ use std::io::Write;
 use tokio::sync::mpsc::Receiver;
 
 use super::draft::{Draft, Writer};
+use super::options::{Format, Options};
 use super::xlsx::{TextColumn, Xlsx};
-use super::{FileError, Format, Options, Result};
 use crate::driver::{Column, Value};
+use crate::files::error::{FileError, Result};
 
 pub enum Job {
     Restart,
