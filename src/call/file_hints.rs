@@ -27,6 +27,8 @@ impl From<FileError> for Error {
                 Code::Unsupported,
                 "Export fewer rows or columns. Only the user can raise MSSQL_MAX_EXPORT_BYTES.",
             ),
+            FileError::Memory(shortage) => return (*shortage).into(),
+            FileError::Abandoned => (Code::Internal, "Repeat the call."),
             FileError::NoResult => (Code::InvalidArgument, "End the text with a SELECT."),
             FileError::SeveralTables => (
                 Code::Unsupported,

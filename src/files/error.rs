@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::memory::Shortage;
+
 pub type Result<T> = std::result::Result<T, FileError>;
 
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +23,10 @@ pub enum FileError {
     Io(#[from] io::Error),
     #[error("The file would be larger than {limit} bytes.")]
     TooLarge { limit: u64 },
+    #[error(transparent)]
+    Memory(#[from] Shortage),
+    #[error("The call ended before the file was whole.")]
+    Abandoned,
     #[error("The query gave no result set.")]
     NoResult,
     #[error("The query gave result sets with different columns, and this format holds one table.")]

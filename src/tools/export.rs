@@ -1,6 +1,7 @@
 //! `mssql_export`
 
 use serde::Serialize;
+use tokio::time::timeout_at;
 
 use crate::call::arguments::{Kind, arguments};
 use crate::call::{Call, Needs, Params, Reply, Tool, masked_notice, mend};
@@ -116,7 +117,11 @@ pub async fn write(
     let params = params.typed(read.placeholders())?;
     let progress = call.client.progress.clone();
     let report = move |rows| progress.report(format!("{rows} rows so far."));
-    let mut export = Export::start(options, report).await?;
+    let starting = timeout_at(
+        database.deadline(),
+        Export::start(options, call.memory(), report),
+    );
+    let mut export = starting.await.map_err(|_| database.timed_out())??;
 
     match rows::read_into(
         database,

@@ -275,6 +275,87 @@ async fn a_long_export_reports_progress_in_bounded_memory_and_can_be_cancelled()
 }
 
 #[tokio::test]
+async fn an_export_removes_the_part_of_a_killed_process_and_not_that_of_a_living_one() {
+    let stalling = serving(numbers(1).then(Step::Stall));
+    let first = Exporter::start(stalling.settings()).await;
+    let _waiting = first
+        .mcp
+        .call("export", json!({"query": "SELECT a", "file": "a.csv"}));
+    eventually("the part is made", || {
+        stalling.seen().requests.len() == 1 && first.files() == 1
+    })
+    .await;
+
+    let server = serving(numbers(1));
+    let export_beside = async |file: &str| {
+        let path = first.folder.path().join(file).display().to_string();
+        assert!(
+            server
+                .settings()
+                .run(&["query", "SELECT n", "--output", &path])
+                .await
+                .0
+        );
+    };
+    export_beside("b.csv").await;
+    assert_eq!(first.files(), 2);
+
+    let mut mcp = first.mcp;
+    mcp.child.as_mut().unwrap().kill().await.unwrap();
+    export_beside("c.csv").await;
+    let entries = std::fs::read_dir(first.folder.path()).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
+    names.sort();
+    assert_eq!(names, ["b.csv", "c.csv"]);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn exports_that_wait_for_the_database_hold_no_thread_and_no_descriptor() {
+    let server = serving(numbers(1));
+    let proxy = crate::support::proxy::Proxy::down(([127, 0, 0, 1], server.port).into());
+    let settings =
+        crate::support::server::settings_for(proxy.port).with("MSSQL_REQUEST_TIMEOUT", 300);
+    let exporter = Exporter::start(settings).await;
+    let mcp = &exporter.mcp;
+    let export = |number: usize| {
+        let arguments = json!({"query": "SELECT a", "file": format!("{number}.csv")});
+        let call = json!({"name": "mssql_export", "arguments": arguments, "_meta": {"progressToken": number}});
+        mcp.send("tools/call", call).1
+    };
+    let replies: Vec<_> = (0..600).map(export).collect();
+    eventually("each call has met the outage", || {
+        let heard = mcp.heard();
+        let tokens = heard
+            .notifications
+            .iter()
+            .map(|it| it["params"]["progressToken"].as_u64());
+        tokens
+            .flatten()
+            .collect::<std::collections::HashSet<_>>()
+            .len()
+            == 600
+    })
+    .await;
+    let process = mcp.child.as_ref().unwrap().id().unwrap();
+    for held in ["task", "fd"] {
+        let count = std::fs::read_dir(format!("/proc/{process}/{held}"))
+            .unwrap()
+            .count();
+        assert!(count < 100, "{count} in {held}");
+    }
+
+    proxy.bring_up();
+    for reply in futures_util::future::join_all(replies).await {
+        assert_has(
+            &crate::support::client::content(&reply),
+            json!({"row_count": 1}),
+        );
+    }
+    assert_eq!(exporter.files(), 600);
+}
+
+#[tokio::test]
 async fn the_command_reads_a_script_as_it_was_saved_and_has_no_row_cap() {
     let server = serving(numbers(20_000));
     let folder = tempfile::tempdir().unwrap();

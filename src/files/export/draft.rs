@@ -1,4 +1,4 @@
-//! A file that has no name until it is whole. Dropping it leaves nothing behind.
+//! A file that does not have its name until it is whole. Dropping it leaves nothing behind.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -6,88 +6,87 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 
-use super::options::Destination;
+use super::options::{Destination, Options};
+use super::part;
 use crate::files::error::{FileError, Result};
 
 /// The disk works while rows still arrive, so that little is left to wait for at the end.
 const SYNC_EVERY: u64 = 8 << 20;
 
-pub(super) struct Draft {
-    file: NamedTempFile,
+pub struct Draft {
+    // It must be dropped before the part's name, since Windows cannot always remove a file that is open.
+    file: Arc<LimitedFile>,
+    /// Only a draft that will be given a name has one meanwhile.
+    part: Option<TempPath>,
+}
+
+pub struct Writer {
+    file: Arc<LimitedFile>,
+    /// `None` if the file need not reach the disk.
+    unsynced: Option<u64>,
+}
+
+struct LimitedFile {
+    file: File,
     limit: u64,
     /// The bytes that were offered, which pass the limit when a write is refused.
-    offered: Arc<AtomicU64>,
-}
-
-pub(super) struct Writer {
-    file: File,
-    unsynced: u64,
-    limit: u64,
-    offered: Arc<AtomicU64>,
-}
-
-impl Destination {
-    fn folder(&self) -> io::Result<PathBuf> {
-        match self {
-            Destination::File { path, .. } => {
-                let path = std::path::absolute(path)?;
-                Ok(path.parent().unwrap_or(&path).to_owned())
-            }
-            Destination::Stdout => Ok(std::env::temp_dir()),
-        }
-    }
-
-    fn check(&self) -> Result<()> {
-        let Destination::File {
-            path,
-            may_overwrite,
-        } = self
-        else {
-            return Ok(());
-        };
-        match path.symlink_metadata() {
-            Ok(found) if !found.is_file() => Err(FileError::NotAFile(path.clone())),
-            Ok(_) if !may_overwrite => Err(FileError::Exists(path.clone())),
-            _ => Ok(()),
-        }
-    }
+    offered: AtomicU64,
 }
 
 impl Draft {
-    pub fn new(destination: &Destination, limit: u64) -> Result<Self> {
-        destination.check()?;
-        let folder = destination.folder()?;
-        let file = match destination {
-            Destination::File { .. } => in_folder(&folder),
-            Destination::Stdout => NamedTempFile::new_in(&folder),
+    pub fn new(options: &Options) -> Result<Self> {
+        let Destination::File {
+            path,
+            may_overwrite,
+        } = &options.destination
+        else {
+            return Self::scratch(options);
         };
-        Ok(Self {
-            file: file.map_err(|cause| FileError::Folder { folder, cause })?,
-            limit,
-            offered: Arc::default(),
-        })
+        require_free(path, *may_overwrite)?;
+        let folder = folder_of(&options.destination)?;
+        let part = part::create_in(&folder).map_err(|cause| FileError::Folder { folder, cause })?;
+        let (file, name) = part.into_parts();
+        Ok(Self::of(file, Some(name), options))
     }
 
-    pub fn writer(&self) -> Result<Writer> {
-        Ok(Writer {
-            file: self.file.as_file().try_clone()?,
-            unsynced: 0,
-            limit: self.limit,
-            offered: self.offered.clone(),
-        })
+    /// One that is only read back. The system removes it, however the process ends.
+    pub fn scratch(options: &Options) -> Result<Self> {
+        let folder = folder_of(&options.destination)?;
+        let file =
+            tempfile::tempfile_in(&folder).map_err(|cause| FileError::Folder { folder, cause })?;
+        Ok(Self::of(file, None, options))
     }
 
-    /// What has been written so far, from its start.
-    pub fn reader(&self) -> Result<File> {
-        Ok(self.file.reopen()?)
+    fn of(file: File, part: Option<TempPath>, options: &Options) -> Self {
+        let file = Arc::new(LimitedFile {
+            file,
+            limit: options.max_bytes,
+            offered: AtomicU64::new(0),
+        });
+        Self { file, part }
+    }
+
+    pub fn writer(&self) -> Writer {
+        Writer {
+            file: self.file.clone(),
+            unsynced: self.part.is_some().then_some(0),
+        }
+    }
+
+    /// What has been written, from its start. Its writers must have been dropped.
+    pub fn into_reader(self) -> io::Result<File> {
+        let mut file = Arc::into_inner(self.file).expect("no writer is left").file;
+        file.rewind()?;
+        Ok(file)
     }
 
     /// The error's true cause. An encoder sees the limit as any other failure to write.
     pub fn explain(&self, error: FileError) -> FileError {
-        if self.offered.load(Relaxed) > self.limit {
-            FileError::TooLarge { limit: self.limit }
+        let LimitedFile { limit, offered, .. } = &*self.file;
+        if offered.load(Relaxed) > *limit {
+            FileError::TooLarge { limit: *limit }
         } else {
             error
         }
@@ -95,59 +94,84 @@ impl Draft {
 
     /// Gives its size in bytes.
     pub fn publish(mut self, destination: &Destination) -> Result<u64> {
-        let bytes = self.offered.load(Relaxed);
-        let Destination::File {
-            path,
-            may_overwrite,
-        } = destination
-        else {
-            self.file.rewind()?;
-            return match io::copy(self.file.as_file_mut(), &mut io::stdout().lock()) {
-                // The reader has had enough, as `head` does.
-                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-                _ => Ok(bytes),
-            };
-        };
-        // A full disk may show only now.
-        self.file.as_file().sync_data()?;
-        let named = if *may_overwrite {
-            self.file.persist(path)
-        } else {
-            self.file.persist_noclobber(path)
-        };
-        match named.map_err(|failure| failure.error) {
-            Ok(_) => Ok(bytes),
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                Err(FileError::Exists(path.clone()))
+        let bytes = self.file.offered.load(Relaxed);
+        match destination {
+            Destination::Stdout => print(self.into_reader()?)?,
+            Destination::File {
+                path,
+                may_overwrite,
+            } => {
+                // A full disk may show only now.
+                self.file.file.sync_data()?;
+                let part = self.part.take().expect("a file's draft is a part");
+                rename(part, path, *may_overwrite)?;
             }
-            Err(error) => Err(error.into()),
         }
+        Ok(bytes)
     }
 }
 
-/// With the permissions of any new file there, so that those who may read the folder can read it.
-fn in_folder(folder: &Path) -> io::Result<NamedTempFile> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".mssql-mcp-").suffix(".part");
-    builder.make_in(folder, |path| File::create_new(path))
+fn folder_of(destination: &Destination) -> io::Result<PathBuf> {
+    match destination {
+        Destination::File { path, .. } => {
+            let path = std::path::absolute(path)?;
+            Ok(path.parent().unwrap_or(&path).to_owned())
+        }
+        Destination::Stdout => Ok(std::env::temp_dir()),
+    }
+}
+
+fn require_free(path: &Path, may_overwrite: bool) -> Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if !found.is_file() => Err(FileError::NotAFile(path.to_owned())),
+        Ok(_) if !may_overwrite => Err(FileError::Exists(path.to_owned())),
+        _ => Ok(()),
+    }
+}
+
+fn rename(part: TempPath, path: &Path, may_overwrite: bool) -> Result<()> {
+    let outcome = if may_overwrite {
+        part.persist(path)
+    } else {
+        part.persist_noclobber(path)
+    };
+    outcome.map_err(|failure| match failure.error.kind() {
+        io::ErrorKind::AlreadyExists => FileError::Exists(path.to_owned()),
+        _ => failure.error.into(),
+    })
+}
+
+fn print(mut file: File) -> io::Result<()> {
+    match io::copy(&mut file, &mut io::stdout().lock()) {
+        // A closed pipe means that its reader has had enough, as `head` does.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+        _ => Ok(()),
+    }
 }
 
 impl Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let LimitedFile {
+            file,
+            limit,
+            offered,
+        } = &*self.file;
         let length = bytes.len() as u64;
-        if self.offered.fetch_add(length, Relaxed) + length > self.limit {
+        if offered.fetch_add(length, Relaxed) + length > *limit {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        self.file.write_all(bytes)?;
-        self.unsynced += length;
-        if self.unsynced >= SYNC_EVERY {
-            self.unsynced = 0;
-            self.file.sync_data()?;
+        (&*file).write_all(bytes)?;
+        if let Some(unsynced) = &mut self.unsynced {
+            *unsynced += length;
+            if *unsynced >= SYNC_EVERY {
+                *unsynced = 0;
+                file.sync_data()?;
+            }
         }
         Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ mod draft;
 mod encoder;
 mod json_lines;
 mod options;
+mod part;
 mod sink;
 mod spool;
 pub mod table;

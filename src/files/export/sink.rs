@@ -4,21 +4,20 @@
 use std::mem::take;
 use std::time::{Duration, Instant};
 
-use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinHandle;
-
 use super::csv::{BYTE_ORDER_MARK, Csv};
 use super::encoder::Encoder;
 use super::json_lines::JsonLines;
 use super::options::{Destination, Format, Options};
 use super::table::Table;
-use super::writer::{Attempt, Finished, Job};
+use super::writer::{self, FileThread, Finished, Job};
 use super::xlsx::TextColumn;
 use crate::driver::{Column, Sink, Value};
 use crate::files::error::{FileError, Result};
+use crate::memory::{Charge, Memory, Shortage};
 
 const BATCH_BYTES: usize = 256 << 10;
-const QUEUED_BATCHES: usize = 16;
+/// Only a batch with a very long row is larger.
+const USUAL_BATCH_BYTES: usize = 2 * BATCH_BYTES;
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 const SAMPLE_ROWS: usize = 3;
 const SAMPLE_CHARACTERS: usize = 200;
@@ -40,8 +39,9 @@ pub struct Exported {
 /// Dropping it stops the thread, which then removes what it wrote.
 pub struct Export<R> {
     options: Options,
-    jobs: mpsc::Sender<Job>,
-    thread: JoinHandle<Result<Finished>>,
+    memory: Memory,
+    /// It starts with the first result set, so an export that waits for a socket holds nothing.
+    thread: Option<FileThread>,
     so_far: SoFar,
     report: R,
     last_report: Instant,
@@ -65,27 +65,14 @@ struct SoFar {
 
 impl<R: Fn(u64) + Send> Export<R> {
     /// `report` hears the number of rows so far, every second.
-    pub async fn start(options: Options, report: R) -> Result<Self> {
-        let (jobs, queue) = mpsc::channel(QUEUED_BATCHES);
-        let (ready, is_ready) = oneshot::channel();
-        let own_options = options.clone();
-        let thread = tokio::task::spawn_blocking(move || {
-            let attempt = Attempt::new(&own_options)?;
-            let _ = ready.send(());
-            attempt.run(&own_options, queue)
-        });
+    pub async fn start(options: Options, memory: &Memory, report: R) -> Result<Self> {
         // A file that cannot be made is known before the query runs.
-        if is_ready.await.is_err() {
-            return Err(outcome_of(thread)
-                .await
-                .err()
-                .unwrap_or(FileError::NoResult));
-        }
+        writer::try_file(options.clone()).await?;
         Ok(Self {
             so_far: SoFar::new(&options),
             options,
-            jobs,
-            thread,
+            memory: memory.clone(),
+            thread: None,
             report,
             last_report: Instant::now(),
         })
@@ -94,21 +81,19 @@ impl<R: Fn(u64) + Send> Export<R> {
     /// Gives the file its name.
     pub async fn finish(mut self) -> Result<Exported> {
         let so_far = &mut self.so_far;
-        let is_empty = so_far.exported.result_sets == 0;
-        let failure = so_far.failure.take().or(so_far.inexact.take());
-        if let Some(error) = failure.or(is_empty.then_some(FileError::NoResult)) {
-            self.abandon().await;
-            return Err(error);
-        }
         if let Some(encoder) = &mut so_far.encoder {
             so_far.exported.escaped_cells = encoder.finish(&mut so_far.text);
         }
         self.send_batch().await;
-        self.send(Job::Finish).await;
+        let thread = self.thread.ok_or(FileError::NoResult)?;
+        if let Some(error) = self.so_far.failure.or(self.so_far.inexact) {
+            thread.abandon().await;
+            return Err(error);
+        }
         let Finished {
             bytes,
             text_columns,
-        } = outcome_of(self.thread).await?;
+        } = thread.finish().await?;
         Ok(Exported {
             bytes,
             text_columns,
@@ -117,59 +102,83 @@ impl<R: Fn(u64) + Send> Export<R> {
     }
 
     /// Returns once what was written has been removed.
-    pub async fn abandon(self) {
-        drop(self.jobs);
-        let _ = self.thread.await;
-    }
-
-    /// If the thread has failed, `finish` says why.
-    async fn send(&mut self, job: Job) {
-        let _ = self.jobs.send(job).await;
+    pub async fn abandon(&mut self) {
+        if let Some(thread) = self.thread.take() {
+            thread.abandon().await;
+        }
     }
 
     async fn send_batch(&mut self) {
+        let Some(thread) = &self.thread else { return };
         let so_far = &mut self.so_far;
-        so_far.row_bytes = 0;
-        let job = match so_far.encoder {
-            Some(_) => {
-                let next = Vec::with_capacity(BATCH_BYTES + BATCH_BYTES / 8);
-                Job::Text(std::mem::replace(&mut so_far.text, next))
+        let bytes = so_far.text.len() + take(&mut so_far.row_bytes);
+        let (text, rows) = (take(&mut so_far.text), take(&mut so_far.rows));
+        match charge_for(bytes, &self.memory, thread).await {
+            Ok(charge) if so_far.encoder.is_some() => {
+                so_far
+                    .text
+                    .reserve(bytes.min(BATCH_BYTES) + BATCH_BYTES / 8);
+                thread.send(Job::Text(text, charge)).await;
             }
-            None => Job::Rows(take(&mut so_far.rows)),
-        };
-        self.send(job).await;
+            Ok(charge) => thread.send(Job::Rows(rows, charge)).await,
+            Err(shortage) => so_far.failure = Some(shortage.into()),
+        }
         if self.last_report.elapsed() >= REPORT_EVERY {
             self.last_report = Instant::now();
-            (self.report)(self.so_far.exported.rows);
+            (self.report)(so_far.exported.rows);
         }
         // A fast server always has more, and other calls would wait for megabytes of it.
         tokio::task::yield_now().await;
     }
 }
 
+/// An export holds a socket, and so may not wait for other calls' memory. While that is short, it
+/// goes on with one batch at a time.
+async fn charge_for(
+    bytes: usize,
+    memory: &Memory,
+    thread: &FileThread,
+) -> std::result::Result<Charge, Shortage> {
+    let mut charge = memory.charge();
+    if charge.try_grow(bytes).is_err() {
+        thread.wait_until_idle().await;
+        if bytes <= USUAL_BATCH_BYTES {
+            charge.set(bytes);
+        } else {
+            charge.try_grow(bytes)?;
+        }
+    }
+    Ok(charge)
+}
+
 impl<R: Fn(u64) + Send> Sink for Export<R> {
     async fn restart(&mut self) {
+        self.abandon().await;
         self.so_far = SoFar::new(&self.options);
-        self.send(Job::Restart).await;
     }
 
     async fn start_set(&mut self, columns: Vec<Column>) {
+        if self.thread.is_none() {
+            self.thread = Some(FileThread::start(self.options.clone()).await);
+        }
         let so_far = &mut self.so_far;
         so_far.exported.result_sets += 1;
         if so_far.exported.result_sets == 1 {
             so_far.exported.columns = columns.clone();
         }
         so_far.columns = columns.clone();
-        if let Some(encoder) = &mut so_far.encoder
-            && let Err(error) = encoder.start_set(&columns, &mut so_far.text)
-        {
-            so_far.failure = Some(error);
-        }
-        if so_far.encoder.is_none() {
+        if let Some(encoder) = &mut so_far.encoder {
+            if let Err(error) = encoder.start_set(&columns, &mut so_far.text) {
+                so_far.failure = Some(error);
+            }
+            if so_far.text.len() >= BATCH_BYTES {
+                self.send_batch().await;
+            }
+        } else {
             self.send_batch().await;
-            self.send(Job::Sheet(columns)).await;
-        } else if so_far.text.len() >= BATCH_BYTES {
-            self.send_batch().await;
+            if let Some(thread) = &self.thread {
+                thread.send(Job::Sheet(columns)).await;
+            }
         }
     }
 
@@ -189,14 +198,8 @@ impl<R: Fn(u64) + Send> Sink for Export<R> {
     }
 
     fn wants_more(&self) -> bool {
-        self.so_far.failure.is_none() && !self.jobs.is_closed()
+        self.so_far.failure.is_none() && !self.thread.as_ref().is_some_and(FileThread::has_failed)
     }
-}
-
-async fn outcome_of(thread: JoinHandle<Result<Finished>>) -> Result<Finished> {
-    thread
-        .await
-        .unwrap_or_else(|panic| Err(std::io::Error::other(panic).into()))
 }
 
 impl SoFar {
@@ -230,8 +233,8 @@ impl SoFar {
                     exported.doubtful_texts += 1;
                     *value = std::mem::replace(inner, Value::Null);
                 }
-                Value::Inexact(_) | Value::Cut(_) => {
-                    self.inexact.get_or_insert_with(|| FileError::Inexact {
+                Value::Inexact(_) | Value::Cut(_) if self.inexact.is_none() => {
+                    self.inexact = Some(FileError::Inexact {
                         column: column.name.clone(),
                         row: exported.rows,
                     });
@@ -245,5 +248,54 @@ impl SoFar {
                 .map(|value| value.clone().shortened(SAMPLE_CHARACTERS));
             exported.first_rows.push(shortened.collect());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Budget;
+
+    const LIMIT: usize = 2 << 20;
+
+    async fn export(budget: &Budget, rows: usize, row_bytes: usize) -> Result<Exported> {
+        let folder = tempfile::tempdir().unwrap();
+        let options = Options {
+            destination: Destination::File {
+                path: folder.path().join("a.csv"),
+                may_overwrite: false,
+            },
+            format: Format::Csv,
+            is_raw: false,
+            max_bytes: u64::MAX,
+        };
+        let memory = budget.for_call(tokio::time::Instant::now());
+        let mut export = Export::start(options, &memory, |_| {}).await?;
+        export.start_set(vec![Column::named("a")]).await;
+        for _ in 0..rows {
+            export
+                .add_row(vec![Value::Text("x".repeat(row_bytes))])
+                .await;
+        }
+        export.finish().await
+    }
+
+    #[tokio::test]
+    async fn a_full_budget_stops_only_an_export_of_very_long_rows() {
+        let budget = Budget::new(LIMIT);
+        let too_long = export(&budget, 1, LIMIT).await;
+        assert!(matches!(
+            too_long,
+            Err(FileError::Memory(Shortage::TooLarge { .. }))
+        ));
+        // Two of these do not fit together.
+        assert_eq!(export(&budget, 3, LIMIT / 2).await.unwrap().rows, 3);
+
+        let mut others = budget.charge();
+        others.set(LIMIT);
+        assert_eq!(export(&budget, 1_000, 1_000).await.unwrap().rows, 1_000);
+        let long = export(&budget, 1, LIMIT / 2).await;
+        assert!(matches!(long, Err(FileError::Memory(Shortage::Busy))));
+        assert_eq!(budget.used(), LIMIT);
     }
 }

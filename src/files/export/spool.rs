@@ -13,7 +13,6 @@ use crate::files::error::Result;
 
 /// It is compressed, so that the limit on the size of a workbook can hold for it too.
 pub struct Spool {
-    // It must be dropped before the draft, since Windows cannot remove a file that is open.
     out: BufWriter<DeflateEncoder<Writer>>,
     draft: Draft,
 }
@@ -21,13 +20,12 @@ pub struct Spool {
 pub struct Replay {
     source: BufReader<DeflateDecoder<File>>,
     text: Vec<u8>,
-    _draft: Draft,
 }
 
 impl Spool {
     pub fn new(options: &Options) -> Result<Self> {
-        let draft = Draft::new(&options.destination, options.max_bytes)?;
-        let encoder = DeflateEncoder::new(draft.writer()?, Compression::fast());
+        let draft = Draft::scratch(options)?;
+        let encoder = DeflateEncoder::new(draft.writer(), Compression::fast());
         Ok(Self {
             out: BufWriter::new(encoder),
             draft,
@@ -49,9 +47,8 @@ impl Spool {
             .and_then(DeflateEncoder::finish)
             .map_err(|error| draft.explain(error.into()))?;
         Ok(Replay {
-            source: BufReader::new(DeflateDecoder::new(draft.reader()?)),
+            source: BufReader::new(DeflateDecoder::new(draft.into_reader()?)),
             text: Vec::new(),
-            _draft: draft,
         })
     }
 }

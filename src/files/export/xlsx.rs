@@ -149,7 +149,7 @@ impl Sheet {
         let formats: Vec<Option<Format>> = self.columns.iter().map(format_of).collect();
         for row in 1..=self.rows {
             if is_abandoned() {
-                return Err(FileError::NoResult);
+                return Err(FileError::Abandoned);
             }
             for ((column, format), position) in self.columns.iter().zip(&formats).zip(0..) {
                 let text = replay.next_text()?;
