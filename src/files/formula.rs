@@ -15,6 +15,10 @@ pub fn is_formula(text: &str) -> bool {
 
 /// `None` if the text needs no mark.
 pub fn with_inner_marks(text: &str) -> Option<String> {
+    // Most texts that need quotes have only a comma, and bytes are tested faster than characters.
+    if !text.bytes().any(|byte| CELL_BREAKS.contains(&byte.into())) {
+        return None;
+    }
     let mut marked = String::new();
     let mut copied = 0;
     for start in inner_formulas(text) {

@@ -133,6 +133,17 @@ async fn a_column_of_a_workbook_has_one_type() {
 }
 
 #[tokio::test]
+async fn a_cell_of_a_workbook_has_the_format_of_its_column() {
+    let server = serving(table(&["name", "id"], json!([["a", 123_456_789_012_i64]])));
+    let exporter = Exporter::start(server.settings()).await;
+    exporter.export("a.xlsx").await;
+    let mut workbook: Xlsx<_> = open_workbook(exporter.folder.path().join("a.xlsx")).unwrap();
+    let styles = workbook.worksheet_style("Result 1").unwrap();
+    let format = styles.get((1, 1)).unwrap().number_format.as_ref().unwrap();
+    assert_eq!(format.format_code, "0");
+}
+
+#[tokio::test]
 async fn json_lines_keep_unnamed_and_repeated_columns_and_csv_holds_one_table() {
     let server =
         serving(table(&["a", "a", "", "a_2"], json!([[1, 2, null, "=x"]])).and(numbers(1)));

@@ -1,7 +1,7 @@
 //! Texts that wait on disk to be read again in the same order.
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 
 use flate2::Compression;
 use flate2::read::DeflateDecoder;
@@ -10,6 +10,11 @@ use flate2::write::DeflateEncoder;
 use super::draft::{Draft, Writer};
 use super::options::Options;
 use crate::files::error::Result;
+
+/// It follows each text. No UTF-8 has this byte.
+const END: u8 = 0xFF;
+/// Each call of the compressor has a fixed cost.
+const BUFFER_BYTES: usize = 128 << 10;
 
 /// It is compressed, so that the limit on the size of a workbook can hold for it too.
 pub struct Spool {
@@ -27,16 +32,15 @@ impl Spool {
         let draft = Draft::scratch(options)?;
         let encoder = DeflateEncoder::new(draft.writer(), Compression::fast());
         Ok(Self {
-            out: BufWriter::new(encoder),
+            out: BufWriter::with_capacity(BUFFER_BYTES, encoder),
             draft,
         })
     }
 
     pub fn add(&mut self, text: &[u8]) -> Result<()> {
-        let length = text.len() as u32;
         self.out
-            .write_all(&length.to_le_bytes())
-            .and_then(|()| self.out.write_all(text))
+            .write_all(text)
+            .and_then(|()| self.out.write_all(&[END]))
             .map_err(|error| self.draft.explain(error.into()))
     }
 
@@ -47,7 +51,10 @@ impl Spool {
             .and_then(DeflateEncoder::finish)
             .map_err(|error| draft.explain(error.into()))?;
         Ok(Replay {
-            source: BufReader::new(DeflateDecoder::new(draft.into_reader()?)),
+            source: BufReader::with_capacity(
+                BUFFER_BYTES,
+                DeflateDecoder::new(draft.into_reader()?),
+            ),
             text: Vec::new(),
         })
     }
@@ -55,10 +62,12 @@ impl Spool {
 
 impl Replay {
     pub fn next_text(&mut self) -> Result<&str> {
-        let mut length = [0; 4];
-        self.source.read_exact(&mut length)?;
-        self.text.resize(u32::from_le_bytes(length) as usize, 0);
-        self.source.read_exact(&mut self.text)?;
-        Ok(str::from_utf8(&self.text).map_err(std::io::Error::other)?)
+        self.text.clear();
+        self.source.read_until(END, &mut self.text)?;
+        let text = self
+            .text
+            .strip_suffix(&[END])
+            .ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?;
+        Ok(str::from_utf8(text).map_err(io::Error::other)?)
     }
 }

@@ -128,6 +128,10 @@ impl Sheet {
         for (column, position) in self.columns.iter().zip(0..) {
             let width = column.width.clamp(MIN_WIDTH, MAX_WIDTH) + 2;
             worksheet.set_column_width(position, width as f64)?;
+            // Its cells take this format. One that is given with each cell is hashed for each.
+            if let Some(pattern) = column.column_type.number_format() {
+                worksheet.set_column_format(position, &Format::new().set_num_format(pattern))?;
+            }
         }
         let bold = Format::new().set_bold();
         for (column, position) in self.columns.iter().zip(0..) {
@@ -142,25 +146,17 @@ impl Sheet {
         replay: &mut Replay,
         is_abandoned: impl Fn() -> bool,
     ) -> Result<()> {
-        let format_of = |column: &SheetColumn| {
-            let pattern = column.column_type.number_format()?;
-            Some(Format::new().set_num_format(pattern))
-        };
-        let formats: Vec<Option<Format>> = self.columns.iter().map(format_of).collect();
         for row in 1..=self.rows {
             if is_abandoned() {
                 return Err(FileError::Abandoned);
             }
-            for ((column, format), position) in self.columns.iter().zip(&formats).zip(0..) {
+            for (column, position) in self.columns.iter().zip(0..) {
                 let text = replay.next_text()?;
                 if text.is_empty() {
                     continue;
                 }
-                match (column.column_type.number(text), format) {
-                    (Some(number), Some(format)) => {
-                        worksheet.write_number_with_format(row, position, number, format)?
-                    }
-                    (Some(number), None) => worksheet.write_number(row, position, number)?,
+                match column.column_type.number(text) {
+                    Some(number) => worksheet.write_number(row, position, number)?,
                     _ if column.column_type == ColumnType::Flag => {
                         worksheet.write_boolean(row, position, text == "1")?
                     }
