@@ -58,7 +58,7 @@ pub use own_query::{OwnQuery, own_queries};
 pub use reactions::Reactions;
 pub(crate) use sections::is_local;
 pub use sections::{Gaps, Scope, Unavailable, few_at_a_time, or_with_snapshot};
-pub use writable::{Lock, Writable};
+pub use writable::{Lock, Permission, Writable};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;

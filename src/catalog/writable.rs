@@ -78,15 +78,25 @@ pub struct Rights {
     is_referenced: Option<i32>,
 }
 
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum Permission {
+    Select,
+    Insert,
+    Update,
+    Delete,
+    Alter,
+}
+
 impl Rights {
     /// One that is not known is left for the server to refuse.
-    pub fn has(&self, permission: &str) -> bool {
+    pub fn has(&self, permission: Permission) -> bool {
         let answer = match permission {
-            "SELECT" => self.can_select,
-            "INSERT" => self.can_insert,
-            "UPDATE" => self.can_update,
-            "DELETE" => self.can_delete,
-            _ => self.can_alter,
+            Permission::Select => self.can_select,
+            Permission::Insert => self.can_insert,
+            Permission::Update => self.can_update,
+            Permission::Delete => self.can_delete,
+            Permission::Alter => self.can_alter,
         };
         answer != Some(0)
     }

@@ -9,8 +9,8 @@ use crate::driver::{Condition, Param, ParamValue, Value};
 use crate::error::Code;
 use crate::quirks::Ability;
 use crate::write::Tally;
+use crate::write::procedure::RETURNED;
 use crate::write::transaction::Scratch;
-use crate::write::wrapper::RETURNED;
 
 const ROWS: &str = Scratch::STAND_IN;
 const TABLE: &str = Scratch::TABLE;

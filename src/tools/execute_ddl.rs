@@ -10,7 +10,7 @@ use crate::db::names::{self, Schema};
 use crate::error::{Error, Result};
 use crate::guard::{Reach, Script};
 use crate::write::migration::{self, Migration};
-use crate::write::{self, Consent};
+use crate::write::{self, Consent, Preview, Write};
 
 const DESCRIPTION: &str = "Run CREATE, ALTER, DROP, TRUNCATE or sp_rename, alone or as a migration \
     with DML and GO, in one transaction. Or edit a module in place. The first call runs nothing, and \
@@ -57,7 +57,7 @@ async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
     write::run(&call, Access::Full, consent, check(&call, arguments)).await
 }
 
-async fn check(call: &Call, arguments: Arguments) -> Result<Migration> {
+async fn check(call: &Call, arguments: Arguments) -> Result<Write> {
     let database = call.database()?;
     let text = match (arguments.statement, arguments.name, &arguments.edits[..]) {
         (Some(statement), None, []) => statement,
@@ -76,5 +76,10 @@ async fn check(call: &Call, arguments: Arguments) -> Result<Migration> {
     let script = mend::guarded(database, &text, |text, policy| {
         Script::check(text, Reach::Schema, policy.databases.as_deref())
     });
-    Migration::load(database, script.await?, arguments.rehearse).await
+    let (transaction, migration) =
+        Migration::prepare(database, script.await?, arguments.rehearse).await?;
+    Ok(Write {
+        transaction,
+        preview: Preview::Migration(migration),
+    })
 }

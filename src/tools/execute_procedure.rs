@@ -11,13 +11,15 @@ use crate::config::Access;
 use crate::db::Database;
 use crate::db::names::{self, Schema};
 use crate::db::rows::{DEFAULT_ROWS, limits};
-use crate::driver::{Output, Param, Written};
+use crate::driver::{Output, Written};
 use crate::error::{Code, Error, Result};
 use crate::privacy::Purpose;
 use crate::text::{abbreviate, did_you_mean, same_name};
 use crate::tsql::{sets_snapshot, without_strings};
-use crate::write::wrapper::{Argument, Commit, ProcedureCall, RETURNED, Rehearsal};
-use crate::write::{self, Change, Consent, Failed, Outcome, Tally, Target, Text};
+use crate::write::procedure::{Argument, ProcedureCall, RETURNED};
+use crate::write::{
+    self, Approved, Attempt, Change, Consent, Failed, Outcome, Tally, Target, Wording,
+};
 
 const DESCRIPTION: &str = "Run an allowlisted stored procedure, and get its result sets, output \
     parameters, return value and messages. Its changes are rolled back, unless the connection \
@@ -37,7 +39,6 @@ struct Execution {
     definition: String,
     procedure: ProcedureCall,
     statement: String,
-    params: Vec<Param>,
 }
 
 #[derive(Serialize)]
@@ -104,7 +105,6 @@ async fn check(call: &Call, arguments: &Arguments) -> Result<Execution> {
     };
     Ok(Execution {
         statement: format!("EXEC {}", procedure.text()),
-        params: procedure.params(),
         procedure,
         definition,
     })
@@ -184,23 +184,31 @@ fn position_of(typed: &str, procedure: &Object, declared: &[Parameter]) -> Resul
 }
 
 impl Change for Execution {
-    const MAY_CHANGE_SCHEMA: bool = true;
     const PURPOSE: Purpose = Purpose::Procedure;
 
-    fn text(&self) -> Text<'_> {
-        Text {
+    fn wording(&self) -> Wording<'_> {
+        let arguments = self.procedure.arguments.iter();
+        Wording {
             statement: &self.statement,
-            params: &self.params,
-            batches: vec![&self.statement],
+            params: arguments.map(|argument| &argument.param).collect(),
+            basis: None,
         }
+    }
+
+    fn batches(&self) -> Vec<&str> {
+        vec![&self.statement]
+    }
+
+    fn may_change_schema(&self) -> bool {
+        true
     }
 
     async fn preview(&self, target: &Target<'_>) -> Result<Outcome<impl Serialize + Send>> {
         let limits = limits(target.database.policy(), DEFAULT_ROWS);
         let rehearsal = if self.returns_after_errors() {
-            Rehearsal::of_procedure_to_its_end
+            ProcedureCall::rehearsal_to_its_end
         } else {
-            Rehearsal::of_procedure
+            ProcedureCall::rehearsal
         };
         let mut outcome = write::rehearse(target, rehearsal(&self.procedure, limits)).await;
         if !self.procedure.sets_snapshot && outcome.as_ref().is_err_and(Failed::needs_snapshot) {
@@ -213,20 +221,18 @@ impl Change for Execution {
         }
     }
 
-    fn commit(&self, target: &Target, _: &Tally) -> Commit {
-        Commit::of_procedure(
-            &self.procedure,
-            limits(target.database.policy(), DEFAULT_ROWS),
-        )
-    }
-
-    async fn committed(
+    async fn commit(
         &self,
         target: &Target<'_>,
-        written: Written,
-        _: &Tally,
+        attempt: &mut Attempt<'_>,
+        approved: Approved,
     ) -> Result<Outcome<impl Serialize + Send>> {
-        Ok(self.outcome(target, written))
+        let limits = limits(target.database.policy(), DEFAULT_ROWS);
+        let commit = self.procedure.commit(limits);
+        match attempt.send(target, approved, commit).await {
+            Ok(written) => Ok(self.outcome(target, written)),
+            Err(failed) => Err(failed.error),
+        }
     }
 }
 

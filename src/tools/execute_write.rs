@@ -7,7 +7,7 @@ use crate::db::Database;
 use crate::error::Result;
 use crate::guard::{Reach, Script};
 use crate::write::transaction::Transaction;
-use crate::write::{self, Consent};
+use crate::write::{self, Consent, Preview, Write};
 
 const DESCRIPTION: &str = "Run INSERT, UPDATE, DELETE and MERGE, alone or in a script with variables \
     and IF, as one transaction. The first call previews it by running it and rolling back, which \
@@ -43,7 +43,10 @@ async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
     let prepare = async {
         let transaction = check(call.database()?, &arguments).await?;
         tables = transaction.script.tables().to_vec();
-        Ok(transaction)
+        Ok(Write {
+            transaction,
+            preview: Preview::Rehearsal,
+        })
     };
     match write::run(&call, Access::Dml, consent, prepare).await {
         Err(error) => {

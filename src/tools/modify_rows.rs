@@ -17,7 +17,8 @@ use crate::files::folder;
 use crate::write::bulk::{self, Bulk, GivenRows};
 use crate::write::row_edit::{RowEdit, Wanted};
 use crate::write::row_statement::OPERATORS;
-use crate::write::{self, Consent};
+use crate::write::transaction::Transaction;
+use crate::write::{self, Consent, Preview, Write};
 
 const DESCRIPTION: &str = "Insert, upsert, update or delete rows without writing SQL, or import a \
     file. The first call only reads, and shows rows before and after. Repeat the call with its \
@@ -87,14 +88,28 @@ async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
         dry_run: arguments.dry_run,
         confirmed: arguments.confirmed,
     };
+    write::run(&call, Access::Dml, consent, check(&call, &arguments)).await
+}
+
+async fn check(call: &Call, arguments: &Arguments) -> Result<Write> {
     if arguments.action == Action::Upsert || arguments.file.is_some() {
-        write::run(&call, Access::Dml, consent, bulk(&call, &arguments)).await
+        let (transaction, bulk) = bulk(call, arguments).await?;
+        let preview = Preview::Bulk(Box::new(bulk));
+        Ok(Write {
+            transaction,
+            preview,
+        })
     } else {
-        write::run(&call, Access::Dml, consent, edit(&call, &arguments)).await
+        let (transaction, edit) = edit(call, arguments).await?;
+        let preview = Preview::Edit(edit);
+        Ok(Write {
+            transaction,
+            preview,
+        })
     }
 }
 
-async fn edit<'a>(call: &Call, arguments: &'a Arguments) -> Result<RowEdit<'a>> {
+async fn edit(call: &Call, arguments: &Arguments) -> Result<(Transaction, RowEdit)> {
     let Arguments {
         rows, set, filters, ..
     } = arguments;
@@ -103,15 +118,15 @@ async fn edit<'a>(call: &Call, arguments: &'a Arguments) -> Result<RowEdit<'a>> 
         Action::Update => Wanted::Update { set, filters },
         Action::Delete => Wanted::Delete { filters },
     };
-    RowEdit::new(call.database()?, table(call, arguments).await?, wanted).await
+    RowEdit::prepare(call.database()?, table(call, arguments).await?, wanted).await
 }
 
-async fn bulk(call: &Call, arguments: &Arguments) -> Result<Bulk> {
+async fn bulk(call: &Call, arguments: &Arguments) -> Result<(Transaction, Bulk)> {
     let table = table(call, arguments).await?;
     let key = (arguments.action == Action::Upsert).then_some(&arguments.key[..]);
     let Some(name) = &arguments.file else {
         let given = GivenRows::of_objects(&table, &arguments.rows)?;
-        return Bulk::new(call.database()?, table, given, key, None).await;
+        return Bulk::prepare(call.database()?, table, given, key, None).await;
     };
     let Some(folder) = call.files_folder().await? else {
         return Err(Error::new(
@@ -121,7 +136,7 @@ async fn bulk(call: &Call, arguments: &Arguments) -> Result<Bulk> {
         ));
     };
     let (given, digest) = bulk::read_file(call, folder::path_in(&folder, name)?, &table).await?;
-    Bulk::new(call.database()?, table, given, key, Some((name, digest))).await
+    Bulk::prepare(call.database()?, table, given, key, Some((name, digest))).await
 }
 
 async fn table(call: &Call, arguments: &Arguments) -> Result<Writable> {

@@ -8,7 +8,7 @@ use crate::config::Access;
 use crate::error::{Error, Result};
 use crate::text::same_name;
 use crate::write::undo::{self, Undo};
-use crate::write::{self, Consent};
+use crate::write::{self, Consent, Preview, Write};
 
 const DESCRIPTION: &str = "Take back a committed change to rows, unless they have changed since. It \
     previews and commits like any write. Without `undo_id`, list what can be undone.";
@@ -67,7 +67,11 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
                 "Leave out `connection` and `database`.",
             ));
         }
-        Undo::prepare(&call, summary).await
+        let (reversal, undo) = Undo::prepare(&call, summary).await?;
+        Ok(Write {
+            transaction: reversal.into(),
+            preview: Preview::Undo(undo),
+        })
     };
     write::run(&call, Access::Dml, consent, prepare).await
 }

@@ -1,16 +1,40 @@
 //! What a failed write may have left behind. A procedure or a trigger can end our transaction itself.
 
-use super::wrapper::{ENDED, KEPT, TRANSACTION_LOST};
+use super::reports::{self, ENDED, KEPT};
 use crate::driver::{Failure, Meaning, ServerError, Value, Written};
 use crate::error::{Code, Error};
 use crate::json;
 use crate::text::abbreviate;
 
+pub const TRANSACTION_LOST: &str = "A trigger or procedure ended the transaction.";
 const QUOTED_BYTES: usize = 600;
 const ROLLED_BACK_INSIDE: &str = "A procedure or trigger rolled the transaction back itself. Whatever it wrote \
     after its ROLLBACK may have lasted.";
 const NAMED_ROLLBACK: &str = "A procedure or trigger tried to roll back a transaction of its own, probably on an \
     error that it did not report. Everything was rolled back.";
+
+/// A write's error, with what the wrapper had reported by then.
+pub struct Failed {
+    pub error: Error,
+    pub written: Box<Written>,
+}
+
+impl Failed {
+    /// Whether it was refused only because its transaction had not begun under snapshot isolation.
+    pub fn needs_snapshot(&self) -> bool {
+        self.error.code == Code::SqlError
+            && self.error.meaning() == Some(Meaning::TooLateForSnapshot)
+    }
+}
+
+impl<E: Into<Error>> From<E> for Failed {
+    fn from(error: E) -> Self {
+        Self {
+            error: error.into(),
+            written: Box::default(),
+        }
+    }
+}
 
 /// The error for a commit that failed. It means that nothing was written, unless it says otherwise.
 pub(super) fn of_commit(failure: Failure, written: &Written) -> Error {
@@ -72,10 +96,7 @@ fn may_have_committed(failure: &Failure, written: &Written) -> bool {
         return false;
     };
     let told = error.transactions;
-    if let Some(witness) = written
-        .report(KEPT)
-        .and_then(|set| set.rows.first()?.first())
-    {
+    if let Some(witness) = reports::value_of(written, KEPT) {
         return told.committed || *witness != Value::Null;
     }
     told.committed || (says_only_that_it_ended(error) && !(told.began && told.rolled_back))

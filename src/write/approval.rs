@@ -25,20 +25,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::transaction::over_cap;
-use super::{Change, Tally, Target, Text};
+use super::outcome::Tally;
+use super::target::Target;
+use super::wording::Wording;
 use crate::actors::{Handle, HandleKey, HandleKind};
-use crate::call::{Call, Confirmation, Question, Response};
+use crate::call::{Call, Confirmation, Response};
 use crate::config::Access;
 use crate::driver::Param;
 use crate::error::{Code, Error, Result};
 use crate::identity::Digest;
 use crate::json;
-use crate::text::abbreviate;
-use crate::tsql::without_comments;
-
-const SHOWN_BYTES: usize = 4_000;
-const VALUE_BYTES: usize = 200;
 
 /// What a call brings to show that its write is wanted.
 pub enum Consent {
@@ -55,7 +51,11 @@ pub(super) enum Decision {
     Preview,
     /// Run it and roll back, with no token to follow.
     TrialRun,
-    Ask(Question),
+    Ask {
+        rows: Option<u64>,
+        /// It comes back with the person's answer.
+        state: String,
+    },
     Declined {
         rows: Option<u64>,
         response: Response,
@@ -64,7 +64,7 @@ pub(super) enum Decision {
 }
 
 /// Permission to send one commit. Only `decide` makes one, and sending consumes it.
-pub(super) struct Approved {
+pub struct Approved {
     previewed: Tally,
 }
 
@@ -84,7 +84,7 @@ struct Binding<'a> {
     connection: &'a str,
     database: &'a str,
     statement: &'a str,
-    params: &'a [Param],
+    params: &'a [&'a Param],
 }
 
 #[derive(Serialize)]
@@ -101,17 +101,12 @@ impl Approved {
 }
 
 impl Ticket {
-    async fn of(
-        call: &Call,
-        change: &impl Change,
-        purpose: Purpose<'_>,
-        previewed: &Tally,
-    ) -> Result<Self> {
-        Ok(Self {
-            binding: bind(call, change, purpose).await?,
-            basis: change.basis().map(|basis| basis.digest),
+    fn of(target: &Target, wording: &Wording, purpose: Purpose, previewed: &Tally) -> Self {
+        Self {
+            binding: bind(target, wording, purpose),
+            basis: wording.basis.map(|basis| basis.digest),
             previewed: previewed.clone(),
-        })
+        }
     }
 }
 
@@ -153,7 +148,7 @@ impl Consent {
 
 pub(super) async fn decide(
     target: &Target<'_>,
-    change: &impl Change,
+    wording: &Wording<'_>,
     consent: &Consent,
 ) -> Result<Decision> {
     let policy = target.database.policy();
@@ -162,83 +157,74 @@ pub(super) async fn decide(
         Consent::Token { dry_run: true, .. } => Ok(Decision::Preview),
         Consent::Token {
             token: Some(token), ..
-        } => redeem(target, change, token.trim()).await,
+        } => redeem(target, wording, token.trim()).await,
         Consent::Token { confirmed, .. } if !policy.requires_preview && (*confirmed || can_ask) => {
-            ask_person(target, change, Tally::default(), None).await
+            ask_person(target, wording, Tally::default(), None).await
         }
         Consent::Token { .. } => Ok(Decision::Preview),
         Consent::Flag { confirmed: true } if policy.access > Access::ReadOnly => {
-            ask_person(target, change, Tally::default(), None).await
+            ask_person(target, wording, Tally::default(), None).await
         }
         Consent::Flag { .. } => Ok(Decision::TrialRun),
     }
 }
 
 pub(super) async fn issue_token(
-    call: &Call,
-    change: &impl Change,
+    target: &Target<'_>,
+    wording: &Wording<'_>,
     previewed: &Tally,
 ) -> Result<String> {
-    issue(
-        call,
-        &Ticket::of(call, change, Purpose::Preview, previewed).await?,
-    )
-    .await
+    let ticket = Ticket::of(target, wording, Purpose::Preview, previewed);
+    issue(target, &ticket).await
 }
 
-async fn redeem(target: &Target<'_>, change: &impl Change, token: &str) -> Result<Decision> {
-    let call = target.call;
-    let key = key_of(call, token);
-    let ticket = decode(call.cache().get(&key, Handle::WHOLE).await?);
-    let ticket =
-        ticket.ok_or_else(|| invalid_token("is unknown, has expired or was already used"))?;
-    if let Some(basis) = change
-        .basis()
-        .filter(|basis| Some(basis.digest) != ticket.basis)
+async fn redeem(target: &Target<'_>, wording: &Wording<'_>, token: &str) -> Result<Decision> {
+    let cache = target.call.cache();
+    let key = key_of(target.call, token);
+    let Some(ticket) = decode(cache.get(&key, Handle::WHOLE).await?) else {
+        return Err(invalid_token("is unknown, has expired or was already used"));
+    };
+    if let Some(basis) = wording.basis
+        && Some(basis.digest) != ticket.basis
     {
-        return Err(invalid_token(&format!(
-            "is not for {} as it is now",
-            basis.noun
-        )));
+        let why = format!("is not for {} as it is now", basis.noun);
+        return Err(invalid_token(&why));
     }
-    if ticket.binding != bind(call, change, Purpose::Preview).await? {
+    if ticket.binding != bind(target, wording, Purpose::Preview) {
         return Err(invalid_token(
             "is for another statement, other values or another database",
         ));
     }
-    let decision = ask_person(target, change, ticket.previewed, Some(token)).await?;
-    let is_final = !matches!(decision, Decision::Ask(_));
-    if is_final && call.cache().take(&key, Handle::WHOLE).await?.is_none() {
-        return Err(invalid_token("was already used"));
+    let decision = ask_person(target, wording, ticket.previewed, Some(token)).await?;
+    if !matches!(decision, Decision::Ask { .. }) {
+        // Of calls that bring the same token at once, only one gets it here.
+        let taken = cache.take(&key, Handle::WHOLE).await?;
+        if taken.is_none() {
+            return Err(invalid_token("was already used"));
+        }
     }
     Ok(decision)
 }
 
 async fn ask_person(
     target: &Target<'_>,
-    change: &impl Change,
+    wording: &Wording<'_>,
     previewed: Tally,
     token: Option<&str>,
 ) -> Result<Decision> {
     let call = target.call;
     let rows = previewed.rows;
-    if let Some(rows) = rows.filter(|&rows| rows > target.row_limit()) {
-        return Err(over_cap(target, &rows.to_string()));
-    }
-    let asked = Ticket::of(call, change, Purpose::Question { token }, &previewed).await?;
+    target.require_within_limit(rows.unwrap_or(0))?;
+    let asked = Ticket::of(target, wording, Purpose::Question { token }, &previewed);
     match &call.client.confirmation {
         Confirmation::CannotAsk => Ok(Decision::Commit(Approved { previewed })),
-        Confirmation::NotAsked => Ok(Decision::Ask(Question {
-            heading: "Commit this write?",
-            details: question(target, change, rows).await?,
-            state: issue(call, &asked).await?,
-        })),
+        Confirmation::NotAsked => {
+            let state = issue(target, &asked).await?;
+            Ok(Decision::Ask { rows, state })
+        }
         Confirmation::Answered { state, response } => {
-            let answered = decode(
-                call.cache()
-                    .take(&key_of(call, state), Handle::WHOLE)
-                    .await?,
-            );
+            let key = key_of(call, state);
+            let answered = decode(call.cache().take(&key, Handle::WHOLE).await?);
             if answered != Some(asked) {
                 return Err(Error::new(
                     Code::PreviewTokenInvalid,
@@ -254,31 +240,23 @@ async fn ask_person(
     }
 }
 
-async fn bind(call: &Call, change: &impl Change, purpose: Purpose<'_>) -> Result<Digest> {
-    let database = call.database()?;
-    let server = database.server().await?;
-    let Text {
-        statement, params, ..
-    } = change.text();
-    Ok(Digest::of(&Binding {
+fn bind(target: &Target, wording: &Wording, purpose: Purpose) -> Digest {
+    let subject = target.call.audit_subject.as_ref();
+    Digest::of(&Binding {
         purpose,
-        tool: call
-            .audit_subject
-            .as_ref()
-            .map(|subject| subject.tool.as_str()),
-        connection: database.connection_name(),
-        database: &server.database,
-        statement,
-        params,
-    }))
+        tool: subject.map(|subject| subject.tool.as_str()),
+        connection: target.database.connection_name(),
+        database: &target.server.database,
+        statement: wording.statement,
+        params: &wording.params,
+    })
 }
 
-async fn issue(call: &Call, ticket: &Ticket) -> Result<String> {
-    let key = HandleKey::new(&call.client.caller, HandleKind::Token);
-    let lifetime = call.database()?.policy().preview_lifetime;
-    call.cache()
-        .put(&key, Handle::whole(json::encode(ticket), lifetime))
-        .await?;
+async fn issue(target: &Target<'_>, ticket: &Ticket) -> Result<String> {
+    let key = HandleKey::new(&target.call.client.caller, HandleKind::Token);
+    let lifetime = target.database.policy().preview_lifetime;
+    let handle = Handle::whole(json::encode(ticket), lifetime);
+    target.call.cache().put(&key, handle).await?;
     Ok(key.id)
 }
 
@@ -288,53 +266,6 @@ fn key_of(call: &Call, id: &str) -> HandleKey {
 
 fn decode(stored: Option<String>) -> Option<Ticket> {
     serde_json::from_str(&stored?).ok()
-}
-
-/// Neither padding nor one long value may push the rest out of sight.
-async fn question(target: &Target<'_>, change: &impl Change, rows: Option<u64>) -> Result<String> {
-    let database = target.database;
-    let name = database.name().unwrap_or_default();
-    let mut text = format!("In {name} (connection {}).", database.connection_name());
-    text += &change.in_words(target).await?;
-    if let Some(rows) = rows {
-        text += &format!(" Rows changed: {rows}.");
-    }
-    let cap = database.policy().max_write_rows;
-    if rows > Some(cap) {
-        text += &format!(" That is over the cap of {cap}.");
-    }
-    text += "\n\n";
-    text += &shown(&without_comments(change.text().statement), SHOWN_BYTES);
-
-    let mut values = String::new();
-    for Param { name, value, .. } in change.text().params {
-        values += &format!("\n@{name} = {}", shown(&json::encode(value), VALUE_BYTES));
-    }
-    Ok(text + &shown(&values, SHOWN_BYTES))
-}
-
-fn shown(text: &str, bytes: usize) -> String {
-    match text.len().saturating_sub(bytes) {
-        0 => text.to_owned(),
-        more => format!(
-            "{} [{more} more bytes are not shown]",
-            abbreviate(text, bytes)
-        ),
-    }
-}
-
-/// The notice on a write that got no yes. It does not assume that a person saw the question.
-pub(super) fn why_declined(response: Response) -> String {
-    let what_happened = match response {
-        Response::Yes | Response::Declined => "The client declined the confirmation",
-        Response::Unticked => "The confirmation came back without its box ticked",
-        Response::Cancelled => "The confirmation was closed with no answer",
-        Response::Failed => "The client failed to answer the confirmation",
-    };
-    format!(
-        "{what_happened}, so nothing was written. Do not try again unless the user asks. If they saw no \
-         question, this client cannot ask: only they can then set MSSQL_ASK_BEFORE_COMMIT=false."
-    )
 }
 
 fn invalid_token(why: &str) -> Error {

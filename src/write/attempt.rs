@@ -1,63 +1,43 @@
 //! One call's attempt at a write. Whichever way it ends, the audit log says so.
 
+use super::aftermath::{self, Failed};
 use super::approval::Approved;
-use super::wrapper::{COUNTS, Commit, ENDED, Rehearsal};
-use super::{Target, aftermath};
+use super::reports::{self, COUNTS, ENDED};
+use super::target::Target;
+use super::wording::Wording;
+use super::wrapper::{Commit, Rehearsal};
 use crate::actors::Stale;
 use crate::call::{Call, Reply};
 use crate::config::Access;
-use crate::driver::{Meaning, Param, WriteRequest, Written};
+use crate::driver::{Param, WriteRequest, Written};
 use crate::error::{Code, Error, Result};
 use crate::telemetry::audit::{Audit, Event, Subject};
 
-pub(super) struct Attempt<'a> {
-    pub call: &'a Call,
+pub struct Attempt<'a> {
+    call: &'a Call,
     subject: Subject,
     may_change_schema: bool,
-    /// Sent, and not yet answered.
+    /// Whether a commit has been sent, and not yet answered.
     is_in_doubt: bool,
     is_finished: bool,
 }
 
-/// A write's error, with what the wrapper had reported by then.
-pub struct Failed {
-    pub error: Error,
-    pub written: Box<Written>,
-}
-
-impl Failed {
-    /// Whether it was refused only because its transaction had not begun under snapshot isolation.
-    pub fn needs_snapshot(&self) -> bool {
-        self.error.code == Code::SqlError
-            && self.error.meaning() == Some(Meaning::TooLateForSnapshot)
-    }
-}
-
-impl<E: Into<Error>> From<E> for Failed {
-    fn from(error: E) -> Self {
-        Self {
-            error: error.into(),
-            written: Box::default(),
-        }
-    }
-}
-
 impl<'a> Attempt<'a> {
-    pub fn new(call: &'a Call, may_change_schema: bool) -> Self {
+    pub(super) fn new(call: &'a Call) -> Self {
         Self {
             call,
             subject: call
                 .audit_subject
                 .clone()
                 .expect("a tool that writes is audited"),
-            may_change_schema,
+            may_change_schema: false,
             is_in_doubt: false,
             is_finished: false,
         }
     }
 
     /// Fails unless the connection allows this much, and the audit log takes lines.
-    pub async fn admit(&self, needed: Access) -> Result<()> {
+    pub(super) async fn admit(&self, needed: Access) -> Result<()> {
         let database = self.call.database()?;
         let access = database.policy().access;
         if access < needed {
@@ -78,29 +58,35 @@ impl<'a> Attempt<'a> {
     }
 
     /// From here on, the attempt is about this checked statement.
-    pub fn concerns(&mut self, statement: &str, params: &[Param]) {
-        self.subject.statement = statement.to_owned();
+    pub(super) fn set_statement(&mut self, wording: &Wording, may_change_schema: bool) {
+        self.may_change_schema = may_change_schema;
+        self.subject.statement = wording.statement.to_owned();
         if self.audit().keeps_parameters {
-            let entry = |param: &Param| (param.name.clone(), serde_json::json!(param.value));
-            self.subject.parameters = Some(params.iter().map(entry).collect());
+            let entry = |param: &&Param| (param.name.clone(), serde_json::json!(param.value));
+            self.subject.parameters = Some(wording.params.iter().map(entry).collect());
         }
     }
 
-    /// For what must not go on unless the line is written.
-    pub async fn record(&mut self, event: Event, rows: Option<u64>, result: &str) -> Result<()> {
+    /// Waits until the line is written, for what must not go on without it.
+    pub(super) async fn record(
+        &mut self,
+        event: Event,
+        rows: Option<u64>,
+        result: &str,
+    ) -> Result<()> {
         self.locate();
         self.audit()
             .record(&self.subject, event, rows, result)
             .await
     }
 
-    /// For what has already happened.
-    pub fn report(&mut self, event: Event, rows: Option<u64>, result: &str) {
+    /// Does not wait, since the event has already happened.
+    pub(super) fn report(&mut self, event: Event, rows: Option<u64>, result: &str) {
         self.locate();
         self.audit().report(&self.subject, event, rows, result);
     }
 
-    /// An error means that nothing was written, unless it says otherwise.
+    /// Sends the commit. An error means that nothing was written, unless it says otherwise.
     pub async fn send(
         &mut self,
         target: &Target<'_>,
@@ -118,7 +104,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Records the error, if it is one, and waits for the audit log.
-    pub async fn finish(mut self, outcome: Result<Reply>) -> Result<Reply> {
+    pub(super) async fn finish(mut self, outcome: Result<Reply>) -> Result<Reply> {
         self.is_finished = true;
         if let Err(error) = &outcome {
             // Even a preview may have committed, and the caller is told to read and see.
@@ -165,12 +151,10 @@ impl<'a> Attempt<'a> {
         self.call.cache().announce(&self.stale()).await;
         match written.failure.take() {
             // The counts are sent after the commit, so only the captured rows are lost.
-            Some(failure) if written.report(COUNTS).is_none_or(|set| set.rows.is_empty()) => {
-                Err(Failed {
-                    error: aftermath::of_commit(failure, &written),
-                    written: Box::new(written),
-                })
-            }
+            Some(failure) if reports::value_of(&written, COUNTS).is_none() => Err(Failed {
+                error: aftermath::of_commit(failure, &written),
+                written: Box::new(written),
+            }),
             _ => Ok(written),
         }
     }

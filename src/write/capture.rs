@@ -3,17 +3,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Target, key_hash};
-use crate::catalog::{Column, Kind, Writable};
+use super::target::Target;
+use super::{key_hash, reports};
+use crate::catalog::{Column, Writable};
 use crate::driver::{REPORT, Value, Written};
-use crate::guard::{Action, Dml, OwnOutput};
-use crate::quirks::Ability;
-use crate::text::same_name;
+use crate::guard::{Action, Dml};
 use crate::tsql::quote;
 
-/// A table takes 1,024 columns, and a row is held twice.
-const MAX_COLUMNS: usize = 500;
-pub const REFUSED: &str = "the server cannot capture the rows of such a statement";
 pub const SAMPLE_ROWS: usize = 10;
 /// Of all the statements on one table.
 const MAX_SAMPLE_ROWS: usize = 100;
@@ -36,6 +32,12 @@ pub struct Capture<'a> {
     has_after: bool,
 }
 
+/// A capture with the rows that it got.
+pub struct Captured<'a> {
+    pub capture: &'a Capture<'a>,
+    pub rows: Vec<ChangedRow>,
+}
+
 pub struct ChangedRow {
     /// It is the same for the rows of one run of a statement, and grows from one run to the next.
     pub step: u64,
@@ -44,37 +46,6 @@ pub struct ChangedRow {
     /// It is empty for an insert, as `after` is for a delete.
     pub before: Vec<Value>,
     pub after: Vec<Value>,
-}
-
-/// Why a statement's rows cannot be captured.
-pub fn obstacle(dml: &Dml, table: Option<&Writable>) -> Option<&'static str> {
-    match table {
-        Some(table) if table.object.kind == Kind::Table && dml.is_direct => {
-            if !table.rights.has("SELECT") {
-                Some("this login may not read its table")
-            } else if dml.output == Some(OwnOutput::Stored) {
-                Some("it has an OUTPUT … INTO of its own")
-            } else if table.engine.lacks(Ability::CaptureAnyWrite) && is_hard_to_capture(dml, table)
-            {
-                Some(REFUSED)
-            } else {
-                (table.columns.len() > MAX_COLUMNS).then_some("its table has too many columns")
-            }
-        }
-        _ => Some("it does not write straight to a table"),
-    }
-}
-
-fn is_hard_to_capture(dml: &Dml, table: &Writable) -> bool {
-    let is_identity = |name: &String| {
-        table
-            .columns
-            .iter()
-            .any(|it| it.is_identity && same_name(&it.name, name))
-    };
-    dml.inserted.iter().flatten().any(is_identity)
-        || (dml.has_ctes && dml.action != Action::Insert)
-        || (dml.is_aliased && dml.action == Action::Update)
 }
 
 impl<'a> Capture<'a> {
@@ -109,11 +80,6 @@ impl<'a> Capture<'a> {
             columns,
         };
         (!capture.columns.is_empty() && !changes.is_empty()).then_some(capture)
-    }
-
-    pub fn covers(&self, dml: &Dml, table: Option<&Writable>) -> bool {
-        table.is_some_and(|table| table.object.id == self.table.object.id)
-            && obstacle(dml, table).is_none()
     }
 
     pub fn definition(&self) -> String {
@@ -179,10 +145,8 @@ impl<'a> Capture<'a> {
     }
 
     pub fn size(&self, written: &Written) -> u64 {
-        let report = written.report(&format!("_size{}", self.number));
-        report
-            .and_then(|set| set.rows.first()?.first()?.as_u64())
-            .unwrap_or(0)
+        let size = reports::value_of(written, &format!("_size{}", self.number));
+        size.and_then(Value::as_u64).unwrap_or(0)
     }
 
     /// In the order of their steps. `None` unless all that were sent have arrived.

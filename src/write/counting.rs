@@ -6,8 +6,9 @@
 
 use std::sync::Arc;
 
-use super::wrapper::{COUNTS, NESTED_DEPTH, ROLLBACK, report_if_ended, rolled_back};
-use crate::driver::{Limits, Param, REPORT, Residue, Scoped, Staged, WriteRequest, Written};
+use super::reports::{BATCH, COUNTS, Counts, FAILURE, KEY_SUM};
+use super::wrapper::{NESTED_DEPTH, ROLLBACK, report_if_ended, rolled_back};
+use crate::driver::{Limits, Param, REPORT, Residue, Scoped, Staged, WriteRequest};
 use crate::guard::{Effect, Piece, Script, ScriptBatch};
 use crate::tsql::literal;
 
@@ -15,10 +16,7 @@ use crate::tsql::literal;
 pub const OVER_LIMIT: &str = "The write passed its row limit.";
 /// The message of the error that stops a script whose capture has cleared its identity value.
 pub const IDENTITY_LOST: &str = "Capturing the rows cleared SCOPE_IDENTITY.";
-/// The report of what stands for the keys of the rows that were updated or deleted.
-pub const KEY_SUM: &str = "_keys";
-const FAILURE: &str = "_failure";
-const BATCH: &str = "_batch";
+pub const MODULE_CHANGED: &str = "A module has changed since the preview.";
 const SHARED: [(&str, &str); 3] = [
     ("@mcp_total", "bigint"),
     ("@mcp_counts", "varchar(max)"),
@@ -33,9 +31,10 @@ const TEN_ROWS: &str = "(VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)
 
 pub struct Counted<'a> {
     pub script: &'a Script,
-    pub params: &'a [Param],
-    /// Those whose text may be a date that the caller wrote.
+    /// Their text may be a date, which decides the date format.
     pub callers_params: &'a [Param],
+    /// These are cast from a form that every login reads alike.
+    pub own_params: &'a [Param],
     pub staged: &'a Arc<[Staged]>,
     /// Statements that run first, inside the transaction, with the values that they read.
     pub checks: &'a [(String, Param)],
@@ -51,6 +50,7 @@ pub struct Counted<'a> {
 }
 
 /// An expression that stands for the keys of the rows which the script updates or deletes.
+#[derive(Clone)]
 pub enum KeySum {
     /// It finds and locks the rows, before the first statement.
     Before(String),
@@ -66,82 +66,6 @@ pub enum Form {
     },
     /// A query that sets `@mcp_rows` to the rows that the change would touch. The script stops there.
     Count(String),
-}
-
-/// The rows that each statement changed, each time that it ran and changed any.
-#[derive(Debug, Default, PartialEq)]
-pub struct Counts(pub Vec<(usize, u64)>);
-
-/// Where a script failed.
-#[derive(Default)]
-pub struct Stop {
-    pub batch: usize,
-    /// The change that was running, by its position.
-    pub statement: Option<usize>,
-    /// Within the batch.
-    pub line: Option<u32>,
-    /// How many rows had been changed.
-    pub rows: u64,
-    /// False if the error came from compiling.
-    pub was_running: bool,
-}
-
-impl Counts {
-    /// Where each statement runs once.
-    pub fn of_each(rows: &[u64]) -> Self {
-        Self(rows.iter().copied().enumerate().collect())
-    }
-
-    pub fn parse(text: &str) -> Option<Self> {
-        let entry = |entry: &str| {
-            let (position, rows) = entry.split_once(':')?;
-            Some((position.parse().ok()?, rows.parse().ok()?))
-        };
-        text.split_terminator(',')
-            .map(entry)
-            .collect::<Option<_>>()
-            .map(Self)
-    }
-
-    pub fn to_text(&self) -> String {
-        let changing = self.0.iter().filter(|(_, rows)| *rows > 0);
-        changing
-            .map(|(position, rows)| format!("{position}:{rows},"))
-            .collect()
-    }
-
-    pub fn total(&self) -> u64 {
-        self.0.iter().map(|(_, rows)| rows).sum()
-    }
-
-    /// The rows of each of a script's statements.
-    pub fn by_statement(&self, script: &Script) -> Vec<u64> {
-        let mut sums = vec![0; script.statements().len()];
-        for &(position, rows) in &self.0 {
-            if let Some(sum) = sums.get_mut(position) {
-                *sum += rows;
-            }
-        }
-        sums
-    }
-}
-
-impl Stop {
-    pub fn read(written: &Written) -> Self {
-        let number = |set: Option<&crate::driver::ResultSet>, column: usize| {
-            set?.rows.first()?.get(column)?.as_u64()
-        };
-        // The innermost scope reports first.
-        let failure = written.all_reports(FAILURE).next();
-        let running = number(failure, 0);
-        Self {
-            batch: number(written.report(BATCH), 0).unwrap_or(0) as usize,
-            statement: running.and_then(|number| (number as usize).checked_sub(1)),
-            line: number(failure, 1).map(|line| line as u32),
-            rows: number(failure, 2).unwrap_or(0),
-            was_running: running.is_some(),
-        }
-    }
 }
 
 impl Counted<'_> {
@@ -166,7 +90,7 @@ impl Counted<'_> {
             condition += " AND @mcp_unfinished = 0";
         }
         if let Some(counts) = expected {
-            condition += &format!(" AND @mcp_counts = '{}'", counts.to_text());
+            condition += &format!(" AND @mcp_counts = '{counts}'");
         }
         if let Some(keys) = expected_keys {
             condition += &format!(" AND @mcp_keys = {}", literal(keys));
@@ -242,7 +166,7 @@ impl Counted<'_> {
 
     fn scoped(&self) -> Scoped {
         let batches = self.script.batches();
-        let mut params = self.params.to_vec();
+        let mut params = [self.callers_params, self.own_params].concat();
         let statement = match batches {
             [only] if !only.pieces.is_empty() && self.checks.is_empty() => self.batch(0),
             _ => {
@@ -293,8 +217,9 @@ impl Counted<'_> {
     /// What a batch's scope is given: the caller's values, the texts of `later` batches, and the counts.
     fn arguments(&self, later: std::ops::Range<usize>) -> String {
         let values = self
-            .params
+            .callers_params
             .iter()
+            .chain(self.own_params)
             .map(|param| (format!("@{}", param.name), param.sql_type.as_str(), ""));
         let texts = later.map(|position| (format!("@mcp_batch{position}"), "nvarchar(max)", ""));
         let shared = self

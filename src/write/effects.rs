@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 
 use serde::Serialize;
 
-use super::Target;
+use super::row_change::RowChange;
+use super::target::Target;
 use crate::catalog::Reactions;
-use crate::catalog::{ForeignKey, Gaps, Grant, Kind, Source, Writable};
+use crate::catalog::{ForeignKey, Gaps, Grant, Kind, Source};
 use crate::db::sources::{self, unfiltered};
 use crate::error::Result;
-use crate::guard::{Action, Dml};
+use crate::guard::Action;
 use crate::privacy::{HIDDEN_NAME, Hidden};
-use crate::text::same_name;
 use crate::tsql::ObjectName;
 
 /// Each costs a round trip.
@@ -59,11 +59,12 @@ struct Reached {
 }
 
 /// Follows cascades from table to table.
-pub async fn of(target: &Target<'_>, changes: &[(&Dml, Option<&Writable>)]) -> Result<Effects> {
+pub async fn of(target: &Target<'_>, changes: &[RowChange<'_>]) -> Result<Effects> {
     let mut effects = Effects::default();
     let mut queue = VecDeque::new();
-    for &(dml, table) in changes {
-        let name = table.map_or_else(|| dml.target.clone(), |table| table.object.full_name());
+    for change in changes {
+        let RowChange { dml, table, .. } = *change;
+        let name = change.table_name();
         add_once(&mut effects.changes, format!("{:?} on {name}", dml.action));
         if table.is_none_or(|table| table.object.kind != Kind::Table) {
             let reason = format!(
@@ -74,7 +75,7 @@ pub async fn of(target: &Target<'_>, changes: &[(&Dml, Option<&Writable>)]) -> R
         let Some(table) = table else {
             continue;
         };
-        if table.rights.may_miss_keys() && may_cascade(dml, table) {
+        if table.rights.may_miss_keys() && change.may_cascade() {
             let reason = "Tables that this login cannot see were not checked.";
             effects.gaps.add(
                 "cascades",
@@ -105,29 +106,6 @@ pub async fn of(target: &Target<'_>, changes: &[(&Dml, Option<&Writable>)]) -> R
     effects.follow(&unfiltered(target.database), queue).await?;
     effects.hide(&*sources::hidden(target.database).await?);
     Ok(effects)
-}
-
-/// Whether it deletes rows, or sets a column that a foreign key could refer to.
-pub fn may_cascade(dml: &Dml, table: &Writable) -> bool {
-    dml.events.contains(&Action::Delete) || sets_any_of(dml, &table.unique_columns)
-}
-
-/// False only for a plain table with no trigger, from which nothing cascades.
-pub fn may_fire_triggers(dml: &Dml, table: Option<&Writable>) -> bool {
-    let Some(table) = table.filter(|table| table.object.kind == Kind::Table && dml.is_direct)
-    else {
-        return true;
-    };
-    let has_action = |key: &ForeignKey| key.on_delete.is_some() || key.on_update.is_some();
-    let has_cascading_keys =
-        table.rights.may_miss_keys() || table.reactions.incoming_keys.iter().any(has_action);
-    !table.reactions.triggers.is_empty() || (has_cascading_keys && may_cascade(dml, table))
-}
-
-pub fn sets_any_of(dml: &Dml, columns: &[String]) -> bool {
-    dml.updated
-        .iter()
-        .any(|name| columns.iter().any(|column| same_name(column, name)))
 }
 
 fn add_once<T: PartialEq>(list: &mut Vec<T>, item: T) {

@@ -23,6 +23,11 @@ pub fn sum(hash: &str) -> String {
     format!("ISNULL(SUM({hash}), 0)")
 }
 
+/// The sum as it is kept and compared.
+pub fn as_text(sum: &str) -> String {
+    format!("CAST({sum} AS varchar(50))")
+}
+
 /// A plain cast to text would round some types, or follow the login's language.
 fn hash_of_value(value: &str, column: &Column) -> String {
     let exact = match column.sql_type.base() {

@@ -40,7 +40,7 @@ pub struct Builder<'a> {
 }
 
 /// The values given for a row, by column id.
-pub type Assignments<'a> = HashMap<i32, &'a Value>;
+pub type Assignments = HashMap<i32, Value>;
 
 impl<'a> Builder<'a> {
     pub fn new(writable: &'a Writable) -> Self {
@@ -53,7 +53,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    pub fn assignments<'v>(&self, values: &'v Map<String, Value>) -> Result<Assignments<'v>> {
+    pub fn assignments(&self, values: &Map<String, Value>) -> Result<Assignments> {
         let mut assignments = Assignments::new();
         for (typed, value) in values {
             let column = find_column(self.table, self.columns, typed)?;
@@ -64,7 +64,7 @@ impl<'a> Builder<'a> {
                     "Leave it out.",
                 ));
             }
-            if assignments.insert(column.id, value).is_some() {
+            if assignments.insert(column.id, value.clone()).is_some() {
                 return Err(Error::invalid(
                     format!("{name} is given twice."),
                     "Give it once.",

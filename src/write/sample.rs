@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::capture::{Capture, ChangedRow};
+use super::capture::{Capture, Captured, ChangedRow};
 use crate::call::Rows;
 use crate::catalog::Column;
 use crate::db::rows::DEFAULT_ROWS;
@@ -175,20 +175,21 @@ impl DrawnIdentity {
 
 impl Keys {
     /// `None` if it inserted nothing, or if a trigger ran in its place.
-    pub(super) fn of(capture: &Capture, rows: &[ChangedRow]) -> Option<Self> {
+    pub(super) fn of(Captured { capture, rows }: &Captured) -> Option<Self> {
         let key = capture.key()?;
-        let mut triggers = capture.table.reactions.triggers.iter();
-        let mut inserted = rows.iter().filter(|row| row.event == Action::Insert);
+        let inserted = || rows.iter().filter(|row| row.event == Action::Insert);
+        let count = inserted().count();
+        let triggers = &capture.table.reactions.triggers;
+        if count == 0 || triggers.iter().any(|trigger| trigger.is_instead_of) {
+            return None;
+        }
         let key_of = |row: &ChangedRow| key.iter().map(|&at| row.after[at].clone()).collect();
-        let keys = Self {
+        let name_of = |&at: &usize| capture.columns[at].name.clone();
+        Some(Self {
             table: capture.table.object.full_name().to_string(),
-            columns: key
-                .iter()
-                .map(|&at| capture.columns[at].name.clone())
-                .collect(),
-            rows: inserted.by_ref().take(DEFAULT_ROWS).map(key_of).collect(),
-            truncated: inserted.next().is_some(),
-        };
-        (!keys.rows.is_empty() && !triggers.any(|trigger| trigger.is_instead_of)).then_some(keys)
+            columns: key.iter().map(name_of).collect(),
+            rows: inserted().take(DEFAULT_ROWS).map(key_of).collect(),
+            truncated: count > DEFAULT_ROWS,
+        })
     }
 }

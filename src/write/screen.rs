@@ -1,52 +1,16 @@
 //! Keeps masked values and hidden names out of what a write reports.
 
-use std::sync::Arc;
-
-use crate::call::{Call, Confirmation};
-use crate::db::{Database, privacy, rows, sources};
-use crate::driver::{Meaning, Server, Written};
-use crate::error::{Code, Error, Result};
-use crate::privacy::{Exposure, Hidden, Purpose, STALE};
+use super::target::Target;
+use crate::db::{rows, sources};
+use crate::driver::{Meaning, Written};
+use crate::error::{Code, Error};
+use crate::privacy::{Hidden, Purpose, STALE};
 
 const WITHHELD: &str =
     "Under the privacy rules, rows and messages are withheld from a write that may fire triggers.";
 const OVERTAKEN: &str = "Under the privacy rules, rows and messages are withheld, since the schema may have changed while this ran.";
 
-/// The database that a write goes to, with what the privacy rules found in the write.
-pub struct Target<'a> {
-    pub call: &'a Call,
-    pub database: &'a Database,
-    pub server: Arc<Server>,
-    pub exposure: Exposure,
-    purpose: Purpose,
-}
-
-impl<'a> Target<'a> {
-    /// Refuses a write that the rules forbid.
-    pub(super) async fn of(call: &'a Call, batches: &[&str], purpose: Purpose) -> Result<Self> {
-        let database = call.database()?;
-        Ok(Self {
-            call,
-            database,
-            server: database.server().await?,
-            exposure: privacy::judge_write(database, batches, purpose).await?,
-            purpose,
-        })
-    }
-
-    /// The most rows that this call could be allowed to change.
-    pub fn row_limit(&self) -> u64 {
-        match self.call.client.confirmation {
-            Confirmation::CannotAsk => self.database.policy().max_write_rows,
-            _ => self.database.policy().max_confirmed_rows,
-        }
-    }
-
-    pub(super) fn is_masked(&self, table_id: i32, column: &str) -> bool {
-        let masked = self.exposure.masked.get(&table_id);
-        masked.is_some_and(|columns| columns.iter().any(|masked| masked == column))
-    }
-
+impl Target<'_> {
     pub(super) async fn screen(&self, mut written: Written) -> Written {
         let output = &mut written.output;
         if output.sets.is_empty() && output.remarks.messages.is_empty() {
@@ -72,10 +36,8 @@ impl<'a> Target<'a> {
 
     /// A server's message can quote a key or a value, so only its number and constraint are kept.
     pub(super) async fn screen_error(&self, error: Error) -> Error {
-        let Some(number) = error
-            .number
-            .filter(|_| self.database.policy().privacy.has_rules())
-        else {
+        let has_rules = self.database.policy().privacy.has_rules();
+        let (true, Some(number)) = (has_rules, error.number) else {
             return error;
         };
         if error.message.contains(STALE) {
@@ -97,9 +59,8 @@ impl<'a> Target<'a> {
             ),
             _ => format!("The server refused the write with error {number}"),
         };
-        if let Some(constraint) = hidden
-            .ok()
-            .and_then(|hidden| self.constraint_in(&error.message, &hidden))
+        if let Ok(hidden) = hidden
+            && let Some(constraint) = self.constraint_in(&error.message, &hidden)
         {
             message += &format!(", on {constraint}");
         }

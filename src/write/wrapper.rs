@@ -2,26 +2,14 @@
 
 use std::sync::Arc;
 
-use super::Failed;
+use super::aftermath::Failed;
+pub use super::aftermath::TRANSACTION_LOST;
+use super::reports::ENDED;
 use crate::driver::{Limits, Param, REPORT, Residue, Scoped, Staged, WriteRequest};
-use crate::tsql::{ObjectName, quote};
 
-/// The report that ends a script. On a commit it is sent once the transaction has ended.
-pub(super) const COUNTS: &str = "_counts";
-/// The report of a procedure's return value and output parameters.
-pub const RETURNED: &str = "_returned";
-/// The report of whether a procedure that failed had committed our transaction.
-pub(super) const KEPT: &str = "_kept";
-/// The report that our transaction was gone when an error was caught.
-pub(super) const ENDED: &str = "_ended";
-/// It is made inside the transaction, and so outlasts it only by a commit.
-const WITNESS: &str = "CREATE TABLE #mcp_open (n int);";
-/// Starts a wrapper's own error. It has no number of its own, which Babelfish would replace with an
-/// earlier one.
-pub const TRANSACTION_LOST: &str = "A trigger or procedure ended the transaction.";
-/// Two deep, so that one unmatched COMMIT inside keeps nothing, and a new transaction cannot pass
+/// The transaction is two deep, so that one unmatched COMMIT inside keeps nothing, and a new transaction cannot pass
 /// for ours.
-const BEGIN_NESTED: &str =
+pub(super) const BEGIN_NESTED: &str =
     "BEGIN TRANSACTION; BEGIN TRANSACTION; DECLARE @mcp_depth int = @@TRANCOUNT;";
 /// What `@@TRANCOUNT` is at least, inside that.
 pub(super) const NESTED_DEPTH: u8 = 2;
@@ -42,25 +30,8 @@ pub(super) struct Fallback {
     pub applies: fn(&Failed) -> bool,
 }
 
-/// A procedure with a value for some of its parameters.
-#[derive(Clone)]
-pub struct ProcedureCall {
-    pub name: ObjectName,
-    pub arguments: Vec<Argument>,
-    /// Whether it is known to set snapshot isolation.
-    pub sets_snapshot: bool,
-}
-
-#[derive(Clone)]
-pub struct Argument {
-    /// As the procedure declares it, without the `@`.
-    pub name: String,
-    pub param: Param,
-    pub is_output: bool,
-}
-
 impl Rehearsal {
-    /// For a query that reads rows which are too many for parameters.
+    /// A query is sent as a write if it reads rows that are too many for parameters.
     pub(super) fn of_query(
         sql: &str,
         params: &[Param],
@@ -71,94 +42,9 @@ impl Rehearsal {
         let wrapper = scoped.call.clone();
         Self(WriteRequest::new(scoped, &wrapper, Residue::Nothing, limits).reading(staged))
     }
-
-    pub fn of_procedure(procedure: &ProcedureCall, limits: Limits) -> Self {
-        Self(procedure.request(
-            |call| caught(&rolled_back(&format!("{WITNESS} {call}"))),
-            limits,
-        ))
-    }
-
-    /// For a procedure that handles no errors itself. A TRY would stop it at its RAISERROR, before it
-    /// could return. Any other error rolls back at once.
-    pub fn of_procedure_to_its_end(procedure: &ProcedureCall, limits: Limits) -> Self {
-        Self(procedure.request(
-            |call| format!("SET XACT_ABORT ON; {}", rolled_back(call)),
-            limits,
-        ))
-    }
 }
 
-impl Commit {
-    pub fn of_procedure(procedure: &ProcedureCall, limits: Limits) -> Self {
-        let wrap = |call: &str| caught(&format!("{BEGIN_NESTED} {WITNESS} {call} COMMIT; COMMIT;"));
-        let in_snapshot = || Fallback {
-            request: procedure.in_snapshot().request(wrap, limits),
-            applies: Failed::needs_snapshot,
-        };
-        Self {
-            request: procedure.request(wrap, limits),
-            fallback: (!procedure.sets_snapshot).then(in_snapshot),
-        }
-    }
-}
-
-impl ProcedureCall {
-    /// What follows EXEC.
-    pub fn text(&self) -> String {
-        let pass = |argument: &Argument| {
-            let output = if argument.is_output { " OUTPUT" } else { "" };
-            format!(" @{} = @{}{output}", argument.name, argument.param.name)
-        };
-        let passed: Vec<String> = self.arguments.iter().map(pass).collect();
-        format!("{}{}", self.name, passed.join(","))
-    }
-
-    pub fn params(&self) -> Vec<Param> {
-        self.arguments
-            .iter()
-            .map(|argument| argument.param.clone())
-            .collect()
-    }
-
-    /// For one that has turned out to set snapshot isolation, in text that could not be read.
-    pub fn in_snapshot(&self) -> Self {
-        Self {
-            sets_snapshot: true,
-            ..self.clone()
-        }
-    }
-
-    /// It reports the return value, then each output parameter.
-    fn request(&self, wrap: fn(&str) -> String, limits: Limits) -> WriteRequest {
-        let mut statement = format!(
-            "DECLARE @mcp_return int; EXEC @mcp_return = {}; SELECT @mcp_return AS {REPORT}{RETURNED}",
-            self.text()
-        );
-        for argument in self.arguments.iter().filter(|argument| argument.is_output) {
-            statement += &format!(", @{} AS {}", argument.param.name, quote(&argument.name));
-        }
-        let scoped = Scoped::new(&(statement + ";"), &self.params()).in_logins_date_format();
-        let wrapper = wrap(&scoped.call);
-        let request = WriteRequest::new(scoped, &wrapper, Residue::Anything, limits);
-        if self.sets_snapshot {
-            request.in_snapshot()
-        } else {
-            request
-        }
-    }
-}
-
-/// With no XACT_ABORT, under which an error that a procedure handles would doom the transaction.
-fn caught(work: &str) -> String {
-    format!(
-        "BEGIN TRY {work} END TRY BEGIN CATCH {} \
-         {ROLLBACK} SELECT OBJECT_ID('tempdb..#mcp_open') AS {REPORT}{KEPT}; THROW; END CATCH;",
-        report_if_ended(NESTED_DEPTH)
-    )
-}
-
-/// For a `CATCH` around a transaction that was this deep.
+/// A statement for the `CATCH` around a transaction that was this deep.
 pub(super) fn report_if_ended(depth: u8) -> String {
     format!("IF @@TRANCOUNT < {depth} SELECT 1 AS {REPORT}{ENDED};")
 }

@@ -15,7 +15,6 @@ use crate::files::import::{self, ImportError, Reader, Sheet};
 use crate::identity::Digest;
 use crate::privacy::Purpose;
 use crate::write::Target;
-use crate::write::transaction::over_cap;
 
 /// What a row and a value take in memory beside their text, with what the allocator adds.
 const ROW_BYTES: usize = size_of::<Vec<ParamValue>>() + size_of::<u32>();
@@ -46,7 +45,7 @@ pub async fn read_file(
         Ok(Ok(Contents::Rows(given, digest))) => Ok((given, digest)),
         Ok(Ok(Contents::OverCap { rows })) => {
             let target = Target::of(call, &[], Purpose::Change).await?;
-            Err(over_cap(&target, &rows.to_string()))
+            Err(target.over_cap(&rows.to_string()))
         }
         Ok(Err(error)) => Err(error),
         Err(_) => Err(Error::new(

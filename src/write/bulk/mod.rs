@@ -8,21 +8,24 @@ mod plan;
 
 use std::sync::Arc;
 
-use serde::Serialize;
-
 pub use self::file::read_file;
 pub use self::given::{GivenRows, Problems, require_complete};
 use self::plan::Plan;
+use super::attempt::rehearse;
 use super::capture::{BYTES_PER_VALUE, SAMPLE_ROWS};
+use super::key_hash::{self, as_text};
+use super::outcome::Outcome;
+use super::reports::Counts;
 use super::sample::{Cell, Sample};
 use super::supply::{Supply, equal, given};
-use super::transaction::{Binding, Foreseen, Transaction, as_text, over_cap};
-use super::wrapper::{Commit, Rehearsal};
-use super::{Basis, Change, Failed, Outcome, Tally, Target, Text, key_hash, rehearse};
+use super::target::Target;
+use super::transaction::{Binding, Foreseen, Previewed, Transaction, Upserted};
+use super::wording::Basis;
+use super::wrapper::Rehearsal;
 use crate::catalog::{Column, Lock, Writable};
 use crate::db::Database;
 use crate::db::rows::{limits, read_own};
-use crate::driver::{ParamValue, Value, Written};
+use crate::driver::{ParamValue, Value};
 use crate::error::{Error, Result};
 use crate::guard::{Reach, Script};
 use crate::identity::Digest;
@@ -30,13 +33,12 @@ use crate::memory::Charge;
 use crate::tsql::quote;
 
 pub struct Bulk {
-    transaction: Transaction,
     plan: Plan,
-    basis: Basis,
-    /// For the person who is asked.
-    origin: String,
+    pub(super) basis: Basis,
+    /// Tells the person who is asked where the rows come from.
+    pub(super) origin: String,
     numbers: Vec<u32>,
-    notices: Vec<String>,
+    pub(super) notices: Vec<String>,
     first_rows: Vec<Vec<ParamValue>>,
     /// Each row's key, and then its identity if one is given. It is empty for an insert.
     keys: Vec<Vec<ParamValue>>,
@@ -54,25 +56,15 @@ struct Matches {
     key_sum: Option<String>,
 }
 
-#[derive(Serialize)]
-struct Preview<T> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    rows_updated: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    rows_inserted: Option<u64>,
-    #[serde(flatten)]
-    rest: T,
-}
-
 impl Bulk {
     /// `key` is `None` for an insert, and empty for an upsert on the table's own key.
-    pub async fn new(
+    pub async fn prepare(
         database: &Database,
         table: Writable,
         given: GivenRows,
         key: Option<&[String]>,
         file: Option<(&str, Digest)>,
-    ) -> Result<Self> {
+    ) -> Result<(Transaction, Self)> {
         given.check_code_pages(database, &table).await?;
         let basis = match file {
             Some((_, digest)) => Basis {
@@ -109,8 +101,7 @@ impl Bulk {
         if let Some(rows) = plan.updated_rows(&source) {
             transaction.binding = Binding::ByQuery(rows);
         }
-        Ok(Self {
-            transaction,
+        let bulk = Self {
             origin: file
                 .map(|(name, _)| format!(" Its rows come from the file {name}."))
                 .unwrap_or_default(),
@@ -122,10 +113,63 @@ impl Bulk {
             keys,
             bytes,
             _memory: memory,
-        })
+        };
+        Ok((transaction, bulk))
     }
 
-    async fn match_keys(&self, target: &Target<'_>) -> Result<Matches> {
+    pub(super) fn row_count(&self) -> u64 {
+        self.numbers.len() as u64
+    }
+
+    pub(super) async fn preview(
+        &self,
+        target: &Target<'_>,
+        transaction: &Transaction,
+    ) -> Result<Outcome<Previewed>> {
+        let plan = &self.plan;
+        let is_upsert = !plan.key.is_empty();
+        let matches = if is_upsert {
+            self.match_keys(target, transaction).await?
+        } else {
+            Matches {
+                updated: 0,
+                new_with_identity: plan.rows_with_identity,
+                other_new: plan.other_rows,
+                key_sum: None,
+            }
+        };
+        let inserted = matches.new_with_identity + matches.other_new;
+        if inserted > 0 {
+            plan.require_complete()?;
+        }
+        let present = [
+            matches.updated,
+            matches.new_with_identity,
+            matches.other_new,
+        ]
+        .into_iter()
+        .zip(plan.statements())
+        .filter(|(_, is_there)| *is_there);
+        let rows: Vec<u64> = present.map(|(rows, _)| rows).collect();
+        let updated = rows.iter().sum::<u64>() - inserted;
+        let foreseen = Foreseen {
+            counts: Counts::of_each(&rows),
+            key_sum: matches.key_sum,
+            bytes: self.bytes * if is_upsert { 2 } else { 1 },
+        };
+        let sample = self.sample(target).await?;
+        let mut preview = transaction.foresee(target, foreseen, sample).await?;
+        preview.notices.extend_from_slice(&self.notices);
+        if is_upsert {
+            preview.details.upserted = Some(Upserted {
+                rows_updated: updated,
+                rows_inserted: preview.tally.rows.unwrap_or(0).saturating_sub(updated),
+            });
+        }
+        Ok(preview)
+    }
+
+    async fn match_keys(&self, target: &Target<'_>, transaction: &Transaction) -> Result<Matches> {
         let plan = &self.plan;
         let all = plan.columns();
         let columns: Vec<&Column> = plan
@@ -139,8 +183,8 @@ impl Bulk {
         let key: Vec<String> = (0..plan.key.len()).map(given).collect();
         let same = equal(&columns[..key.len()], 0..key.len());
         let name = plan.table.hinted(Lock::Nothing);
-        let is_bound = matches!(self.transaction.binding, Binding::ByQuery(_));
-        let hash = self.transaction.key_hash(target).filter(|_| is_bound);
+        let is_bound = matches!(transaction.binding, Binding::ByQuery(_));
+        let hash = transaction.key_hash(target).filter(|_| is_bound);
         let key_sum = hash.map_or("NULL".to_owned(), |hash| as_text(&key_hash::sum(&hash)));
         let identity = plan
             .identity
@@ -233,98 +277,6 @@ impl Bulk {
             }
         }
         Ok(sample)
-    }
-}
-
-impl Change for Bulk {
-    const MAY_CHANGE_SCHEMA: bool = false;
-
-    fn text(&self) -> Text<'_> {
-        self.transaction.text()
-    }
-
-    fn basis(&self) -> Option<Basis> {
-        Some(self.basis)
-    }
-
-    fn check(&self, target: &Target) -> Result<()> {
-        let rows = self.numbers.len() as u64;
-        if rows > target.row_limit() {
-            return Err(over_cap(target, &rows.to_string()));
-        }
-        Ok(())
-    }
-
-    async fn in_words(&self, target: &Target<'_>) -> Result<String> {
-        Ok(self.transaction.in_words(target).await? + &self.origin)
-    }
-
-    async fn preview(&self, target: &Target<'_>) -> Result<Outcome<impl Serialize + Send>> {
-        let plan = &self.plan;
-        let is_upsert = !plan.key.is_empty();
-        let matches = if is_upsert {
-            self.match_keys(target).await?
-        } else {
-            Matches {
-                updated: 0,
-                new_with_identity: plan.rows_with_identity,
-                other_new: plan.other_rows,
-                key_sum: None,
-            }
-        };
-        let inserted = matches.new_with_identity + matches.other_new;
-        if inserted > 0 {
-            plan.require_complete()?;
-        }
-        let present = [
-            matches.updated,
-            matches.new_with_identity,
-            matches.other_new,
-        ]
-        .into_iter()
-        .zip(plan.statements())
-        .filter(|(_, is_there)| *is_there);
-        let rows: Vec<u64> = present.map(|(rows, _)| rows).collect();
-        let updated = rows.iter().sum::<u64>() - inserted;
-        let foreseen = Foreseen {
-            rows,
-            key_sum: matches.key_sum,
-            bytes: self.bytes * if is_upsert { 2 } else { 1 },
-            sample: self.sample(target).await?,
-        };
-        let mut preview = self.transaction.foresee_rows(target, foreseen).await?;
-        preview.notices.extend(self.notices.iter().cloned());
-        let inserted = preview.tally.rows.unwrap_or(0).saturating_sub(updated);
-        Ok(preview.map(|rest| Preview {
-            rows_updated: is_upsert.then_some(updated),
-            rows_inserted: is_upsert.then_some(inserted),
-            rest,
-        }))
-    }
-
-    fn commit(&self, target: &Target, previewed: &Tally) -> Commit {
-        self.transaction.commit(target, previewed)
-    }
-
-    async fn committed(
-        &self,
-        target: &Target<'_>,
-        written: Written,
-        previewed: &Tally,
-    ) -> Result<Outcome<impl Serialize + Send>> {
-        let mut commit = self
-            .transaction
-            .conclude(target, written, previewed)
-            .await?;
-        // Where previews are turned off, nothing has yet said how the file was read.
-        if previewed.rows.is_none() {
-            commit.notices.extend(self.notices.iter().cloned());
-        }
-        Ok(commit)
-    }
-
-    async fn failed(&self, target: &Target<'_>, failed: Failed, previewed: &Tally) -> Error {
-        self.transaction.failed(target, failed, previewed).await
     }
 }
 

@@ -3,13 +3,21 @@
 use std::time::Duration;
 
 use super::Transaction;
-use super::forms::{Bound, count_of};
-use crate::driver::Meaning;
-use crate::error::{Code, Error};
-use crate::guard::Script;
-use crate::write::counting::{Counts, IDENTITY_LOST, OVER_LIMIT, Stop};
-use crate::write::wrapper::{ENDED, Rehearsal};
-use crate::write::{Failed, Tally, Target, rehearse};
+use super::forms::{Top, count_of};
+use super::plan::CapturePlan;
+use crate::driver::{Meaning, Written};
+use crate::error::{Code, Error, Result};
+use crate::guard::{Script, Statement, Subject, Verb};
+use crate::text::same_name;
+use crate::tsql::{ObjectName, names_in};
+use crate::write::aftermath::{Failed, outcome_unknown};
+use crate::write::attempt::rehearse;
+use crate::write::capture::Depth;
+use crate::write::counting::{IDENTITY_LOST, MODULE_CHANGED, OVER_LIMIT};
+use crate::write::outcome::Tally;
+use crate::write::reports::{self, Counts, ENDED, Ending, Stop};
+use crate::write::target::Target;
+use crate::write::wrapper::Rehearsal;
 
 /// The write is already refused, so its count must not keep the caller waiting long.
 const COUNT_TIME: Duration = Duration::from_secs(10);
@@ -18,174 +26,236 @@ impl Transaction {
     pub(super) async fn explain(
         &self,
         target: &Target<'_>,
-        failed: Failed,
+        Failed { error, written }: Failed,
         previewed: &Tally,
     ) -> Error {
-        let Failed { mut error, written } = failed;
         if error.number.is_none() || error.code == Code::OutcomeUnknown {
             return error;
         }
         let stop = Stop::read(&written);
+        if error.message.contains(MODULE_CHANGED) {
+            let hint = "Nothing was written. Preview it again.";
+            return Error::new(Code::PreviewTokenInvalid, MODULE_CHANGED, hint);
+        }
         if error.message.contains(OVER_LIMIT) {
-            let rows = self.true_count(target, &stop).await;
+            let counted = stop.total.unwrap_or(0);
+            let rows = self.true_count(target, stop.position(), counted).await;
             return match previewed.rows {
-                Some(previewed) => data_changed(format!(
+                Some(previewed) => data_changed(&format!(
                     "The write now touches {rows} rows, not the {previewed}"
                 )),
-                None => over_cap(target, &rows),
+                None => target.over_cap(&rows),
             };
         }
-        if !self.is_callers {
-            return Error {
+        if self.is_callers {
+            with_advice(located(error, &self.script, &stop), &self.script)
+        } else {
+            Error {
                 line: None,
                 ..error
-            };
-        }
-        let statements = self.script.statements();
-        let lines_before = self
-            .script
-            .batches()
-            .get(stop.batch)
-            .map_or(0, |batch| batch.lines_before);
-        error.line = stop.line.or(error.line).map(|line| line + lines_before);
-        let mut on_line = (0..statements.len()).filter(|&at| {
-            statements[at].batch == stop.batch
-                && error
-                    .line
-                    .is_some_and(|line| statements[at].lines.contains(&line))
-        });
-        let on_line = on_line.next().filter(|_| on_line.next().is_none());
-        // A running scope says which statement failed, if any did.
-        let position = if stop.was_running {
-            stop.statement
-        } else {
-            on_line
-        };
-        if let Some((position, statement)) = position.and_then(|at| Some((at, statements.get(at)?)))
-        {
-            // The server's own line may be one of a trigger.
-            let line = error.line.filter(|line| statement.lines.contains(line));
-            let line = *error.line.insert(line.unwrap_or(*statement.lines.start()));
-            if statements.len() > 1 {
-                error.message = format!(
-                    "Statement {}, at line {line}: {}",
-                    position + 1,
-                    error.message
-                );
             }
         }
-        if error.meaning() == Some(Meaning::RefusesTransaction) {
-            return error.with_hint("Nothing was written. That statement cannot run in a transaction, so send it alone.");
-        }
-        error
     }
 
-    /// How many rows the script would change, in words. It runs again up to the statement that passed
-    /// the limit, and counts that one's rows without changing them.
-    async fn true_count(&self, target: &Target<'_>, stop: &Stop) -> String {
-        let lower_bound = format!("at least {}", stop.rows.max(target.row_limit() + 1));
-        let found = self
-            .changes()
-            .find(|(position, _, _)| Some(*position) == stop.statement);
-        let Some((position, count)) =
-            found.and_then(|(position, dml, table)| Some((position, count_of(dml, table)?)))
-        else {
-            return lower_bound;
-        };
-        let mut counted = self.counted(target, &[], target.row_limit(), Bound::All);
+    /// The refusal of a lone statement that is known to be over the limit.
+    pub(in crate::write) async fn over_cap(&self, target: &Target<'_>) -> Error {
+        target.over_cap(&self.true_count(target, Some(0), 0).await)
+    }
+
+    /// How many rows the script would change, in words. It had `counted` this many when the statement at `position`
+    /// passed the limit.
+    async fn true_count(
+        &self,
+        target: &Target<'_>,
+        position: Option<usize>,
+        counted: u64,
+    ) -> String {
+        if let Some(position) = position
+            && let Some(rows) = self.count_up_to(target, position).await
+            && rows >= counted.max(1)
+        {
+            let is_last = self.changes().all(|change| change.position <= position);
+            if is_last && !self.script.statements()[position].is_conditional {
+                return rows.to_string();
+            }
+            return format!("at least {rows}");
+        }
+        format!("at least {}", counted.max(target.row_limit() + 1))
+    }
+
+    /// Runs the script again up to this statement, and counts that one's rows without changing them.
+    async fn count_up_to(&self, target: &Target<'_>, position: usize) -> Option<u64> {
+        let count = count_of(self.change_at(position)?)?;
+        let plan = CapturePlan::new(self, target, Depth::Nothing);
+        let mut counted = plan.counted(target, target.row_limit(), Top::Added);
         counted.forms[position] = Some(count);
         // Summing the keys would lock every one of these rows.
         counted.key_sum = None;
         let counting = rehearse(target, Rehearsal(counted.rehearsal("")));
-        let rows = match tokio::time::timeout(COUNT_TIME, counting).await {
+        match tokio::time::timeout(COUNT_TIME, counting).await {
             Ok(Err(failed)) if failed.error.message.contains(OVER_LIMIT) => {
-                Stop::read(&failed.written).rows
+                Stop::read(&failed.written).total
             }
-            _ => 0,
-        };
-        let is_last = self.changes().all(|(other, _, _)| other <= position);
-        match rows {
-            _ if rows < stop.rows.max(1) => lower_bound,
-            _ if is_last && !self.script.statements()[position].is_conditional => rows.to_string(),
-            _ => format!("at least {rows}"),
+            _ => None,
         }
-    }
-
-    /// For a lone statement that is known to be over the limit.
-    pub async fn over_cap(&self, target: &Target<'_>) -> Error {
-        let stop = Stop {
-            statement: Some(0),
-            ..Stop::default()
-        };
-        over_cap(target, &self.true_count(target, &stop).await)
     }
 }
 
-/// What is wrong with the data or the names stays wrong without our TOP and OUTPUT, and a trigger that raised
-/// an error must not run again.
-pub(super) fn may_be_our_clauses_fault(Failed { error, written }: &Failed) -> bool {
-    let meaning = error.meaning().unwrap_or(Meaning::Other);
-    let is_the_writes = meaning.is_found_at_run_time()
-        || matches!(
-            meaning,
-            Meaning::UnknownColumn | Meaning::UnknownObject | Meaning::RaisedByUser
-        );
+/// Whether the server may take the write without our `TOP` and `OUTPUT`. What is wrong with the data or the names stays
+/// wrong without them, and a trigger that raised an error must not run again.
+pub(super) fn should_retry_without_clauses(Failed { error, written }: &Failed) -> bool {
     let is_refusal = matches!(error.code, Code::SqlError | Code::Unsupported)
         && !crate::quirks::babelfish::is_lock_timeout(&error.message);
-    // A captured row is held twice, and a default is compiled only when its statement runs.
-    let is_about_our_clauses = matches!(meaning, Meaning::RowTooWide | Meaning::RefusesTop)
-        || error.message.contains(IDENTITY_LOST);
-    let is_from_compiling = !is_the_writes && !Stop::read(written).was_running;
     let may_have_left_rows = written.report(ENDED).is_some();
-    is_refusal && (is_about_our_clauses || is_from_compiling) && !may_have_left_rows
-}
-
-/// `rows` is their number, or words such as "at least 101".
-pub fn over_cap(target: &Target, rows: &str) -> Error {
-    let policy = target.database.policy();
-    let mut hint = "If that is more than was meant, narrow it. If not, tell the user: only they can raise \
-        MSSQL_MAX_WRITE_ROWS, or MSSQL_MAX_CONFIRMED_ROWS, up to which they can approve a previewed write."
-        .to_owned();
-    if policy.max_confirmed_rows > target.row_limit() {
-        hint += " This client cannot ask them for that approval.";
+    if !is_refusal || may_have_left_rows {
+        return false;
     }
-    let cap = policy.max_write_rows;
-    let message =
-        format!("This write touches {rows} rows, and the cap is {cap}. Nothing was written.");
-    Error::new(Code::RowLimit, message, hint)
+    if error.message.contains(IDENTITY_LOST) {
+        return true;
+    }
+    match error.meaning().unwrap_or(Meaning::Other) {
+        // A captured row is held twice, and a default is compiled only when its statement runs.
+        Meaning::RowTooWide | Meaning::RefusesTop => true,
+        Meaning::UnknownColumn | Meaning::UnknownObject | Meaning::RaisedByUser => false,
+        meaning => !meaning.is_found_at_run_time() && !Stop::read(written).was_running(),
+    }
 }
 
-pub(super) fn changed_since_preview(script: &Script, previewed: &Counts, now: &Counts) -> Error {
-    let pairs = now
-        .by_statement(script)
-        .into_iter()
-        .zip(previewed.by_statement(script));
-    let difference = pairs
-        .enumerate()
-        .find(|(_, (now, previewed))| now != previewed);
-    data_changed(match difference {
-        Some((_, (now, previewed))) if script.statements().len() == 1 => {
-            format!("The write now touches {now} rows, not the {previewed}")
+/// The counts that the wrapper reported, unless the script rolled back or skipped its `COMMIT`.
+pub(super) fn counts_in(written: &Written) -> Result<Counts> {
+    let Some(ending) = Ending::read(written) else {
+        let cause = Error::internal("The server did not report the row count.");
+        return Err(outcome_unknown(cause));
+    };
+    let what_it_did = if ending.rolled_back {
+        "reached its own ROLLBACK"
+    } else if ending.unfinished > 0 {
+        "ended without reaching its COMMIT"
+    } else {
+        return Ok(ending.counts);
+    };
+    let mut message = format!("The script {what_it_did}, so nothing was written.");
+    for printed in &written.output.remarks.messages {
+        message += &format!(" {printed}");
+    }
+    let hint = "Check the condition that leads there.";
+    Err(Error::new(Code::SqlError, message, hint))
+}
+
+/// The wrapper has made the same comparison, so an error means that it rolled back.
+pub(super) fn require_as_previewed(
+    script: &Script,
+    counts: &Counts,
+    written: &Written,
+    previewed: &Tally,
+) -> Result<()> {
+    if let Some(previewed) = &previewed.counts
+        && previewed != counts
+    {
+        return Err(data_changed(&difference(script, counts, previewed)));
+    }
+    if previewed.key_sum.is_some() && previewed.key_sum != reports::key_sum(written) {
+        return Err(data_changed(
+            "The write now touches as many rows, but not the same ones",
+        ));
+    }
+    Ok(())
+}
+
+fn difference(script: &Script, now: &Counts, previewed: &Counts) -> String {
+    let (now, previewed) = (now.by_statement(script), previewed.by_statement(script));
+    let Some(position) = (0..now.len()).find(|&at| now[at] != previewed[at]) else {
+        return "A loop's passes now touch other numbers of rows than those".to_owned();
+    };
+    let subject = match script.statements() {
+        [_] => "The write".to_owned(),
+        statements => {
+            let line = statements[position].lines.start();
+            format!("Statement {}, at line {line},", position + 1)
         }
-        Some((position, (now, previewed))) => {
-            let line = script.statements()[position].lines.start();
-            format!(
-                "Statement {}, at line {line}, now touches {now} rows, not the {previewed}",
-                position + 1
-            )
-        }
-        None => "A loop's turns now touch other numbers of rows than those".to_owned(),
-    })
+    };
+    let (now, previewed) = (now[position], previewed[position]);
+    format!("{subject} now touches {now} rows, not the {previewed}")
 }
 
-pub(super) fn other_rows() -> Error {
-    data_changed("The write now touches as many rows, but not the same ones".to_owned())
-}
-
-fn data_changed(difference: String) -> Error {
+fn data_changed(difference: &str) -> Error {
     Error::new(
         Code::PreviewTokenInvalid,
         format!("{difference} that were previewed. It was rolled back."),
         "The data has changed. Preview it again.",
     )
+}
+
+/// The error with its line in the caller's whole text, and with its statement if there are several.
+fn located(mut error: Error, script: &Script, stop: &Stop) -> Error {
+    let statements = script.statements();
+    let batch = script.batches().get(stop.batch);
+    let lines_before = batch.map_or(0, |batch| batch.lines_before);
+    error.line = stop.line.or(error.line).map(|line| line + lines_before);
+    let position = if stop.was_running() {
+        stop.position()
+    } else {
+        error
+            .line
+            .and_then(|line| only_statement_on(line, stop.batch, statements))
+    };
+    let Some(position) = position.filter(|&at| at < statements.len()) else {
+        return error;
+    };
+    let lines = &statements[position].lines;
+    let line = match error.line {
+        Some(line) if lines.contains(&line) => line,
+        // The server's own line may be one of a trigger.
+        _ => *lines.start(),
+    };
+    error.line = Some(line);
+    if statements.len() > 1 {
+        let number = position + 1;
+        error.message = format!("Statement {number}, at line {line}: {}", error.message);
+    }
+    error
+}
+
+fn only_statement_on(line: u32, batch: usize, statements: &[Statement]) -> Option<usize> {
+    let is_there =
+        |&at: &usize| statements[at].batch == batch && statements[at].lines.contains(&line);
+    let there: Vec<usize> = (0..statements.len()).filter(is_there).collect();
+    match there[..] {
+        [only] => Some(only),
+        _ => None,
+    }
+}
+
+fn with_advice(error: Error, script: &Script) -> Error {
+    if error.meaning() == Some(Meaning::RefusesTransaction) {
+        return error.with_hint(
+            "Nothing was written. That statement cannot run in a transaction, so send it alone.",
+        );
+    }
+    // A table variable is made outside the transaction, where it waits for the lock that the transaction holds on its
+    // new type. The server reports that as a deadlock, on every try.
+    if error.meaning() == Some(Meaning::DeadlockVictim)
+        && let Some(name) = type_made_and_used(script)
+    {
+        return error.with_hint(format!(
+            "Nothing was written. A table variable that uses a type made in the same transaction always deadlocks. \
+             Send CREATE TYPE {name} first, in a call of its own, and then the rest."
+        ));
+    }
+    error
+}
+
+/// A type that the script makes, and that a later batch names.
+fn type_made_and_used(script: &Script) -> Option<&ObjectName> {
+    script.statements().iter().find_map(|statement| {
+        let ddl = statement.ddl()?;
+        if (ddl.verb, ddl.subject) != (Verb::Create, Subject::Type) {
+            return None;
+        }
+        let name = ddl.targets.first()?;
+        let later = script.batches()[statement.batch + 1..].iter();
+        let mut words = later.filter_map(|batch| names_in(&batch.sql));
+        let is_used = words.any(|(words, _)| words.iter().any(|word| same_name(word, &name.name)));
+        is_used.then_some(name)
+    })
 }

@@ -1,132 +1,96 @@
 //! The form in which each of a script's changes is sent.
 
-use super::{Binding, Transaction};
-use crate::catalog::Writable;
+use super::plan::CapturePlan;
 use crate::db::rows::{DEFAULT_ROWS, limits};
-use crate::guard::Dml;
 use crate::quirks::Ability;
 use crate::tsql::quote;
-use crate::write::Target;
-use crate::write::capture::{self, Capture, Depth};
+use crate::write::capture::Capture;
 use crate::write::counting::{Counted, Form};
-use crate::write::effects::may_fire_triggers;
+use crate::write::row_change::RowChange;
+use crate::write::target::Target;
 
 /// Whether statements get a `TOP` that stops them just past the row limit. Those of a commit never do, since
 /// it could change which rows they write.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Bound {
-    All,
-    None,
+pub(super) enum Top {
+    Added,
+    LeftOut,
 }
 
-impl Transaction {
-    /// One for each table of which something can be captured.
-    pub(super) fn captures(&self, target: &Target, depth: Depth) -> Vec<Capture<'_>> {
-        if depth == Depth::Nothing || self.script.changes_schema() {
-            return Vec::new();
-        }
-        let mut changes_of = vec![Vec::new(); self.tables.len()];
-        for (position, dml, table) in self.changes() {
-            let is_wanted = depth == Depth::Whole
-                || dml.inserts()
-                || matches!(self.binding, Binding::ByCapture);
-            if let Some(number) = self.table_of[position]
-                && is_wanted
-                && capture::obstacle(dml, table).is_none()
-            {
-                changes_of[number].push(dml);
+impl CapturePlan<'_> {
+    pub(super) fn counted(&self, target: &Target, row_limit: u64, top: Top) -> Counted<'_> {
+        let transaction = self.transaction;
+        let mut forms = Vec::from_iter(transaction.script.statements().iter().map(|_| None));
+        for change in transaction.changes() {
+            let mut top_clause = String::new();
+            if top == Top::Added && takes_top(&change, target) {
+                top_clause = format!("TOP ({})", row_limit + 1);
             }
-        }
-        let tables = self.tables.iter().zip(changes_of).enumerate();
-        tables
-            .filter_map(|(number, (table, changes))| {
-                Capture::new(number, table, &changes, depth, target)
-            })
-            .collect()
-    }
-
-    pub(super) fn counted(
-        &self,
-        target: &Target,
-        captures: &[Capture],
-        row_limit: u64,
-        bound: Bound,
-    ) -> Counted<'_> {
-        let mut forms = Vec::from_iter(self.script.statements().iter().map(|_| None));
-        for (position, dml, table) in self.changes() {
-            // Rows that are dropped as duplicates would count towards the TOP.
-            let drops_rows = dml.inserts() && table.is_some_and(|it| it.ignores_duplicates);
-            let top = if bound == Bound::None
-                || drops_rows
-                || dml.has_top
-                || dml.may_use_sequence
-                || (dml.is_joined && target.server.engine.lacks(Ability::LimitJoinedWrite))
-            {
-                String::new()
-            } else {
-                format!("TOP ({})", row_limit + 1)
-            };
-            let capture = captures.iter().find(|capture| capture.covers(dml, table));
-            let clause = capture
-                .map(|capture| capture.clause(position, dml))
-                .unwrap_or_default();
-            let sql = match table {
-                Some(table)
-                    if capture.is_some()
-                        && table.engine.lacks(Ability::SetBareColumnsBesideOutput) =>
-                {
-                    let names: Vec<&str> = table
-                        .columns
-                        .iter()
-                        .map(|column| column.name.as_str())
-                        .collect();
-                    dml.with_qualified(&names).with(&top, &clause)
-                }
-                _ => dml.with(&top, &clause),
-            };
-            forms[position] = Some(Form::Change {
-                sql,
-                makes_identity: table
-                    .is_some_and(|table| table.columns.iter().any(|column| column.is_identity)),
-                is_captured: capture.is_some(),
-            });
+            forms[change.position] = Some(form(&change, &top_clause, self.capture_of(&change)));
         }
         Counted {
-            script: &self.script,
-            params: &self.params,
-            // Supplied rows are cast from a form that every login reads alike.
-            callers_params: if self.has_supplied_rows {
-                &[]
-            } else {
-                &self.params
-            },
-            staged: &self.staged,
-            checks: &self.checks,
+            script: &transaction.script,
+            callers_params: &transaction.callers_params,
+            own_params: &transaction.own_params,
+            staged: &transaction.staged,
+            checks: &transaction.checks,
             forms,
-            opening: captures.iter().map(Capture::definition).collect(),
-            key_sum: self.key_sum(target, captures),
+            opening: self.captures.iter().map(Capture::definition).collect(),
+            key_sum: self.key_sum.clone(),
             row_limit,
-            may_fire_triggers: self
-                .changes()
-                .any(|(_, dml, table)| may_fire_triggers(dml, table)),
+            may_fire_triggers: transaction.changes().any(|it| it.may_fire_triggers()),
             limits: limits(target.database.policy(), DEFAULT_ROWS),
         }
     }
 }
 
+fn takes_top(RowChange { dml, table, .. }: &RowChange, target: &Target) -> bool {
+    // Rows that are dropped as duplicates would count towards the TOP.
+    let drops_rows = dml.inserts() && table.is_some_and(|it| it.ignores_duplicates);
+    let would_count_joined_rows =
+        dml.is_joined && target.server.engine.lacks(Ability::LimitJoinedWrite);
+    !(drops_rows || would_count_joined_rows || dml.has_top || dml.may_use_sequence)
+}
+
+fn form(change: &RowChange, top: &str, capture: Option<&Capture>) -> Form {
+    let RowChange {
+        position,
+        dml,
+        table,
+    } = *change;
+    let sql = match capture {
+        None => dml.with(top, ""),
+        Some(capture)
+            if capture
+                .table
+                .engine
+                .lacks(Ability::SetBareColumnsBesideOutput) =>
+        {
+            let columns = capture.table.columns.iter();
+            let names: Vec<&str> = columns.map(|column| column.name.as_str()).collect();
+            dml.with_qualified(&names)
+                .with(top, &capture.clause(position, dml))
+        }
+        Some(capture) => dml.with(top, &capture.clause(position, dml)),
+    };
+    Form::Change {
+        sql,
+        makes_identity: table.is_some_and(|table| table.columns.iter().any(|it| it.is_identity)),
+        is_captured: capture.is_some(),
+    }
+}
+
 /// A query for how many rows the statement would change, if one can be written.
-pub(super) fn count_of(dml: &Dml, table: Option<&Writable>) -> Option<Form> {
+pub(super) fn count_of(RowChange { dml, table, .. }: RowChange) -> Option<Form> {
     let selection = dml.selection.as_ref()?;
     let mut source = selection.source.clone();
     if let Some(name) = &selection.joined_as {
         let table = table.filter(|table| !table.key.is_empty() && dml.is_direct)?;
-        let key = table
-            .key
-            .iter()
-            .map(|&at| format!("{name}.{}", quote(&table.columns[at].name)));
+        let column = |&at: &usize| format!("{name}.{}", quote(&table.columns[at].name));
+        let key: Vec<String> = table.key.iter().map(column).collect();
         source = format!(
             "(SELECT DISTINCT {} FROM {source}) AS mcp_keys",
-            key.collect::<Vec<_>>().join(", ")
+            key.join(", ")
         );
     }
     Some(Form::Count(format!(

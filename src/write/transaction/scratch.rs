@@ -6,8 +6,10 @@
 
 use std::sync::Arc;
 
-use super::forms::Bound;
-use super::{Binding, Transaction, captured_rows, counts_in, key_sum_in};
+use super::failure::{counts_in, require_as_previewed};
+use super::forms::Top;
+use super::plan::CapturePlan;
+use super::{Binding, Transaction};
 use crate::call::Call;
 use crate::catalog::{Column, Kind, Object, Writable};
 use crate::db::rows::limits;
@@ -16,17 +18,20 @@ use crate::error::{Error, Result};
 use crate::guard::{Reach, Script};
 use crate::privacy::Purpose;
 use crate::tsql::ObjectName;
-use crate::write::capture::{Capture, Depth};
+use crate::write::capture::Depth;
+use crate::write::outcome::Tally;
+use crate::write::procedure::ProcedureCall;
 use crate::write::supply::Supply;
-use crate::write::undo::{self, Reversal};
-use crate::write::wrapper::{Commit, ProcedureCall, Rehearsal};
-use crate::write::{Change, Tally, Target, aftermath};
+use crate::write::target::Target;
+use crate::write::undo::Reversal;
+use crate::write::wrapper::Rehearsal;
+use crate::write::{aftermath, reports};
 
 pub struct Scratch<'a> {
     pub socket: Socket,
     target: Target<'a>,
     table: Writable,
-    /// Of the latest commit.
+    /// What would take back the latest commit.
     reversal: Option<Reversal>,
 }
 
@@ -57,16 +62,12 @@ impl<'a> Scratch<'a> {
 
     pub async fn preview(&mut self, sql: &str, params: &[Param], row_limit: u64) -> Result<Tally> {
         let transaction = self.transaction(sql, params)?;
-        let captures = transaction.captures(&self.target, Depth::Whole);
-        let samples: String = captures.iter().map(Capture::sample).collect();
-        let counted = transaction.counted(&self.target, &captures, row_limit, Bound::All);
-        let written = self.send(counted.rehearsal(&samples)).await?;
-        let counts = counts_in(&written)?;
+        let plan = CapturePlan::new(&transaction, &self.target, Depth::Whole);
+        let rehearsal = plan.rehearsal(&self.target, row_limit, Top::Added);
+        let written = self.send(rehearsal.0).await?;
         Ok(Tally {
-            rows: Some(counts.total()),
-            counts: Some(counts.to_text()),
-            depth: Some(Depth::Whole),
-            key_sum: key_sum_in(&written),
+            key_sum: reports::key_sum(&written),
+            ..Tally::of(counts_in(&written)?)
         })
     }
 
@@ -79,12 +80,8 @@ impl<'a> Scratch<'a> {
     pub async fn undo(&mut self) -> Result<()> {
         let reversal = self.reversal.take();
         let reversal = reversal.ok_or_else(|| Error::internal("The commit captured no rows."))?;
-        let tally = Tally {
-            rows: Some(reversal.rows.iter().sum()),
-            ..Tally::default()
-        };
-        self.commit_transaction(&reversal.transaction, &tally.expecting(&reversal.rows))
-            .await
+        let expected = Tally::of(reversal.counts.clone());
+        self.commit_transaction(&reversal.into(), &expected).await
     }
 
     /// Supplies rows as an import does, and gives what `select_list` makes of them.
@@ -111,17 +108,17 @@ impl<'a> Scratch<'a> {
         };
         let limits = limits(self.target.database.policy(), 1);
         let request = if confirmed {
-            Commit::of_procedure(&procedure, limits).request
+            procedure.commit(limits).request
         } else {
-            Rehearsal::of_procedure(&procedure, limits).0
+            procedure.rehearsal(limits).0
         };
         self.send(request).await
     }
 
     fn transaction(&self, sql: &str, params: &[Param]) -> Result<Transaction> {
         let script = Script::check(sql, Reach::Rows, None)?;
-        let mut transaction = Transaction::on(vec![self.table.clone()], script, params.to_vec());
-        if transaction.changes().any(|(_, _, table)| table.is_none()) {
+        let mut transaction = Transaction::own(vec![self.table.clone()], script, params.to_vec());
+        if transaction.changes().any(|change| change.table.is_none()) {
             return Err(Error::internal(
                 "The self-test may change only its own table.",
             ));
@@ -135,13 +132,16 @@ impl<'a> Scratch<'a> {
         transaction: &Transaction,
         previewed: &Tally,
     ) -> Result<()> {
-        let commit = transaction.commit(&self.target, previewed);
-        let mut written = self.send(commit.request).await?;
-        transaction.committed_counts(&written, previewed)?;
-        let captures = transaction.captures(&self.target, Depth::Whole);
-        let captured = captured_rows(&captures, &mut written);
-        let has_rows = captured.iter().any(|(_, rows)| !rows.is_empty());
-        self.reversal = has_rows.then(|| undo::reversal_of(captured)).transpose()?;
+        let plan = CapturePlan::new(transaction, &self.target, Depth::Whole);
+        let request = plan.commit_request(&self.target, previewed);
+        let mut written = self.send(request).await?;
+        let counts = counts_in(&written)?;
+        require_as_previewed(&transaction.script, &counts, &written, previewed)?;
+        let captured = plan.take_rows(&mut written);
+        self.reversal = None;
+        if captured.iter().any(|it| !it.rows.is_empty()) {
+            self.reversal = Some(Reversal::of_captured(captured)?);
+        }
         Ok(())
     }
 

@@ -1,12 +1,12 @@
 //! What the catalog shows would keep an undo from being whole.
 
-use crate::catalog::{Column, ForeignKey, Writable};
+use crate::catalog::{Column, ForeignKey, Permission, Writable};
 use crate::db::sources;
 use crate::error::Result;
-use crate::guard::{Action, Dml};
+use crate::guard::Action;
 use crate::privacy::Hidden;
-use crate::write::effects::{may_cascade, sets_any_of};
-use crate::write::{Target, capture};
+use crate::write::row_change::RowChange;
+use crate::write::target::Target;
 
 /// The undo has a few statements for each step, and they grow with its table's columns. This many
 /// keeps them under the guard's limit on a text.
@@ -14,27 +14,26 @@ const MAX_COLUMNS_IN_STEPS: usize = 1_500;
 
 /// `runs` are the statements that changed rows, once for each time that they did. The answer goes
 /// after "since".
-pub async fn obstacle(
-    target: &Target<'_>,
-    runs: &[(&Dml, Option<&Writable>)],
-) -> Result<Option<String>> {
+pub async fn obstacle(target: &Target<'_>, runs: &[RowChange<'_>]) -> Result<Option<String>> {
     let hidden = sources::hidden(target.database).await?;
     let mut columns_in_steps = 0;
     let mut previous = None;
-    for &(dml, table) in runs {
-        let table = match (capture::obstacle(dml, table), table) {
-            (None, Some(table)) => table,
-            (reason, _) => return Ok(reason.map(str::to_owned)),
+    for change in runs {
+        let dml = change.dml;
+        let table = match change.capturable_table() {
+            Ok(table) => table,
+            Err(reason) => return Ok(Some(reason.to_owned())),
         };
-        let reason = of_table(table, target).or_else(|| of_statement(dml, table, &hidden));
+        let reason = of_table(table, target).or_else(|| of_statement(change, table, &hidden));
         if let Some(reason) = reason {
             return Ok(Some(format!("{} {reason}", table.object.full_name())));
         }
         // Runs of the same kind on the same table are undone together.
         let kind = Some((table.object.id, dml.action));
-        if std::mem::replace(&mut previous, kind) != kind || dml.action == Action::Merge {
+        if kind != previous || dml.action == Action::Merge {
             columns_in_steps += dml.events.len() * (table.columns.len() + 2);
         }
+        previous = kind;
     }
     Ok((columns_in_steps > MAX_COLUMNS_IN_STEPS).then(|| "it has too many steps".to_owned()))
 }
@@ -70,11 +69,11 @@ pub(super) fn of_table(table: &Writable, target: &Target) -> Option<String> {
     }
 }
 
-fn of_statement(dml: &Dml, table: &Writable, hidden: &Hidden) -> Option<String> {
-    let does = |event| dml.events.contains(&event);
+fn of_statement(change: &RowChange, table: &Writable, hidden: &Hidden) -> Option<String> {
+    let does = |event| change.does(event);
     let cascades = |key: &ForeignKey| {
         (does(Action::Delete) && key.on_delete.is_some())
-            || (key.on_update.is_some() && sets_any_of(dml, &key.to.columns))
+            || (key.on_update.is_some() && change.sets_any_of(&key.to.columns))
     };
     // To take an insert back is to delete, which must not reach a table that cannot be checked.
     let reaches_hidden = |key: &ForeignKey| {
@@ -85,20 +84,20 @@ fn of_statement(dml: &Dml, table: &Writable, hidden: &Hidden) -> Option<String> 
         return Some("has a foreign key that cascades from it".to_owned());
     }
     let may_miss_keys =
-        table.rights.may_miss_keys() && (does(Action::Insert) || may_cascade(dml, table));
+        table.rights.may_miss_keys() && (does(Action::Insert) || change.may_cascade());
     if may_miss_keys || keys.iter().any(reaches_hidden) {
         return Some("may cascade to a table that cannot be seen".to_owned());
     }
     let has_identity = table.columns.iter().any(|column| column.is_identity);
     let needed = [
-        ("DELETE", does(Action::Insert)),
-        ("UPDATE", does(Action::Update)),
-        ("INSERT", does(Action::Delete)),
-        ("ALTER", does(Action::Delete) && has_identity),
+        (Permission::Delete, does(Action::Insert)),
+        (Permission::Update, does(Action::Update)),
+        (Permission::Insert, does(Action::Delete)),
+        (Permission::Alter, does(Action::Delete) && has_identity),
     ];
     let (lacking, _) = needed
-        .iter()
-        .find(|(right, is_needed)| *is_needed && !table.rights.has(right))?;
+        .into_iter()
+        .find(|&(permission, is_needed)| is_needed && !table.rights.has(permission))?;
     Some(format!(
         "does not grant this login the {lacking} that the reverse needs"
     ))

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::driver::Value;
 use crate::guard::Action;
-use crate::write::capture::{Capture, ChangedRow};
+use crate::write::capture::{Capture, Captured, ChangedRow};
 
 const VERSION: u32 = 1;
 
@@ -20,7 +20,7 @@ pub struct Record {
     pub steps: Vec<Step>,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Table {
     pub name: String,
     pub id: i32,
@@ -69,11 +69,9 @@ impl Table {
 }
 
 /// The tables that had rows changed, and those rows, each with its table's position.
-pub fn parts_of(
-    captured: Vec<(&Capture, Vec<ChangedRow>)>,
-) -> (Vec<Table>, Vec<(usize, ChangedRow)>) {
+pub fn parts_of(captured: Vec<Captured>) -> (Vec<Table>, Vec<(usize, ChangedRow)>) {
     let (mut tables, mut changed) = (Vec::new(), Vec::new());
-    for (capture, rows) in captured.into_iter().filter(|(_, rows)| !rows.is_empty()) {
+    for Captured { capture, rows } in captured.into_iter().filter(|it| !it.rows.is_empty()) {
         changed.extend(rows.into_iter().map(|row| (tables.len(), row)));
         tables.push(Table::of(capture));
     }

@@ -1,41 +1,25 @@
 //! The script that takes a record's steps back, latest first. Each state on the way is one that the
 //! tables were really in, so foreign keys allow it.
 
-use serde::Serialize;
-
-use super::record::{Record, Row, Step, Table};
-use super::{Summary, obstacles};
-use crate::call::Call;
+use super::record::{self, Record, Row, Step, Table};
 use crate::catalog::{Column, ForeignKey, Lock, Writable};
-use crate::db::sources::unfiltered;
-use crate::driver::{ParamValue, Written};
+use crate::driver::ParamValue;
 use crate::error::{Code, Error, Result};
 use crate::guard::{Action, Reach, Script};
-use crate::identity::Digest;
-use crate::sync::off_thread;
 use crate::tsql::{ObjectName, quote};
-use crate::write::capture::{Capture, Depth};
+use crate::write::capture::Captured;
+use crate::write::reports::Counts;
 use crate::write::supply::{Supply, equal, given};
-use crate::write::transaction::Transaction;
-use crate::write::wrapper::Commit;
-use crate::write::{Basis, Change, Failed, Outcome, Tally, Target, Text};
 
-const ROWS_DIFFER: &str = "Rows have changed since that write";
-const ROWS_DEPEND: &str = "Later rows refer to those that the write made";
+pub(super) const ROWS_DIFFER: &str = "Rows have changed since that write";
+pub(super) const ROWS_DEPEND: &str = "Later rows refer to those that the write made";
 
-pub struct Undo {
-    summary: Summary,
-    /// What the audit log and the person are told, in place of a script that is made of stored values.
-    statement: String,
-    tables: Vec<Writable>,
-    reversal: Reversal,
-}
-
-pub(in crate::write) struct Reversal {
-    recorded: Vec<Table>,
+pub struct Reversal {
+    pub(in crate::write) script: Script,
+    pub(in crate::write) supply: Supply,
+    pub(in crate::write) tables: Vec<Writable>,
     /// What each of its statements must change: the rows of the step that it takes back.
-    pub rows: Vec<u64>,
-    pub transaction: Transaction,
+    pub(in crate::write) counts: Counts,
 }
 
 /// One step's table, as the record has its columns.
@@ -57,134 +41,21 @@ impl Reversal {
             let shape = Shape::of(&tables[step.table], &record.tables[step.table])?;
             sql += &shape.reverse(step, &mut supply)?;
         }
-        let script = Script::check(&sql, Reach::Rows, None)?;
         Ok(Self {
-            recorded: record.tables,
-            rows,
-            transaction: Transaction::supplied(tables, script, supply),
-        })
-    }
-}
-
-impl Undo {
-    pub async fn prepare(call: &Call, summary: Summary) -> Result<Self> {
-        let record = super::load(call, &summary.undo_id).await?;
-        let names: Vec<ObjectName> = record
-            .tables
-            .iter()
-            .map(|table| ObjectName::parse(&table.name))
-            .collect();
-        let loaded = Writable::load(&unfiltered(call.database()?), &names).await?;
-        let tables = loaded
-            .into_iter()
-            .zip(&names)
-            .map(|(table, name)| table.ok_or_else(|| altered(name)));
-        let tables = tables.collect::<Result<Vec<_>>>()?;
-
-        let own_tables = tables.clone();
-        let reversal = off_thread(move || Reversal::of(record, own_tables)).await?;
-        Ok(Self {
-            statement: format!("UNDO {} ON {}", summary.undo_id, summary.tables.join(", ")),
-            summary,
+            script: Script::check(&sql, Reach::Rows, None)?,
+            supply,
             tables,
-            reversal,
+            counts: Counts::of_each(&rows),
         })
     }
 
-    /// A trigger, a mask or a column may have been added since.
-    fn require_same_tables(&self, target: &Target) -> Result<()> {
-        for (table, recorded) in self.tables.iter().zip(&self.reversal.recorded) {
-            if let Some(reason) = obstacles::of_table(table, target) {
-                return Err(refusal(format!("{} now {reason}", recorded.name)));
-            }
-            let changes: Vec<_> = self
-                .reversal
-                .transaction
-                .script
-                .row_changes()
-                .map(|(_, dml)| dml)
-                .collect();
-            let capture = Capture::new(0, table, &changes, Depth::Whole, target);
-            if capture.is_none_or(|capture| Table::of(&capture) != *recorded) {
-                return Err(altered(&table.object.full_name()));
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Change for Undo {
-    const MAY_CHANGE_SCHEMA: bool = false;
-
-    fn text(&self) -> Text<'_> {
-        Text {
-            statement: &self.statement,
-            params: &[],
-            ..self.reversal.transaction.text()
-        }
-    }
-
-    fn basis(&self) -> Option<Basis> {
-        Some(Basis {
-            noun: "that undo",
-            digest: Digest::of(&self.reversal.transaction.script.text()),
-        })
-    }
-
-    fn check(&self, target: &Target) -> Result<()> {
-        self.require_same_tables(target)
-    }
-
-    async fn in_words(&self, target: &Target<'_>) -> Result<String> {
-        let effects = self.reversal.transaction.in_words(target).await?;
-        Ok(format!(
-            " It takes back the write of {}.{effects}",
-            self.summary.time
-        ))
-    }
-
-    async fn preview(&self, target: &Target<'_>) -> Result<Outcome<impl Serialize + Send>> {
-        let preview = self
-            .reversal
-            .transaction
-            .rehearse(target)
-            .await
-            .map_err(explained)?;
-        if preview.tally != preview.tally.expecting(&self.reversal.rows) {
-            return Err(other_rows());
-        }
-        Ok(preview)
-    }
-
-    fn commit(&self, target: &Target, previewed: &Tally) -> Commit {
-        self.reversal
-            .transaction
-            .commit(target, &previewed.expecting(&self.reversal.rows))
-    }
-
-    async fn committed(
-        &self,
-        target: &Target<'_>,
-        written: Written,
-        previewed: &Tally,
-    ) -> Result<Outcome<impl Serialize + Send>> {
-        let outcome = self
-            .reversal
-            .transaction
-            .conclude(target, written, &previewed.expecting(&self.reversal.rows))
-            .await
-            .map_err(explained)?;
-        super::forget(target.call, &self.summary.undo_id).await;
-        Ok(outcome)
-    }
-
-    async fn failed(&self, target: &Target<'_>, failed: Failed, previewed: &Tally) -> Error {
-        explained(
-            self.reversal
-                .transaction
-                .failed(target, failed, previewed)
-                .await,
-        )
+    /// What would take back the rows of a commit, with no record kept.
+    pub(in crate::write) fn of_captured(captured: Vec<Captured>) -> Result<Self> {
+        let changing = captured.iter().filter(|it| !it.rows.is_empty());
+        let writables = changing.map(|it| it.capture.table.clone()).collect();
+        let (tables, changed) = record::parts_of(captured);
+        let record = Record::of(tables, changed).map_err(Error::internal)?;
+        Self::of(record, writables)
     }
 }
 
@@ -419,28 +290,13 @@ fn value_count(step: &Step) -> usize {
     step.before.iter().chain(&step.after).map(Vec::len).sum()
 }
 
-fn explained(error: Error) -> Error {
-    let own = [ROWS_DIFFER, ROWS_DEPEND]
-        .iter()
-        .find_map(|start| error.message.find(start));
-    match own {
-        Some(start) => refusal(error.message[start..].to_owned()),
-        None if error.code == Code::PreviewTokenInvalid => other_rows(),
-        None => error,
-    }
-}
-
-fn other_rows() -> Error {
-    refusal("Its rows cannot be told from others that have the same key and values".to_owned())
-}
-
-fn altered(table: &ObjectName) -> Error {
-    refusal(format!(
+pub(super) fn altered(table: &ObjectName) -> Error {
+    refusal(&format!(
         "{table} has been altered or dropped since that write"
     ))
 }
 
-fn refusal(reason: String) -> Error {
+pub(super) fn refusal(reason: &str) -> Error {
     Error::new(
         Code::QueryRefused,
         format!("{reason}, so it cannot be undone. Nothing was written."),

@@ -2,26 +2,30 @@
 
 use serde_json::{Map, Value};
 
-use crate::catalog::{Kind, Named};
+use crate::catalog::{Kind, Named, Object, Wanted, objects_in_statements};
+use crate::db::{Database, names};
 use crate::driver::Param;
 use crate::error::{Code, Error, Result};
 use crate::guard::with_verb;
 use crate::privacy::HIDDEN_NAME;
 use crate::sync::off_thread_if_large;
 use crate::text::Diff;
+use crate::write::counting::MODULE_CHANGED;
 
-/// The message of the error that stops a commit whose module is no longer as it was previewed.
-pub const CHANGED: &str = "A module has changed since the preview.";
 const EDIT_FORM: &str = r#"Each edit is {"find": "…", "replace": "…"}."#;
 
 /// The statement that makes each edit in the module's text, in turn.
-pub fn edited(module: &Named, edits: &[Map<String, Value>]) -> Result<String> {
-    let name = module.object.full_name();
-    let Some(definition) = module
-        .definition
-        .as_ref()
-        .filter(|text| !text.contains(HIDDEN_NAME))
-    else {
+pub async fn edit(
+    database: &Database,
+    module: &Object,
+    edits: &[Map<String, Value>],
+) -> Result<String> {
+    let name = module.full_name();
+    let mut found = objects_in_statements(database, std::slice::from_ref(&name)).await?;
+    let Some(module) = found.pop().flatten() else {
+        return Err(names::not_found(&Default::default(), &name, Wanted::Any));
+    };
+    let Some(definition) = whole_text(&module) else {
         return Err(Error::new(
             Code::Unsupported,
             format!("{name} has no text that can be read whole."),
@@ -30,22 +34,13 @@ pub fn edited(module: &Named, edits: &[Map<String, Value>]) -> Result<String> {
     };
     let mut text = definition.clone();
     for (edit, number) in edits.iter().zip(1..) {
-        let part = |key: &str| {
-            edit.get(key)
-                .and_then(Value::as_str)
-                .filter(|_| edit.len() == 2)
-        };
-        let (Some(find), Some(replacement)) = (
-            part("find").filter(|find| !find.is_empty()),
-            part("replace"),
-        ) else {
+        let Some(parts) = find_and_replacement(edit) else {
             return Err(Error::invalid(
                 format!("Edit {number} is not complete."),
                 EDIT_FORM,
             ));
         };
-        let [find, replacement] =
-            [find, replacement].map(|part| with_line_ends_of(definition, part));
+        let [find, replacement] = parts.map(|part| with_line_ends_of(definition, part));
         let (Some(start), Some(last)) = (text.find(&find), text.rfind(&find)) else {
             return Err(Error::invalid(
                 format!("The `find` of edit {number} is not in {name}."),
@@ -61,6 +56,17 @@ pub fn edited(module: &Named, edits: &[Map<String, Value>]) -> Result<String> {
         text.replace_range(start..start + find.len(), &replacement);
     }
     Ok(with_verb("ALTER", &text, &name)?)
+}
+
+fn find_and_replacement(edit: &Map<String, Value>) -> Option<[&str; 2]> {
+    let (find, replacement) = (edit.get("find")?.as_str()?, edit.get("replace")?.as_str()?);
+    (edit.len() == 2 && !find.is_empty()).then_some([find, replacement])
+}
+
+/// `None` if the login may not read the text, or if a hidden name was taken out of it.
+fn whole_text(module: &Named) -> Option<&String> {
+    let text = module.definition.as_ref();
+    text.filter(|text| !text.contains(HIDDEN_NAME))
 }
 
 fn with_line_ends_of(model: &str, text: &str) -> String {
@@ -86,15 +92,12 @@ pub async fn diff(module: &Named, statement: &str) -> Option<Diff> {
 
 /// A statement that fails unless the module still has this text, and the parameter that it reads.
 pub fn check(module: &Named, number: usize) -> Option<(String, Param)> {
-    let definition = module
-        .definition
-        .as_ref()
-        .filter(|text| !text.contains(HIDDEN_NAME))?;
+    let definition = whole_text(module)?;
     let name = format!("mcp_module{number}");
     let sql = format!(
         "IF NOT EXISTS (SELECT 1 FROM sys.sql_modules WHERE object_id = {} \
          AND definition COLLATE Latin1_General_BIN2 = @{name} COLLATE Latin1_General_BIN2) \
-         THROW 50000, N'{CHANGED}', 1; ",
+         THROW 50000, N'{MODULE_CHANGED}', 1; ",
         module.object.id
     );
     Some((sql, Param::long_text(&name, definition.clone())))
