@@ -7,7 +7,8 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use super::role::{Role, common};
+use super::name_list::common;
+use super::role::Role;
 use super::team::NamedQuery;
 use super::{ConnectionSettings, HttpSettings, Login, Password, Policy, Settings};
 use crate::text::{abbreviate, same_name};

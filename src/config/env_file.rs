@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use super::foreign;
-use super::sources::{Variables, setting_for};
+use super::variables::{Variables, setting_for};
 use crate::error::{Error, Result};
 
 #[derive(Default)]

@@ -9,7 +9,7 @@ use subtle::ConstantTimeEq;
 
 use super::address::Address;
 use super::section::Section;
-use super::sources::Variables;
+use super::variables::Variables;
 use crate::error::{Error, Result};
 
 #[derive(Debug, Clone, PartialEq)]

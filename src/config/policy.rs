@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
+use super::name_list::is_among;
 use super::privacy::Privacy;
-use super::role::is_among;
 use super::section::Section;
 use crate::error::{Error, Result};
 use crate::text::same_name;

@@ -4,15 +4,15 @@ use config::Value;
 use serde_json::Value as Json;
 use toml::Spanned;
 
+use super::connection::ConnectionSettings;
+use super::name_list::{common, is_among};
 use super::offer::Offer;
 use super::policy::{ACCESS_MODES, Access};
 use super::privacy::Privacy;
-use super::section::{Section, Values, insert};
-use super::sources::from_json;
-use super::team::{File, Table, to_json};
-use super::{ConnectionSettings, Settings};
+use super::section::{Section, Values, from_json, insert};
+use super::team_file::{File, Table, to_json};
 use crate::error::Result;
-use crate::text::{did_you_mean, same_name};
+use crate::text::did_you_mean;
 
 const FIELDS: [&str; 11] = [
     "claim",
@@ -124,7 +124,7 @@ impl Role {
     }
 
     /// `None` if the role leaves nothing of it.
-    fn narrow(&self, connection: &ConnectionSettings) -> Option<ConnectionSettings> {
+    pub(super) fn narrow(&self, connection: &ConnectionSettings) -> Option<ConnectionSettings> {
         if !is_among(&connection.name, &self.connections) {
             return None;
         }
@@ -137,41 +137,4 @@ impl Role {
         policy.privacy = policy.privacy.under(&self.privacy);
         narrowed.in_allowed_database()
     }
-}
-
-impl Settings {
-    /// As a caller with this role has them. With no role, nothing is left.
-    pub fn for_role(&self, role: Option<&Role>) -> Self {
-        let mut narrowed = Self {
-            connections: Vec::new(),
-            locks_connections: true,
-            roles: Vec::new(),
-            ..self.clone()
-        };
-        if let Some(role) = role {
-            let connections = self.connections.iter();
-            narrowed.connections = connections.filter_map(|it| role.narrow(it)).collect();
-            narrowed.tools = self.tools.and(&role.tools);
-        }
-        narrowed.drop_queries_without_connection();
-        narrowed
-    }
-}
-
-/// A list that is not set holds every name.
-pub(super) fn is_among(name: &str, list: &Option<Vec<String>>) -> bool {
-    list.as_ref()
-        .is_none_or(|list| list.iter().any(|listed| same_name(listed, name)))
-}
-
-/// The names that both lists hold, as the second has them.
-pub(super) fn common(
-    first: &Option<Vec<String>>,
-    second: &Option<Vec<String>>,
-) -> Option<Vec<String>> {
-    let Some(second) = second else {
-        return first.clone();
-    };
-    let shared = second.iter().filter(|name| is_among(name, first));
-    Some(shared.cloned().collect())
 }

@@ -75,6 +75,30 @@ fn is_unexpanded_variable(text: &str) -> bool {
     })
 }
 
+/// `config` cannot deserialize this itself: serde_json keeps numbers exact, and hands it one like
+/// 1433.0 as a table.
+pub(super) fn from_json(json: serde_json::Value) -> ValueKind {
+    use serde_json::Value as Json;
+    let nested = |json| Value::new(None, from_json(json));
+    match json {
+        Json::Null => ValueKind::Nil,
+        Json::Bool(flag) => flag.into(),
+        Json::Number(number) => match number.as_i64() {
+            Some(whole) => whole.into(),
+            // A number too large for a float is refused by whichever setting reads it.
+            None => number.as_f64().unwrap_or(f64::INFINITY).into(),
+        },
+        Json::String(text) => text.into(),
+        Json::Array(items) => ValueKind::Array(items.into_iter().map(nested).collect()),
+        Json::Object(fields) => ValueKind::Table(
+            fields
+                .into_iter()
+                .map(|(key, json)| (key, nested(json)))
+                .collect(),
+        ),
+    }
+}
+
 pub fn origin_of(value: &Value) -> &str {
     value.origin().unwrap_or("A setting")
 }

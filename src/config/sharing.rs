@@ -1,9 +1,10 @@
-//! Checks on how queries, roles and connections refer to each other.
+//! How queries, roles and connections refer to each other.
 
 use std::sync::Arc;
 
-use super::Settings;
-use super::team::mistake;
+use super::role::Role;
+use super::settings::Settings;
+use super::team_file::mistake;
 use crate::error::{Error, Result};
 use crate::text::{did_you_mean, same_name};
 
@@ -11,6 +12,23 @@ impl Settings {
     /// Whether callers sign in, and so are told apart.
     pub fn has_many_callers(&self) -> bool {
         self.http.as_ref().is_some_and(|http| http.oauth.is_some())
+    }
+
+    /// As a caller with this role has them. With no role, nothing is left.
+    pub fn for_role(&self, role: Option<&Role>) -> Self {
+        let mut narrowed = Self {
+            connections: Vec::new(),
+            locks_connections: true,
+            roles: Vec::new(),
+            ..self.clone()
+        };
+        if let Some(role) = role {
+            let connections = self.connections.iter();
+            narrowed.connections = connections.filter_map(|it| role.narrow(it)).collect();
+            narrowed.tools = self.tools.and(&role.tools);
+        }
+        narrowed.drop_queries_without_connection();
+        narrowed
     }
 
     pub(super) fn drop_queries_without_connection(&mut self) {

@@ -1,16 +1,15 @@
 //! Where settings come from, strongest first: flags, the environment, an env file, a TOML file.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use config::{ConfigError, FileFormat, Format, Value, ValueKind};
 
 use super::env_file::{self, EnvFile};
-use super::section::{Values, insert, origin_of};
+use super::merged::Merged;
+use super::section::{Values, from_json, insert, origin_of};
 use super::team::{self, Team};
+use super::variables::{Variables, setting_for};
 use crate::error::{Error, Result};
-
-pub type Variables = BTreeMap<String, String>;
 
 #[derive(Clone, Default)]
 pub struct Sources {
@@ -19,19 +18,6 @@ pub struct Sources {
     pub environment: Variables,
     pub env_file: Option<PathBuf>,
     pub config_file: Option<PathBuf>,
-}
-
-pub struct Merged {
-    pub values: Values,
-    pub team: Team,
-    /// The environment and the env file, in that order.
-    pub sources: [Variables; 2],
-    /// The environment over the env file.
-    pub settings: Variables,
-    /// The same with the file's values uncut, for settings that name a variable with a secret.
-    pub variables: Variables,
-    /// Warnings, to be logged once logging has started.
-    pub notes: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -119,32 +105,6 @@ impl Sources {
     }
 }
 
-/// The setting that an upper-case variable of ours stands for, whether or not there is such a
-/// setting.
-pub fn setting_for(variable: &str) -> Option<&str> {
-    match variable {
-        "DB_CONNECTIONS" => Some("connections"),
-        "LOG_LEVEL" => Some(variable),
-        "MCP_TRANSPORT" | "MCP_BASE_URL" => variable.strip_prefix("MCP_"),
-        _ if variable.starts_with("MCP_HTTP_") || variable.starts_with("MCP_OAUTH_") => {
-            variable.strip_prefix("MCP_")
-        }
-        _ if variable.starts_with("MSSQL_TEST_") => None,
-        _ => variable.strip_prefix("MSSQL_"),
-    }
-}
-
-/// The variable that the manual gives for a setting.
-pub fn variable_for(setting: &str) -> String {
-    let prefix = match setting {
-        "connections" => "DB",
-        "transport" | "base_url" => "MCP",
-        _ if setting.starts_with("http_") || setting.starts_with("oauth_") => "MCP",
-        _ => "MSSQL",
-    };
-    format!("{prefix}_{}", setting.to_ascii_uppercase())
-}
-
 fn from_variables(variables: &Variables) -> Result<Values> {
     let has_our_log_level = variables
         .get("MSSQL_LOG_LEVEL")
@@ -219,30 +179,6 @@ fn json_connections(text: &str) -> Result<ValueKind> {
         Error::invalid(format!("DB_CONNECTIONS is not valid JSON: {error}."), hint)
     })?;
     Ok(from_json(parsed))
-}
-
-/// `config` cannot deserialize this itself: serde_json keeps numbers exact, and hands it one like
-/// 1433.0 as a table.
-pub(super) fn from_json(json: serde_json::Value) -> ValueKind {
-    use serde_json::Value as Json;
-    let nested = |json| Value::new(None, from_json(json));
-    match json {
-        Json::Null => ValueKind::Nil,
-        Json::Bool(flag) => flag.into(),
-        Json::Number(number) => match number.as_i64() {
-            Some(whole) => whole.into(),
-            // A number too large for a float is refused by whichever setting reads it.
-            None => number.as_f64().unwrap_or(f64::INFINITY).into(),
-        },
-        Json::String(text) => text.into(),
-        Json::Array(items) => ValueKind::Array(items.into_iter().map(nested).collect()),
-        Json::Object(fields) => ValueKind::Table(
-            fields
-                .into_iter()
-                .map(|(key, json)| (key, nested(json)))
-                .collect(),
-        ),
-    }
 }
 
 /// The settings of each entry in `connections`: an array of objects with a `name`, or a table by

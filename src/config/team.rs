@@ -1,7 +1,6 @@
 //! What a team shares in the TOML file: a glossary, notes, named queries and roles.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use serde_json::Value as Json;
 use toml::Spanned;
 
 use super::role::Role;
+use super::team_file::{File, Table, mistake, to_json};
 use crate::error::{Error, Result};
 use crate::text::same_name;
 
@@ -72,8 +72,6 @@ pub struct Parameter {
     pub max: Option<Json>,
 }
 
-pub(super) type Table<T> = BTreeMap<Spanned<String>, T>;
-
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WrittenTeam {
@@ -112,20 +110,9 @@ struct WrittenParameter {
     max: Option<toml::Value>,
 }
 
-pub(super) struct File<'a> {
-    name: String,
-    text: &'a str,
-    /// The position of each line break.
-    breaks: Vec<usize>,
-}
-
 impl Team {
     pub fn read(path: &Path, text: &str) -> Result<Self> {
-        let file = File {
-            name: path.display().to_string(),
-            text,
-            breaks: text.match_indices('\n').map(|(at, _)| at).collect(),
-        };
+        let file = File::new(path, text);
         let written: WrittenTeam = toml::from_str(text).map_err(|error| {
             let at = error.span().map_or(0, |span| span.start);
             file.mistake(at, error.message().trim_end())
@@ -148,30 +135,6 @@ impl Team {
         }
         Ok(team)
     }
-}
-
-impl File<'_> {
-    fn line(&self, at: usize) -> usize {
-        1 + self.breaks.partition_point(|&line_break| line_break < at)
-    }
-
-    pub fn place(&self, at: usize) -> String {
-        format!("{}, line {}", self.name, self.line(at))
-    }
-
-    pub fn mistake(&self, at: usize, problem: &str) -> Error {
-        mistake(&self.place(at), problem)
-    }
-}
-
-pub(super) fn mistake(place: &str, problem: &str) -> Error {
-    Error::invalid(
-        match problem.ends_with(['.', '?']) {
-            true => format!("{place}: {problem}"),
-            false => format!("{place}: {problem}."),
-        },
-        "docs/TEAMS.md describes this part of the file.",
-    )
 }
 
 fn in_order<T>(table: Table<T>) -> Vec<(Spanned<String>, T)> {
@@ -270,14 +233,6 @@ impl WrittenParameter {
             min: self.min.map(to_json),
             max: self.max.map(to_json),
         }
-    }
-}
-
-pub(super) fn to_json(value: toml::Value) -> Json {
-    match value {
-        toml::Value::Datetime(moment) => moment.to_string().into(),
-        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
-        other => serde_json::to_value(other).unwrap_or_default(),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Names that no setting has: which of them stop the start, and what to say about each.
 
 use super::section::{Values, origin_of};
-use super::sources::{Variables, variable_for};
+use super::variables::{Variables, variable_for};
 use crate::error::Error;
 use crate::text::{nearest, squash, suggestion};
 

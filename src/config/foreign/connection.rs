@@ -1,9 +1,10 @@
 //! A connection that another server's variables describe.
 
-use super::{DescribedBy, Variable};
+use super::variable::Variable;
 use crate::config::connection_string::is_sql_server_url;
+use crate::config::merged::Merged;
 use crate::config::section::{Values, origin_of};
-use crate::config::sources::{Merged, Variables};
+use crate::config::variables::Variables;
 use crate::error::{Error, Result};
 
 /// These count only when they hold a SQL Server URL.
@@ -43,6 +44,14 @@ const OUR_LOGIN: [&str; 7] = [
     "windowsauth",
     "tokencommand",
 ];
+
+/// Whose variables describe the top-level connection.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum DescribedBy {
+    /// Ours do, or there is no such connection.
+    OurSettings,
+    ForeignVariables,
+}
 
 pub fn reads(name: &str) -> bool {
     let details = DETAILS

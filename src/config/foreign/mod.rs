@@ -11,23 +11,18 @@
 
 mod connection;
 mod restrictions;
+mod variable;
 
 pub use self::connection::URL_VARIABLES;
 pub use self::restrictions::Restrictions;
+use self::variable::Variable;
+use super::merged::Merged;
 use super::section::{Section, Setting, Values, insert, origin_of};
-use super::sources::{Merged, Variables};
 use crate::error::Result;
 
 /// Other servers' spellings of `MSSQL_DATABASE`, as keys of [`Values`].
 const DATABASE_SYNONYMS: [&str; 3] = ["db", "dbname", "databasename"];
 
-/// Whose variables describe the top-level connection.
-#[derive(Clone, Copy, PartialEq)]
-enum DescribedBy {
-    /// Ours do, or there is no such connection.
-    OurSettings,
-    ForeignVariables,
-}
 pub struct Foreign {
     pub restrictions: Restrictions,
     database: Option<config::Value>,
@@ -87,56 +82,5 @@ impl Foreign {
         }
         section.fill_from(values);
         Ok(())
-    }
-}
-
-/// A foreign variable that is set.
-#[derive(Clone, Copy)]
-struct Variable<'a> {
-    name: &'a str,
-    text: &'a str,
-}
-
-impl<'a> Variable<'a> {
-    /// Those of `names` that are set, in that order. Windows keeps names in any case.
-    fn all(variables: &'a Variables, names: &[&str]) -> Vec<Self> {
-        let is_set = |(_, text): &(&String, &String)| !text.trim().is_empty();
-        let find = |wanted: &&str| {
-            variables
-                .iter()
-                .filter(is_set)
-                .find(|(name, _)| name.eq_ignore_ascii_case(wanted))
-        };
-        names
-            .iter()
-            .filter_map(find)
-            .map(|(name, text)| Self { name, text })
-            .collect()
-    }
-
-    fn find(variables: &'a Variables, names: &[&str]) -> Option<Self> {
-        Self::all(variables, names).first().copied()
-    }
-
-    /// Reads it as a setting of ours is read, so that a bad value gets the same error.
-    fn read<T>(self, read: impl FnOnce(Setting) -> Result<Option<T>>) -> Result<Option<T>> {
-        let value = config::Value::new(Some(&self.name.to_owned()), self.text);
-        read(Setting::of(&value))
-    }
-
-    fn flag(self) -> Result<bool> {
-        Ok(self.read(|setting| setting.flag())? == Some(true))
-    }
-
-    /// Gives `setting` this value, unless it has one.
-    fn fill(self, values: &mut Values, setting: &str) -> Result<()> {
-        self.fill_with(values, setting, self.text)
-    }
-
-    fn fill_with(self, values: &mut Values, setting: &str, text: &str) -> Result<()> {
-        if values.contains_key(&crate::text::squash(setting)) {
-            return Ok(());
-        }
-        insert(values, setting, self.name.to_owned(), text)
     }
 }

@@ -1,10 +1,12 @@
 //! What other servers' variables forbid. Each binds every connection, and a setting that allows
 //! more stops the start.
 
-use super::{DescribedBy, Variable};
+use super::connection::{self, DescribedBy};
+use super::variable::Variable;
+use crate::config::merged::Merged;
 use crate::config::section::origin_of;
-use crate::config::sources::{Merged, Variables, setting_for};
 use crate::config::unknown::Restricts;
+use crate::config::variables::{Variables, setting_for};
 use crate::config::{Access, ConnectionSettings, Policy};
 use crate::error::{Error, Result};
 use crate::text::same_name;
@@ -187,8 +189,10 @@ fn unknown_restrictions(variables: &Variables) -> Vec<(&str, Restricts)> {
     for (name, text) in variables {
         let upper = name.to_ascii_uppercase();
         let is_about_sql = upper.split('_').any(|word| SQL_WORDS.contains(&word));
-        let is_unknown =
-            setting_for(&upper).is_none() && !upper.starts_with("MSSQL_") && !super::reads(&upper);
+        let is_unknown = setting_for(&upper).is_none()
+            && !upper.starts_with("MSSQL_")
+            && !reads(&upper)
+            && !connection::reads(&upper);
         if is_about_sql
             && is_unknown
             && !text.trim().is_empty()
