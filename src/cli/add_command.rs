@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::client_config::{Launch, SERVER_NAME};
+use super::launch::{Launch, SERVER_NAME};
 
 /// The clients that have such a command. Each adds the server for the user, not for one project.
 #[derive(Clone, Copy)]

@@ -3,7 +3,9 @@
 pub mod add_command;
 pub mod client_config;
 mod health;
+mod launch;
 mod once;
+mod output;
 mod privacy;
 mod query;
 mod schema;
@@ -229,9 +231,4 @@ fn start_log(settings: &Settings, arguments: &Arguments) -> Result<()> {
 fn build_runtime(builder: &mut Builder) -> Result<Runtime> {
     let built = builder.enable_all().build();
     built.map_err(|error| Error::internal(error.to_string()))
-}
-
-/// Unlike `println!`, it does not panic when the reader has left, as `head` does.
-fn print(text: &str) {
-    let _ = writeln!(std::io::stdout(), "{text}");
 }

@@ -1,6 +1,6 @@
 //! `privacy suggest`, and the part of `--validate` that shows what each privacy rule matches.
 
-use super::print;
+use super::output::print;
 use crate::actors::Target;
 use crate::call::Service;
 use crate::catalog::{Grant, Grants, Kind, SchemaIndex};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::Map;
 
-use super::print;
+use super::output::print;
 use crate::call::{Call, Client, Progress, Reply, Rows, Service};
 use crate::error::{Error, Result};
 use crate::files::{Destination, Format, Options, table};

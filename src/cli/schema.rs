@@ -7,7 +7,7 @@ use std::sync::Arc;
 use percent_encoding::percent_encode_byte;
 use serde_json::{Map, Value, json};
 
-use super::print;
+use super::output::print;
 use crate::actors::Target;
 use crate::call::{Client, Service};
 use crate::catalog::Scope;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::print;
+use super::output::print;
 use crate::actors::Target;
 use crate::call::Service;
 use crate::error::{Error, Result};
