@@ -6,6 +6,8 @@ use serde::Serialize;
 pub const MAX_INPUT_BYTES: usize = 16 << 20;
 /// A parsed value takes about a hundred times the two bytes that its text may have.
 pub const MAX_INPUT_VALUES: usize = 100_000;
+/// What a parsed value takes beside its text.
+pub const VALUE_BYTES: usize = 128;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum TooLarge {
@@ -44,6 +46,22 @@ pub fn check_size(text: &[u8]) -> Result<usize, TooLarge> {
         previous = byte;
     }
     Ok(values)
+}
+
+/// About how much memory a parsed value takes.
+pub fn parsed_bytes(value: &serde_json::Value) -> usize {
+    use serde_json::Value;
+    let content = match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(parsed_bytes).sum(),
+        Value::Object(fields) => {
+            let of_field = |(key, field): (&String, _)| key.len() + parsed_bytes(field);
+            fields.iter().map(of_field).sum()
+        }
+        Value::Number(number) => number.as_str().len(),
+        Value::Null | Value::Bool(_) => 0,
+    };
+    VALUE_BYTES + content
 }
 
 /// A JSON number with more digits may have been rounded before it got here.

@@ -12,6 +12,7 @@
 //! So a call waits only for calls that are not waiting for memory themselves. Those may wait for a
 //! socket, and so **code that holds a socket must use `try_grow`**.
 
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
@@ -29,7 +30,10 @@ pub struct Budget(Arc<Shared>);
 
 /// One call's use of the budget. Its clones and all its charges count as one holder.
 #[derive(Clone)]
-pub struct Memory(Arc<Holder>);
+pub struct Memory {
+    holder: Arc<Holder>,
+    until_the_end: Arc<Mutex<Charge>>,
+}
 
 /// Bytes of the budget, which are given back when this is dropped.
 pub struct Charge {
@@ -39,7 +43,7 @@ pub struct Charge {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Shortage {
-    #[error("Other calls hold the memory that this one needs.")]
+    #[error("Too little memory is free for this call.")]
     Busy,
     #[error("This call needs more than the {} MB of memory that one call may have.", .most >> 20)]
     TooLarge { most: usize },
@@ -53,16 +57,28 @@ struct Shared {
 struct Ledger {
     limit: usize,
     used: usize,
-    /// The part of `used` that running calls will give back.
+    /// The part of `used` that running calls and their replies will give back.
     returning: usize,
 }
 
 struct Holder {
     budget: Budget,
-    /// Only a call has one.
-    deadline: Option<Instant>,
+    kind: Kind,
     /// This is locked only while the ledger is.
     usage: Mutex<Usage>,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Call {
+        deadline: Instant,
+        /// Its transport holds these for it, so it can never have them too.
+        message_bytes: usize,
+    },
+    /// It is given back once its client has read it.
+    Reply,
+    /// A message, or what is kept between calls. Its end may depend on a call that waits.
+    Staying,
 }
 
 #[derive(Default)]
@@ -101,24 +117,36 @@ impl Budget {
         locked(&self.0.ledger).used
     }
 
-    pub fn for_call(&self, deadline: Instant) -> Memory {
-        Memory(self.holder(Some(deadline)))
-    }
-
-    /// An empty charge for what no call owns, such as a message or a kept reply. It never waits.
-    pub fn charge(&self) -> Charge {
-        Charge {
-            holder: self.holder(None),
-            bytes: 0,
+    pub fn for_call(&self, deadline: Instant, message_bytes: usize) -> Memory {
+        let charge = self.charge_of(Kind::Call {
+            deadline,
+            message_bytes,
+        });
+        Memory {
+            holder: charge.holder.clone(),
+            until_the_end: Arc::new(Mutex::new(charge)),
         }
     }
 
-    fn holder(&self, deadline: Option<Instant>) -> Arc<Holder> {
-        Arc::new(Holder {
+    /// Counts a reply on its way to the client. Its call has ended, so it cannot be refused.
+    pub fn for_reply(&self, bytes: usize) -> Charge {
+        let mut charge = self.charge_of(Kind::Reply);
+        charge.set(bytes);
+        charge
+    }
+
+    /// An empty charge for a message, or for what is kept between calls. It never waits.
+    pub fn charge(&self) -> Charge {
+        self.charge_of(Kind::Staying)
+    }
+
+    fn charge_of(&self, kind: Kind) -> Charge {
+        let holder = Arc::new(Holder {
             budget: self.clone(),
-            deadline,
+            kind,
             usage: Mutex::default(),
-        })
+        });
+        Charge { holder, bytes: 0 }
     }
 }
 
@@ -126,15 +154,20 @@ impl Memory {
     /// An empty charge.
     pub fn charge(&self) -> Charge {
         Charge {
-            holder: self.0.clone(),
+            holder: self.holder.clone(),
             bytes: 0,
         }
     }
 
+    /// Holds one of its own charges until the call ends.
+    pub fn keep(&self, mut charge: Charge) {
+        assert!(Arc::ptr_eq(&charge.holder, &self.holder));
+        locked(&self.until_the_end).bytes += std::mem::take(&mut charge.bytes);
+    }
+
     /// How much more the call could have if it were alone.
     pub fn most_left(&self) -> usize {
-        self.0
-            .update(|ledger, usage| ledger.heavy_limit().saturating_sub(usage.bytes))
+        self.holder.most_left()
     }
 }
 
@@ -152,14 +185,34 @@ impl Charge {
 
     /// Takes `bytes` more, and waits for them if that can help. Never call it while holding a socket.
     pub async fn grow(&mut self, bytes: usize) -> Result<(), Shortage> {
-        match (self.try_grow(bytes), self.holder.deadline) {
-            (Err(Shortage::Busy), Some(deadline)) => {
-                let waiting = Box::pin(timeout_at(deadline, self.holder.wait_and_take(bytes)));
-                waiting.await.map_err(|_| Shortage::Busy)??;
-                self.bytes += bytes;
+        self.grow_by(bytes..=bytes).await
+    }
+
+    /// As `grow`, for a guess that may be too high. It settles for all that could become free.
+    pub async fn reserve(&mut self, estimate: usize) -> Result<(), Shortage> {
+        let most = estimate.min(self.holder.most_left());
+        self.grow_by(0..=most).await
+    }
+
+    async fn grow_by(&mut self, wanted: RangeInclusive<usize>) -> Result<(), Shortage> {
+        match (self.try_grow(*wanted.end()), self.holder.kind) {
+            (Err(Shortage::Busy), Kind::Call { deadline, .. }) => {
+                let waiting = Box::pin(timeout_at(deadline, self.holder.wait_and_take(wanted)));
+                let taken = waiting.await.map_err(|_| Shortage::Busy)??;
+                self.bytes += taken;
                 Ok(())
             }
             (outcome, _) => outcome,
+        }
+    }
+
+    /// Moves `bytes` to a charge of their own, which can be dropped at another time.
+    pub fn split_off(&mut self, bytes: usize) -> Charge {
+        let bytes = bytes.min(self.bytes);
+        self.bytes -= bytes;
+        Charge {
+            holder: self.holder.clone(),
+            bytes,
         }
     }
 
@@ -184,10 +237,13 @@ impl Drop for Charge {
 
 impl Holder {
     fn take(&self, bytes: usize) -> Result<(), Shortage> {
+        if bytes == 0 {
+            return Ok(());
+        }
         self.update(|ledger, usage| {
             let total = usage.bytes.saturating_add(bytes);
             let most = ledger.limit_for(total);
-            if total > most {
+            if total > most.saturating_sub(self.message_bytes()) {
                 return Err(Shortage::TooLarge { most });
             }
             if ledger.used + bytes > most {
@@ -198,31 +254,43 @@ impl Holder {
         })
     }
 
-    async fn wait_and_take(&self, bytes: usize) -> Result<(), Shortage> {
+    async fn wait_and_take(&self, wanted: RangeInclusive<usize>) -> Result<usize, Shortage> {
+        let (least, most) = wanted.into_inner();
         let _wait = Wait::begin(self);
         loop {
             // This is made before the attempt, so that a release just after it is not missed.
             let released = self.budget.0.released.notified();
+            let room_to_come = self.update(|ledger, usage| {
+                let staying = ledger.used - ledger.returning;
+                ledger.limit_for(usage.bytes + most).saturating_sub(staying)
+            });
+            let bytes = room_to_come.clamp(least, most);
             match self.take(bytes) {
-                Err(Shortage::Busy) if self.will_fit(bytes) => released.await,
-                outcome => return outcome,
+                Err(Shortage::Busy) if bytes <= room_to_come => released.await,
+                outcome => return outcome.map(|()| bytes),
             }
         }
     }
 
-    /// Whether there is room once the running calls have ended.
-    fn will_fit(&self, bytes: usize) -> bool {
+    fn most_left(&self) -> usize {
         self.update(|ledger, usage| {
-            let staying = ledger.used - ledger.returning;
-            staying + bytes <= ledger.limit_for(usage.bytes + bytes)
+            let held = usage.bytes + self.message_bytes();
+            ledger.heavy_limit().saturating_sub(held)
         })
+    }
+
+    fn message_bytes(&self) -> usize {
+        match self.kind {
+            Kind::Call { message_bytes, .. } => message_bytes,
+            Kind::Reply | Kind::Staying => 0,
+        }
     }
 
     /// Changes the usage, and the ledger with it.
     fn update<T>(&self, change: impl FnOnce(&Ledger, &mut Usage) -> T) -> T {
-        let returning = |usage: &Usage| {
-            let is_running_call = self.deadline.is_some() && usage.waits == 0;
-            if is_running_call { usage.bytes } else { 0 }
+        let returning = |usage: &Usage| match self.kind {
+            Kind::Call { .. } | Kind::Reply if usage.waits == 0 => usage.bytes,
+            _ => 0,
         };
         let mut ledger = locked(&self.budget.0.ledger);
         let mut usage = locked(&self.usage);
@@ -265,7 +333,10 @@ impl Drop for Wait<'_> {
 impl From<Shortage> for Error {
     fn from(shortage: Shortage) -> Self {
         let (code, remedy) = match shortage {
-            Shortage::Busy => (Code::Busy, "Repeat it once they have ended."),
+            Shortage::Busy => (
+                Code::Busy,
+                "Repeat it once other calls have ended, or ask for less.",
+            ),
             Shortage::TooLarge { .. } => (Code::Unsupported, "Send or ask for less at once."),
         };
         let hint = format!("{remedy} Only the user can allow more, with MSSQL_MAX_MEMORY.");
@@ -291,7 +362,7 @@ mod tests {
     }
 
     fn call(budget: &Budget) -> Charge {
-        budget.for_call(Instant::now() + TIMEOUT).charge()
+        budget.for_call(Instant::now() + TIMEOUT, 0).charge()
     }
 
     #[tokio::test(start_paused = true)]
@@ -345,12 +416,14 @@ mod tests {
         kept.set(50 * MB);
         assert_eq!(call(&budget).grow(30 * MB).await, Err(Shortage::Busy));
 
-        let memory = budget.for_call(started + TIMEOUT);
+        let memory = budget.for_call(started + TIMEOUT, 4 * MB);
         let mut first = memory.charge();
-        first.try_grow(10 * MB).unwrap();
+        first.try_grow(6 * MB).unwrap();
         assert_eq!(memory.most_left(), 60 * MB);
         let too_large = Shortage::TooLarge { most: 70 * MB };
         assert_eq!(memory.charge().grow(61 * MB).await, Err(too_large));
+        first.reserve(100 * MB).await.unwrap();
+        assert_eq!(first.bytes(), 20 * MB);
         assert_eq!(started.elapsed(), Duration::ZERO);
     }
 }

@@ -1,50 +1,46 @@
-//! The actor that owns the settings and the connections, and admits each call to one of them.
+//! The actor that owns the settings, their reloading, the connections and the memory budget. Its
+//! handle admits each call under the snapshot that the actor last published.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures_util::{Stream, stream};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
+use tokio::sync::{Semaphore, oneshot, watch};
 
 use super::address::Address;
+use super::admission::{Admission, Arrival};
 use super::cache::Cache;
 use super::connection::{ConnectionActor, Status};
-use super::routing::{Connection, Route, RouteError, Snapshot, Target};
+use super::reload::{Reloader, Widen, Widening};
+use super::routing::{Connection, RouteError, Snapshot, Target};
 use super::supervisor::{Supervised, Tree};
 use super::{ConnectionId, Tasks};
 use crate::config::{ConnectionSettings, Settings};
+use crate::error::Result;
 use crate::identity::Caller;
-use crate::memory::Budget;
-use crate::sync::Shares;
+use crate::memory::{Budget, Shortage};
+use crate::sync::{Shares, locked};
 use crate::text::same_name;
 
 pub struct Router {
     pub budget: Budget,
     actor: Address<Message>,
     snapshot: watch::Receiver<Arc<Snapshot>>,
+    reloader: Arc<Mutex<Reloader>>,
     _supervised: Supervised,
-}
-
-pub struct Admission {
-    pub snapshot: Arc<Snapshot>,
-    /// An error if no database could be chosen. Tools that need none ignore it.
-    pub route: Result<Route, RouteError>,
-    /// The call's place in its connection's queue.
-    _permit: Option<OwnedSemaphorePermit>,
-    _turn: Option<OwnedSemaphorePermit>,
 }
 
 type Reply<T> = oneshot::Sender<T>;
 
 /// Each is safe to handle twice, as it is if the actor dies before it answers.
 pub enum Message {
-    Admit(Caller, Target, Reply<Admission>),
     Open(
         Box<ConnectionSettings>,
         Reply<Result<Arc<Connection>, RouteError>>,
     ),
     Add(Arc<Connection>, Reply<Result<(), RouteError>>),
-    Reload(Arc<Settings>, Reply<()>),
+    Reload(Box<Result<Settings>>, Widen, Reply<()>),
+    Approve(String, Reply<()>),
 }
 
 impl Router {
@@ -56,14 +52,17 @@ impl Router {
         };
         let budget = Budget::new(settings.max_memory);
         let (publisher, snapshot) = watch::channel(opener.open_all(Arc::new(settings), None));
+        let reloader = Arc::<Mutex<Reloader>>::default();
         let actor = RouterActor {
             opener,
             publisher,
             budget: budget.clone(),
+            reloader: reloader.clone(),
         };
         let (actor, supervised) = tree.supervise("router".to_owned(), actor);
         Self {
             budget,
+            reloader,
             actor,
             snapshot,
             _supervised: supervised,
@@ -88,39 +87,27 @@ impl Router {
         )
     }
 
-    pub async fn admit(&self, caller: &Caller, target: &Target) -> Admission {
-        let turn = self.wait_for_turn(caller, target).await;
-        let mut admission = self
-            .actor
-            .ask(|reply| Message::Admit(caller.clone(), target.clone(), reply))
-            .await;
-        match turn {
-            Ok(turn) => admission._turn = turn,
-            Err(error) => admission.route = Err(error),
-        }
-        admission
+    /// `snapshot` is the caller's view, in which the call's tool was found.
+    pub async fn admit(
+        &self,
+        snapshot: Arc<Snapshot>,
+        arrival: Arrival,
+    ) -> Result<Arc<Admission>, Shortage> {
+        let mut admission = Admission::new(snapshot, &self.budget, &arrival);
+        admission.wait_for_room(&arrival).await?;
+        Ok(Arc::new(admission))
     }
 
-    /// A caller's calls queue behind their own, so that half of the pool is left for the others.
-    async fn wait_for_turn(
-        &self,
-        caller: &Caller,
-        target: &Target,
-    ) -> Result<Option<OwnedSemaphorePermit>, RouteError> {
-        let snapshot = self.snapshot();
-        if !snapshot.settings.has_many_callers() {
-            return Ok(None);
-        }
-        let Ok(Route { connection, .. }) = snapshot.seen_by(caller).find(caller, target) else {
-            return Ok(None);
+    /// A command has the process to itself, so it has nothing to wait for.
+    pub fn admit_command(&self, target: &Target) -> Arc<Admission> {
+        let arrival = Arrival {
+            caller: Caller::local(),
+            target: target.clone(),
+            timeout: None,
+            joins_queue: false,
+            argument_bytes: 0,
         };
-        let turn = connection.turns.of(caller).acquire_owned();
-        match tokio::time::timeout(connection.settings.policy.request_timeout, turn).await {
-            Ok(turn) => Ok(turn.ok()),
-            Err(_) => Err(RouteError::NoTurn {
-                connection: connection.settings.name.clone(),
-            }),
-        }
+        Arc::new(Admission::new(self.snapshot(), &self.budget, &arrival))
     }
 
     /// A connection that can be tried, and that no other call can find until it is added.
@@ -137,13 +124,29 @@ impl Router {
             .await
     }
 
-    /// Later calls get these settings. Calls in flight keep the old ones, and a pool whose own
-    /// settings are the same keeps its sockets.
-    pub async fn reload(&self, settings: Settings) {
-        let settings = Arc::new(settings);
+    /// Later calls get as much of these settings as may apply. Calls in flight keep the old ones, and
+    /// a pool whose own settings are the same keeps its sockets.
+    pub async fn reload(&self, loaded: Result<Settings>, widen: Widen) {
         self.actor
-            .ask(|reply| Message::Reload(settings.clone(), reply))
+            .ask(|reply| Message::Reload(Box::new(loaded.clone()), widen, reply))
             .await;
+    }
+
+    /// A change that waits for the person, who is asked only once.
+    pub fn take_unasked_widening(&self) -> Option<Widening> {
+        locked(&self.reloader).take_unasked()
+    }
+
+    pub async fn approve_widening(&self, id: &str) {
+        self.actor
+            .ask(|reply| Message::Approve(id.to_owned(), reply))
+            .await;
+    }
+
+    /// Why the settings in force are not those of the files, if they are not.
+    pub fn reload_notice(&self) -> Option<String> {
+        let has_details = self.snapshot().settings.http.is_none();
+        locked(&self.reloader).notice(has_details)
     }
 }
 
@@ -153,6 +156,7 @@ struct RouterActor {
     /// Only this actor writes to it. It outlives a restart, so the next incarnation goes on from it.
     publisher: watch::Sender<Arc<Snapshot>>,
     budget: Budget,
+    reloader: Arc<Mutex<Reloader>>,
 }
 
 impl Actor for RouterActor {
@@ -172,9 +176,6 @@ impl Actor for RouterActor {
     ) -> Result<(), ActorProcessingErr> {
         let snapshot = self.publisher.borrow().clone();
         match message {
-            Message::Admit(caller, target, reply) => {
-                let _ = reply.send(admit(snapshot.seen_by(&caller), &caller, &target));
-            }
             Message::Open(settings, reply) => {
                 let place = snapshot.place_for(&settings.name);
                 let _ = reply.send(place.map(|_| self.opener.open(*settings)));
@@ -182,10 +183,18 @@ impl Actor for RouterActor {
             Message::Add(connection, reply) => {
                 let _ = reply.send(self.add(&snapshot, connection));
             }
-            Message::Reload(settings, reply) => {
-                self.budget.set_limit(settings.max_memory);
-                let next = self.opener.open_all(settings, Some(&snapshot));
-                self.publisher.send_replace(next);
+            Message::Reload(loaded, widen, reply) => {
+                let allowed = locked(&self.reloader).offer(&snapshot.settings, *loaded, widen);
+                if let Some(settings) = allowed {
+                    self.apply(&snapshot, settings);
+                }
+                let _ = reply.send(());
+            }
+            Message::Approve(id, reply) => {
+                let approved = locked(&self.reloader).approve(&id);
+                if let Some(settings) = approved {
+                    self.apply(&snapshot, settings);
+                }
                 let _ = reply.send(());
             }
         }
@@ -194,6 +203,16 @@ impl Actor for RouterActor {
 }
 
 impl RouterActor {
+    fn apply(&self, snapshot: &Snapshot, settings: Settings) {
+        for warning in &settings.warnings {
+            tracing::warn!(warning, "settings");
+        }
+        self.budget.set_limit(settings.max_memory);
+        let next = self.opener.open_all(Arc::new(settings), Some(snapshot));
+        self.publisher.send_replace(next);
+        tracing::info!("reloaded the settings");
+    }
+
     fn add(&self, snapshot: &Snapshot, connection: Arc<Connection>) -> Result<(), RouteError> {
         let mut connections = snapshot.connections.clone();
         if let Some(position) = snapshot.place_for(&connection.settings.name)? {
@@ -203,26 +222,6 @@ impl RouterActor {
         let next = Snapshot::new(snapshot.settings.clone(), connections);
         self.publisher.send_replace(next);
         Ok(())
-    }
-}
-
-fn admit(snapshot: Arc<Snapshot>, caller: &Caller, target: &Target) -> Admission {
-    let mut permit = None;
-    let route = snapshot.find(caller, target).and_then(|route| {
-        permit = route.connection.admissions.clone().try_acquire_owned().ok();
-        match permit {
-            Some(_) => Ok(route),
-            None => Err(RouteError::QueueFull {
-                connection: route.connection.settings.name.clone(),
-                waiting: route.connection.settings.policy.max_queue,
-            }),
-        }
-    });
-    Admission {
-        snapshot,
-        route,
-        _permit: permit,
-        _turn: None,
     }
 }
 
@@ -239,15 +238,11 @@ impl Opener {
         let running = earlier.map_or(&[][..], |earlier| &earlier.connections);
         let mut connections = Vec::new();
         for wanted in &settings.connections {
-            connections.push(
-                match running
-                    .iter()
-                    .find(|it| wanted.has_same_pool_as(&it.settings))
-                {
-                    Some(same) => same.under(wanted),
-                    None => self.open(wanted.clone()),
-                },
-            );
+            let has_same_pool = |it: &&Arc<Connection>| wanted.has_same_pool_as(&it.settings);
+            connections.push(match running.iter().find(has_same_pool) {
+                Some(same) => same.under(wanted),
+                None => self.open(wanted.clone()),
+            });
         }
         // Those that a call added were made from the top-level settings.
         if let Some(earlier) = earlier
@@ -282,12 +277,12 @@ impl Opener {
         Arc::new(Connection {
             id,
             rights: settings.rights(),
-            turns: Arc::new(Shares::new(settings.policy.pool_max.div_ceil(2))),
+            callers_shares: Arc::new(Shares::new(settings.policy.pool_max.div_ceil(2))),
             settings,
             cache: self.cache.clone(),
             actor,
             status,
-            admissions: Arc::new(Semaphore::new(places)),
+            queue: Arc::new(Semaphore::new(places)),
             _supervised: Arc::new(supervised),
         })
     }

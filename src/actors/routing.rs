@@ -44,7 +44,7 @@ pub enum RouteError {
     #[error("Connection {connection} already has {waiting} calls waiting.")]
     QueueFull { connection: String, waiting: usize },
     #[error("Your own earlier calls kept your share of connection {connection} busy.")]
-    NoTurn { connection: String },
+    ShareInUse { connection: String },
     #[error("A configured connection is named {name}.")]
     NameTaken { name: String },
     #[error("{MAX_ADDED_CONNECTIONS} connections have been added already.")]
@@ -63,9 +63,9 @@ pub struct Connection {
     pub(super) actor: Address<Message>,
     pub(super) status: watch::Receiver<Status>,
     /// A permit for each call that may run or wait.
-    pub(super) admissions: Arc<Semaphore>,
+    pub(super) queue: Arc<Semaphore>,
     /// Where callers sign in, a permit for each call that one of them may have in the pool.
-    pub(super) turns: Arc<Shares<Caller>>,
+    pub(super) callers_shares: Arc<Shares<Caller>>,
     pub(super) _supervised: Arc<Supervised>,
 }
 
@@ -84,6 +84,12 @@ pub struct Snapshot {
     pub connections: Vec<Arc<Connection>>,
     rights: Rights,
     by_role: HashMap<String, Arc<Snapshot>>,
+}
+
+impl Target {
+    pub fn is_named(&self) -> bool {
+        self.connection.is_some() || self.database.is_some()
+    }
 }
 
 impl Connection {
@@ -263,11 +269,12 @@ impl Snapshot {
     }
 
     fn only_one_with(&self, database: &str) -> Option<&Arc<Connection>> {
-        let mut having = self
-            .connections
-            .iter()
-            .filter(|each| each.configured_name(database).is_some());
-        having.next().filter(|_| having.next().is_none())
+        let connections = self.connections.iter();
+        let having = connections.filter(|each| each.configured_name(database).is_some());
+        match having.collect::<Vec<_>>()[..] {
+            [only] => Some(only),
+            _ => None,
+        }
     }
 
     /// Adding a connection does not change where calls go that name none.

@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 use crate::config::MAX_TIMEOUT_SECONDS;
 use crate::db::names::Schema;
 use crate::error::{Error, Result};
+use crate::json;
 use crate::text::{abbreviate, did_you_mean, squash};
 
 /// Of names and search terms. SQL and plans have limits of their own.
@@ -194,11 +195,7 @@ impl Kind {
         match self {
             Kind::LongText => value.is_string().then_some(value),
             Kind::Text => as_text(value).map(Value::from),
-            Kind::Flag => match as_text(value)?.trim().to_lowercase().as_str() {
-                "true" | "1" => Some(true.into()),
-                "false" | "0" => Some(false.into()),
-                _ => None,
-            },
+            Kind::Flag => as_flag(value).map(Value::from),
             Kind::Count(most) => {
                 let number: f64 = as_text(value)?.trim().parse().ok()?;
                 let fits = number.fract() == 0.0 && (1.0..=most as f64).contains(&number);
@@ -243,6 +240,15 @@ impl Kind {
     }
 }
 
+/// In any form that a tool takes for a flag.
+pub fn as_flag(value: Value) -> Option<bool> {
+    match as_text(value)?.trim().to_lowercase().as_str() {
+        "true" | "1" => Some(true),
+        "false" | "0" => Some(false),
+        _ => None,
+    }
+}
+
 fn as_text(value: Value) -> Option<String> {
     match value {
         Value::String(text) if text.len() <= MAX_TEXT_BYTES => Some(text),
@@ -263,7 +269,7 @@ fn decoded(value: Value) -> Value {
     match value.as_str() {
         Some(text)
             if text.trim_start().starts_with(['[', '{'])
-                && crate::json::check_size(text.as_bytes()).is_ok() =>
+                && json::check_size(text.as_bytes()).is_ok() =>
         {
             serde_json::from_str(text).unwrap_or(value)
         }
@@ -329,6 +335,11 @@ impl Checked {
             }
         }
         Ok(Self(checked))
+    }
+
+    /// About how much memory they take.
+    pub(super) fn bytes(&self) -> usize {
+        self.0.values().map(json::parsed_bytes).sum()
     }
 
     pub fn get(&self, name: &str) -> &Value {

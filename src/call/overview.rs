@@ -5,13 +5,13 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{Service, connections};
-use crate::actors::{Connection, Handle, HandleKey, HandleKind, Target};
+use crate::actors::{Arrival, Connection, Handle, HandleKey, HandleKind, Target};
 use crate::catalog::{Gaps, Wanted, databases};
 use crate::config::{ConnectionSettings, Settings};
 use crate::db::{Database, names};
 use crate::error::Result;
 use crate::identity::Caller;
-use crate::json;
+use crate::json::{self, MAX_INPUT_BYTES};
 use crate::text::same_name;
 
 /// Completion runs on each keystroke, so it must not wait out an outage.
@@ -138,8 +138,20 @@ fn with_limits(connection: &Connection) -> WithLimits<'_> {
 
 /// The XML of a plan that was kept for this caller.
 pub async fn plan(service: &Service, caller: &Caller, id: &str) -> Result<Option<String>> {
-    let caller = service.seen_by(caller).entitle(caller);
-    let key = HandleKey::of(&caller, HandleKind::Plan, id);
+    let snapshot = service.seen_by(caller);
+    let longest = snapshot.settings.largest_result().max(MAX_INPUT_BYTES);
+    let arrival = Arrival {
+        caller: caller.clone(),
+        target: Target::default(),
+        timeout: None,
+        joins_queue: false,
+        argument_bytes: 0,
+    };
+    let admission = service.runtime.router.admit(snapshot, arrival).await?;
+    // The text is copied out of the store, and again as it is encoded.
+    let mut charge = admission.memory.charge();
+    charge.reserve(2 * longest).await?;
+    let key = HandleKey::of(&admission.caller, HandleKind::Plan, id);
     Ok(service.runtime.cache.get(&key, Handle::WHOLE).await?)
 }
 
@@ -164,12 +176,23 @@ pub async fn candidates(
     if !snapshot.settings.tools.has("mssql_list_tables") {
         return Ok(Vec::new());
     }
-    let target = Target {
-        connection: None,
-        database: database.filter(|_| argument != "database"),
+    let arrival = Arrival {
+        caller: caller.clone(),
+        target: Target {
+            connection: None,
+            database: database.filter(|_| argument != "database"),
+        },
+        timeout: Some(COMPLETION_TIME),
+        joins_queue: true,
+        argument_bytes: 0,
     };
-    let database = snapshot.find(caller, &target).map(Database::new);
-    let database = database.map(|database| database.with_timeout(COMPLETION_TIME).impatient());
+    let admission = service
+        .runtime
+        .router
+        .admit(snapshot.clone(), arrival)
+        .await?;
+    let route = admission.route.clone();
+    let database = route.map(|route| Database::new(admission, route).impatient());
     let wanted = match argument {
         "database" => return Ok(database_names(&snapshot.settings, database.ok()).await),
         "table" | "tables" => Wanted::TableOrView,

@@ -9,81 +9,36 @@ use futures_util::FutureExt;
 use serde_json::{Map, Value};
 
 use super::arguments::{CONNECTION, Checked, DATABASE, TIMEOUT};
+use super::client::{Client, Confirmation, Response};
+use super::context::{Call, database_for};
 use super::hints::Hints;
-use super::reload::Reloader;
-use super::{Call, Progress, Question, Reply, Tool, Toolbox, pages};
-use crate::actors::{Admission, Runtime, Snapshot, Target};
+use super::pages;
+use super::reply::{Question, Reply};
+use super::tool::{Queueing, Tool, Toolbox};
+use crate::actors::{Admission, Arrival, Runtime, Snapshot, Target, Widening};
 use crate::config::{NamedQuery, Settings};
 use crate::db::Database;
 use crate::error::{Code, Error, Result};
 use crate::identity::{Caller, unguessable_id};
 use crate::telemetry::audit::{Audit, Event, Subject};
 use crate::telemetry::metrics::METRICS;
-use crate::text::{abbreviate, did_you_mean};
+use crate::text::{abbreviate, did_you_mean, one_line};
 use crate::tsql::without_strings;
 
 /// How much the audit log keeps of a text that the guard has not accepted.
 const REFUSED_TEXT_BYTES: usize = 2_000;
 
 pub struct Service {
-    pub runtime: Runtime,
+    pub runtime: Arc<Runtime>,
     pub audit: Audit,
-    reloader: Reloader,
     built_in: Vec<Arc<Tool>>,
     of_query: fn(&Arc<NamedQuery>) -> Result<Tool>,
-}
-
-/// Who makes a call, and what the call may ask of them.
-#[derive(Clone)]
-pub struct Client {
-    pub caller: Caller,
-    pub progress: Progress,
-    pub confirmation: Confirmation,
-    /// Every page at once, one to a line, for a process that ends with the call.
-    pub wants_all_pages: bool,
-    /// What is kept in memory is then lost.
-    pub ends_with_call: bool,
-}
-
-/// A tool asks the person by ending with a question. It is then called again, with the answer.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Confirmation {
-    CannotAsk,
-    NotAsked,
-    Answered { state: String, response: Response },
-}
-
-/// What came back from a question. Only the first is a person's yes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Response {
-    Yes,
-    /// By the person, or by a client that declines every question unseen.
-    Declined,
-    /// The form came back with no tick, as it does when a client skips it.
-    Unticked,
-    Cancelled,
-    /// An error, or silence.
-    Failed,
 }
 
 pub enum Answer {
     /// The first page of the reply.
     Page(String),
     Question(Question),
-}
-
-impl Client {
-    /// One that hears no progress, and cannot be asked anything.
-    pub fn of(caller: Caller) -> Self {
-        Self {
-            caller,
-            progress: Progress::default(),
-            confirmation: Confirmation::CannotAsk,
-            wants_all_pages: false,
-            ends_with_call: false,
-        }
-    }
 }
 
 impl Answer {
@@ -102,8 +57,7 @@ impl Service {
     pub fn start(settings: Settings, tools: Toolbox) -> Arc<Self> {
         Arc::new(Self {
             audit: Audit::new(&settings),
-            runtime: Runtime::start(settings),
-            reloader: Reloader::default(),
+            runtime: Arc::new(Runtime::start(settings)),
             built_in: tools.built_in.into_iter().map(Arc::new).collect(),
             of_query: tools.of_query,
         })
@@ -111,8 +65,23 @@ impl Service {
 
     /// For a command, which runs as the local user.
     pub fn local_database(&self, target: &Target) -> Result<Database> {
-        let snapshot = self.runtime.router.snapshot();
-        Ok(Database::new(snapshot.find(&Caller::local(), target)?))
+        let admission = self.runtime.router.admit_command(target);
+        let route = admission.route.clone()?;
+        Ok(Database::new(admission, route))
+    }
+
+    /// For a command that uses the tools' parts.
+    pub fn local_call(&self, database: Database) -> Call {
+        Call {
+            runtime: self.runtime.clone(),
+            audit: self.audit.clone(),
+            snapshot: database.admission.snapshot.clone(),
+            client: Client::of(database.admission.caller.clone()),
+            is_targeted: true,
+            audit_subject: None,
+            admission: database.admission.clone(),
+            database: Ok(database),
+        }
     }
 
     /// The settings as they are now. A call uses those of its snapshot instead.
@@ -123,18 +92,6 @@ impl Service {
     /// The settings and connections as the caller's role leaves them.
     pub fn seen_by(&self, caller: &Caller) -> Arc<Snapshot> {
         self.runtime.router.snapshot().seen_by(caller)
-    }
-
-    /// `is_trusted` says that a person asked for it, so that it may widen.
-    pub async fn reload(&self, loaded: Result<Settings>, is_trusted: bool) {
-        self.reloader
-            .offer(&self.runtime.router, loaded, is_trusted)
-            .await;
-    }
-
-    /// Why the settings in force are not those of the files, if they are not.
-    pub fn reload_notice(&self) -> Option<String> {
-        self.reloader.notice(self.settings().http.is_none())
     }
 
     pub fn listed(&self, settings: &Settings) -> Vec<Arc<Tool>> {
@@ -156,24 +113,19 @@ impl Service {
 
     /// Dropping the returned future cancels the call, on the server too.
     pub async fn call(
-        self: &Arc<Self>,
+        &self,
         name: &str,
         arguments: Map<String, Value>,
         mut client: Client,
     ) -> Result<Answer> {
-        // Over HTTP, the person who would answer is not the one who runs the server.
-        if self.settings().http.is_none() {
-            let consulting = self
-                .reloader
-                .consult(&self.runtime.router, &mut client.confirmation);
-            if let Some(question) = consulting.await {
-                return Ok(Answer::Question(question));
-            }
+        if let Some(question) = self.ask_about_settings(&mut client.confirmation).await {
+            return Ok(Answer::Question(question));
         }
-        let tool = self.find(name, &client.caller);
+        let snapshot = self.seen_by(&client.caller);
+        let tool = self.find(name, &snapshot.settings);
         let tool = tool.map_err(|error| self.with_reload_notice(error))?;
         let started = Instant::now();
-        let outcome = self.run(&tool, arguments, client).await;
+        let outcome = self.run_under(snapshot, &tool, arguments, client).await;
         let outcome = outcome.map_err(|error| self.with_reload_notice(error));
         let code = outcome.as_ref().err().map(|error| error.code);
         METRICS.record_call(name, started.elapsed(), code);
@@ -188,22 +140,47 @@ impl Service {
 
     /// Runs any tool that the settings allow, even one that is not in the list.
     pub async fn run(
-        self: &Arc<Self>,
+        &self,
+        tool: &Tool,
+        arguments: Map<String, Value>,
+        client: Client,
+    ) -> Result<Answer> {
+        let snapshot = self.seen_by(&client.caller);
+        self.run_under(snapshot, tool, arguments, client).await
+    }
+
+    /// Asks the person about a waiting change, once, or takes their answer out of `confirmation`.
+    async fn ask_about_settings(&self, confirmation: &mut Confirmation) -> Option<Question> {
+        // Over HTTP, the person who would answer is not the one who runs the server.
+        if self.settings().http.is_some() {
+            return None;
+        }
+        let router = &self.runtime.router;
+        match confirmation {
+            Confirmation::NotAsked => router.take_unasked_widening().map(question_about),
+            Confirmation::Answered { state, response } if Widening::is_id(state) => {
+                if *response == Response::Yes {
+                    Box::pin(router.approve_widening(state)).await;
+                }
+                *confirmation = Confirmation::NotAsked;
+                None
+            }
+            _ => None,
+        }
+    }
+
+    async fn run_under(
+        &self,
+        snapshot: Arc<Snapshot>,
         tool: &Tool,
         arguments: Map<String, Value>,
         mut client: Client,
     ) -> Result<Answer> {
         let _in_flight = self.runtime.tasks.tracker.token();
         let audit_subject = audit_subject(tool, &arguments, &client.caller);
-        let checked = Checked::new(&tool.name, &tool.arguments, arguments);
-        let named = || checked.as_ref().map(target_of).unwrap_or_default();
-        let target = tool.target.clone().unwrap_or_else(named);
-        let admission = self.runtime.router.admit(&client.caller, &target).await;
-        client.caller = admission.snapshot.entitle(&client.caller);
-        let settings = &admission.snapshot.settings;
-
-        let checked = match require_listed(tool, settings).and(checked) {
-            Ok(checked) => checked,
+        let admitting = self.admit(&snapshot, tool, arguments, &client.caller);
+        let (admission, checked) = match admitting.await {
+            Ok(admitted) => admitted,
             Err(error) => {
                 // A write that is refused here never starts, so this is its only line.
                 if let Some(subject) = &audit_subject {
@@ -214,18 +191,16 @@ impl Service {
                 return Err(error);
             }
         };
+        client.caller = admission.caller.clone();
         let hints = Hints::for_call(tool, &checked);
-        let database = database_for(&admission, &checked, &client);
-        let deadline = database
-            .as_ref()
-            .map_or_else(|_| tokio::time::Instant::now(), Database::deadline);
         let call = Call {
-            service: self.clone(),
-            snapshot: admission.snapshot.clone(),
-            is_targeted: target.connection.is_some() || target.database.is_some(),
+            runtime: self.runtime.clone(),
+            audit: self.audit.clone(),
+            snapshot: snapshot.clone(),
+            is_targeted: target_of(tool, &checked).is_named(),
             audit_subject,
-            database,
-            memory: self.runtime.router.budget.for_call(deadline),
+            database: database_for(&admission, admission.route.clone(), &client),
+            admission,
             client,
         };
         // A panic costs this call only. Whatever it borrowed is closed as it unwinds.
@@ -234,7 +209,32 @@ impl Service {
             .await;
         let outcome = outcome
             .unwrap_or_else(|_| Err(Error::internal("The call failed on a bug in this server.")));
-        outcome.map_err(|error| hints.fit(error, &self.built_in, settings))
+        outcome.map_err(|error| hints.fit(error, &self.built_in, &snapshot.settings))
+    }
+
+    async fn admit(
+        &self,
+        snapshot: &Arc<Snapshot>,
+        tool: &Tool,
+        arguments: Map<String, Value>,
+        caller: &Caller,
+    ) -> Result<(Arc<Admission>, Checked)> {
+        require_listed(tool, &snapshot.settings)?;
+        let checked = Checked::new(&tool.name, &tool.arguments, arguments)?;
+        let target = target_of(tool, &checked);
+        let arrival = Arrival {
+            caller: caller.clone(),
+            timeout: checked.get(&TIMEOUT.name).as_u64().map(Duration::from_secs),
+            joins_queue: match tool.queueing {
+                Queueing::Always => true,
+                Queueing::IfTargeted => target.is_named(),
+                Queueing::Never => false,
+            },
+            target,
+            argument_bytes: checked.bytes(),
+        };
+        let admission = self.runtime.router.admit(snapshot.clone(), arrival).await?;
+        Ok((admission, checked))
     }
 
     async fn answer(&self, tool: &Tool, call: Call, checked: Checked) -> Result<Answer> {
@@ -243,6 +243,8 @@ impl Service {
             .map_or(&call.snapshot.settings.policy, |database| database.policy());
         let page_bytes = policy.max_response_bytes;
         let client = call.client.clone();
+        // The pages are made within it.
+        let _memory = call.memory().clone();
         Ok(match (tool.run)(call, checked).await? {
             Reply::Question(question) => Answer::Question(question),
             Reply::Verbatim(page) => Answer::Page(page),
@@ -255,20 +257,19 @@ impl Service {
         })
     }
 
-    fn find(&self, name: &str, caller: &Caller) -> Result<Arc<Tool>> {
+    fn find(&self, name: &str, settings: &Settings) -> Result<Arc<Tool>> {
         if let Some(tool) = self.built_in.iter().find(|tool| tool.name == name) {
             return Ok(tool.clone());
         }
-        let settings = self.seen_by(caller).settings.clone();
         match settings.queries.iter().find(|query| query.name == name) {
             Some(query) if settings.tools.has(name) => (self.of_query)(query).map(Arc::new),
-            _ => Err(self.no_such_tool(name, &settings)),
+            _ => Err(self.no_such_tool(name, settings)),
         }
     }
 
     /// A change that has not applied may be why the call failed.
     fn with_reload_notice(&self, error: Error) -> Error {
-        match self.reload_notice() {
+        match self.runtime.router.reload_notice() {
             Some(notice) => {
                 let hint = format!("{} {notice}", error.hint);
                 error.with_hint(hint)
@@ -301,7 +302,10 @@ fn require_listed(tool: &Tool, settings: &Settings) -> Result<()> {
     ))
 }
 
-fn target_of(checked: &Checked) -> Target {
+fn target_of(tool: &Tool, checked: &Checked) -> Target {
+    if let Some(target) = &tool.target {
+        return target.clone();
+    }
     let trimmed = |name: &str| {
         checked
             .get(name)
@@ -314,12 +318,13 @@ fn target_of(checked: &Checked) -> Target {
     }
 }
 
-fn database_for(admission: &Admission, checked: &Checked, client: &Client) -> Result<Database> {
-    let database = Database::new(admission.route.clone()?).with_progress(client.progress.clone());
-    Ok(match checked.get(&TIMEOUT.name).as_u64() {
-        Some(seconds) => database.with_timeout(Duration::from_secs(seconds)),
-        None => database,
-    })
+fn question_about(widening: Widening) -> Question {
+    let lines: Vec<String> = widening.changes.iter().map(|it| one_line(it)).collect();
+    Question {
+        heading: "The settings of mssql-mcp were edited to allow more. Did you mean this?",
+        details: lines.join("\n"),
+        state: widening.id,
+    }
 }
 
 fn audit_subject(tool: &Tool, arguments: &Map<String, Value>, caller: &Caller) -> Option<Subject> {

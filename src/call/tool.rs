@@ -29,7 +29,18 @@ pub struct Tool {
     pub(super) advice: Advice,
     /// Where every call goes, for a tool that gives no choice.
     pub(super) target: Option<Target>,
+    pub(super) queueing: Queueing,
     pub(super) run: Box<Run>,
+}
+
+/// When a call joins its connection's queue before the tool runs.
+#[derive(Clone, Copy)]
+pub enum Queueing {
+    Always,
+    /// For a tool that otherwise finds its own database, and moves the call there.
+    IfTargeted,
+    /// For a tool that uses no database.
+    Never,
 }
 
 /// What the settings must allow for a tool to exist.
@@ -79,6 +90,7 @@ impl Tool {
     ) -> Self {
         Self {
             target: None,
+            queueing: Queueing::Always,
             name: name.to_owned(),
             description: description.to_owned(),
             needs: Needs::Nothing,
@@ -99,6 +111,10 @@ impl Tool {
 
     pub fn needing(self, needs: Needs) -> Self {
         Self { needs, ..self }
+    }
+
+    pub fn queueing(self, queueing: Queueing) -> Self {
+        Self { queueing, ..self }
     }
 
     pub fn bound_to(self, target: Target) -> Self {

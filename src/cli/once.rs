@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::print;
+use super::output::print;
+use crate::call::arguments::as_flag;
 use crate::call::{Answer, Client, Confirmation, Response, Service};
 use crate::error::{Error, Result};
 use crate::identity::Caller;
@@ -48,7 +49,7 @@ impl Call {
         let settings = service.settings();
         let mut tools = service.listed(&settings).into_iter();
         let has_preview = tools.any(|tool| tool.name == self.tool && tool.takes("preview_token"));
-        let is_set = |flag: &str| arguments.get(flag).is_some_and(is_true);
+        let is_set = |flag: &str| arguments.get(flag).cloned().and_then(as_flag) == Some(true);
         let is_confirmed = is_set("confirmed");
         // A procedure has no `dry_run`. Without `confirmed`, it is run for its rows.
         let wants_commit = (has_preview || is_confirmed) && !is_set("dry_run");
@@ -149,12 +150,6 @@ impl Call {
             )
         })
     }
-}
-
-/// In any form that a tool takes for a flag.
-fn is_true(value: &Value) -> bool {
-    let text = value.to_string().to_lowercase();
-    matches!(text.trim_matches(['"', ' ']), "true" | "1")
 }
 
 fn is_uncommitted(pages: &str) -> bool {

@@ -2,22 +2,20 @@
 
 use std::collections::HashSet;
 use std::fmt::Display;
-use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::print;
+use super::output::print;
 use super::privacy::{self, Matched};
-use crate::actors::{Connection, RouteError, Snapshot};
+use crate::actors::{Connection, RouteError, Target};
 use crate::call::Service;
-use crate::call::driver_hints::TRY_VALIDATE;
+use crate::call::hints::TRY_VALIDATE;
 use crate::catalog::{Grant, Grants, writable_tables};
 use crate::config::{Access, ConnectionSettings, Encryption};
 use crate::db::Database;
 use crate::db::privacy::masked_for_want_of_grant;
 use crate::driver::{self, Failure, Meaning};
 use crate::error::{Code, Error, Result};
-use crate::identity::Caller;
 use crate::text::same_name;
 use crate::tools::named_query;
 
@@ -40,7 +38,7 @@ pub async fn run(service: &Service) -> Result<bool> {
     if snapshot.connections.is_empty() {
         return Err(RouteError::NoConnections.into());
     }
-    let mut reports = join_all(snapshot.connections.iter().map(|it| check(it, &snapshot))).await;
+    let mut reports = join_all(snapshot.connections.iter().map(|it| check(service, it))).await;
     // A rule at the top level is every connection's, and need not match on each.
     let rules = reports.iter().flat_map(|report| &report.rules);
     let matching: HashSet<String> = rules
@@ -58,7 +56,7 @@ pub async fn run(service: &Service) -> Result<bool> {
     Ok(!reports.iter().any(|report| report.has_failed))
 }
 
-async fn check(connection: &Arc<Connection>, snapshot: &Snapshot) -> Report {
+async fn check(service: &Service, connection: &Connection) -> Report {
     let settings = &connection.settings;
     let access = settings.policy.access.name();
     let mut report = Report {
@@ -78,13 +76,13 @@ async fn check(connection: &Arc<Connection>, snapshot: &Snapshot) -> Report {
             report.warn("login", "not tried: it needs a caller who has signed in");
             return Ok(());
         }
-        let database = check_login(connection, &mut report).await?;
+        let database = check_login(service, settings, &mut report).await?;
         check_grants(&database, &mut report).await?;
         check_privacy(&database, &mut report).await
     };
     match tokio::time::timeout(settings.policy.connection_timeout, steps).await {
         Ok(Ok(())) if settings.login.is_personal() => {}
-        Ok(Ok(())) => check_queries(settings, snapshot, &mut report).await,
+        Ok(Ok(())) => check_queries(service, settings, &mut report).await,
         Ok(Err(error)) => {
             let is_silence = connection.status().failure.as_ref() == Some(&silence);
             let tag = match error.code {
@@ -165,9 +163,15 @@ async fn check_network(settings: &ConnectionSettings, report: &mut Report) -> Re
     Ok(())
 }
 
-async fn check_login(connection: &Arc<Connection>, report: &mut Report) -> Result<Database> {
-    let settings = &connection.settings;
-    let database = Database::new(connection.route(&Caller::local(), None)?);
+async fn check_login(
+    service: &Service,
+    settings: &ConnectionSettings,
+    report: &mut Report,
+) -> Result<Database> {
+    let database = service.local_database(&Target {
+        connection: Some(settings.name.clone()),
+        database: None,
+    })?;
     let database = database
         .with_timeout(settings.policy.connection_timeout)
         .impatient();
@@ -263,13 +267,13 @@ async fn check_privacy(database: &Database, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-async fn check_queries(settings: &ConnectionSettings, snapshot: &Snapshot, report: &mut Report) {
+async fn check_queries(service: &Service, settings: &ConnectionSettings, report: &mut Report) {
     const STEP: &str = "query";
-    let queries = snapshot.settings.queries.iter();
+    let all = service.settings();
+    let queries = all.queries.iter();
     for query in queries.filter(|query| same_name(&query.connection, &settings.name)) {
         let checking = async {
-            let database =
-                Database::new(snapshot.find(&Caller::local(), &named_query::target(query))?);
+            let database = service.local_database(&named_query::target(query))?;
             named_query::validate(query, &database.impatient()).await
         };
         match checking.await {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use crate::actors::Widen;
 use crate::call::Service;
 use crate::config::{Reload, Sources};
 use crate::sync::off_thread;
@@ -15,7 +16,8 @@ use crate::tools::load_settings;
 const EVERY: Duration = Duration::from_millis(500);
 /// A file must stay the same for this long, so that an editor has finished with it.
 const SETTLING_TIME: Duration = Duration::from_millis(250);
-
+/// Files that keep changing for this long are read as they are, and what narrows in them applies.
+const UNSETTLED_TIME: Duration = Duration::from_secs(2);
 /// An editor empties a file before it writes, so an empty one must stay so for longer.
 const EMPTY_TIME: Duration = Duration::from_secs(3);
 
@@ -27,42 +29,93 @@ pub fn read(sources: &Sources) -> Contents {
     files.iter().map(|path| std::fs::read(path).ok()).collect()
 }
 
-/// `known` is what the files held before the running settings were loaded.
-pub async fn run(service: &Service, sources: &Sources, mut known: Contents) -> ! {
-    let mode = service.settings().reload;
-    if mode == Reload::Off || known.is_empty() {
-        std::future::pending::<()>().await;
-    }
+/// `loaded` is what the files held before the running settings were loaded.
+pub async fn run(service: &Service, sources: &Sources, loaded: Contents) -> ! {
     let mut hangups = Hangups::listen();
-    let mut is_asked = false;
-    let mut empty_since = None;
+    let mode = service.settings().reload;
+    if mode == Reload::Off || loaded.is_empty() {
+        loop {
+            hangups.next().await;
+            tracing::warn!(
+                "ignored SIGHUP, since reloading is off or there is no file of settings"
+            );
+        }
+    }
+    let mut watcher = Watcher {
+        service,
+        sources,
+        mode,
+        known: loaded,
+        was_known_settled: true,
+        empty_since: None,
+        unsettled_since: None,
+    };
     loop {
-        tokio::select! {
-            () = hangups.next() => is_asked = true,
-            () = sleep(EVERY) => {}
-        }
-        let seen = with(sources, read).await;
-        if seen == known && !is_asked {
-            empty_since = None;
-            continue;
-        }
-        let is_emptied = |(now, before): (&Option<Vec<u8>>, &Option<Vec<u8>>)| {
-            now.as_ref().is_some_and(Vec::is_empty) && now != before
+        let is_asked = tokio::select! {
+            () = hangups.next() => true,
+            () = sleep(EVERY) => false,
         };
-        let has_emptied = seen.iter().zip(&known).any(is_emptied);
-        if !has_emptied {
-            empty_since = None;
-        } else if !is_asked && empty_since.get_or_insert_with(Instant::now).elapsed() < EMPTY_TIME {
-            continue;
+        watcher.look(is_asked).await;
+    }
+}
+
+struct Watcher<'a> {
+    service: &'a Service,
+    sources: &'a Sources,
+    mode: Reload,
+    /// What the files held at the last reload.
+    known: Contents,
+    /// If not, they are loaded again once they have settled, even with the same contents.
+    was_known_settled: bool,
+    empty_since: Option<Instant>,
+    unsettled_since: Option<Instant>,
+}
+
+impl Watcher<'_> {
+    /// `is_asked` says that a person sent the signal just now.
+    async fn look(&mut self, is_asked: bool) {
+        let seen = with(self.sources, read).await;
+        if !is_asked && !self.needs_loading(&seen) {
+            return;
         }
         sleep(SETTLING_TIME).await;
-        let (loaded, after) = with(sources, |it| (load_settings(it), read(it))).await;
-        // A person agreed to the files as they were at the signal, and to no later change.
-        let is_trusted = std::mem::take(&mut is_asked) || mode == Reload::All;
-        if after == seen {
-            known = seen;
-            service.reload(loaded, is_trusted).await;
+        let (loaded, after) = with(self.sources, |it| (load_settings(it), read(it))).await;
+        let is_settled = after == seen;
+        if is_settled {
+            self.unsettled_since = None;
+        } else {
+            let since = self.unsettled_since.get_or_insert_with(Instant::now);
+            if since.elapsed() < UNSETTLED_TIME || loaded.is_err() || self.has_emptied(&after) {
+                return;
+            }
         }
+        // A person agreed to the files as they were at the signal, and to no later change.
+        let widen = if is_settled && (is_asked || self.mode == Reload::All) {
+            Widen::Now
+        } else {
+            Widen::OnApproval
+        };
+        self.known = after;
+        self.was_known_settled = is_settled;
+        self.service.runtime.router.reload(loaded, widen).await;
+    }
+
+    fn needs_loading(&mut self, seen: &Contents) -> bool {
+        if self.has_emptied(seen) {
+            let since = self.empty_since.get_or_insert_with(Instant::now);
+            return since.elapsed() >= EMPTY_TIME;
+        }
+        self.empty_since = None;
+        if *seen == self.known && self.was_known_settled {
+            self.unsettled_since = None;
+            return false;
+        }
+        true
+    }
+
+    fn has_emptied(&self, seen: &Contents) -> bool {
+        let mut files = seen.iter().zip(&self.known);
+        files.any(|(now, before)| now.as_ref().is_some_and(Vec::is_empty) && now != before)
     }
 }
 

@@ -11,8 +11,8 @@ use super::error::DatabaseError;
 use super::query_list::QueryList;
 use super::silence::{Link, PING_TIME};
 use crate::actors::{
-    Connection, CopyKey, Delays, Lease, NoSocket, Patience, PoolKey, Progress, Route, RouteError,
-    Subject, Wait,
+    Admission, Connection, CopyKey, Delays, Lease, NoSocket, Patience, PoolKey, Progress, Route,
+    RouteError, Subject, Wait,
 };
 use crate::config::Policy;
 use crate::driver::{Failure, ReadRequest, Recovery, Remarks, Server, Sink, WriteRequest, Written};
@@ -24,6 +24,7 @@ const MAX_LOST_LINKS: usize = 3;
 
 #[derive(Clone)]
 pub struct Database {
+    pub admission: Arc<Admission>,
     pub connection: Arc<Connection>,
     pub started: Instant,
     caller: Caller,
@@ -37,21 +38,20 @@ pub struct Database {
 }
 
 impl Database {
-    /// Its time starts now.
-    pub fn new(route: Route) -> Self {
+    pub fn new(admission: Arc<Admission>, route: Route) -> Self {
         let Route {
             connection,
             caller,
             key,
         } = route;
-        let started = Instant::now();
         Self {
-            deadline: started + connection.settings.policy.request_timeout,
+            deadline: admission.deadline_under(&connection.settings.policy),
+            started: admission.started,
             connection,
-            started,
             caller,
             key,
-            has_own_timeout: false,
+            has_own_timeout: admission.timeout.is_some(),
+            admission,
             patience: Patience::WaitsOutOutages,
             progress: Progress::default(),
             server: Arc::default(),

@@ -6,12 +6,11 @@ use rmcp::model::{
 };
 
 use super::lenient::Head;
-use crate::json::{self, TooLarge};
+use crate::json::{self, TooLarge, VALUE_BYTES};
 use crate::sync::off_thread_if_large;
 
-/// Roughly what a parsed message takes beside its text: for itself, and for each of its values.
+/// Roughly what a parsed message takes beside its text and its values.
 const MESSAGE_BYTES: usize = 1_024;
-const VALUE_BYTES: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {

@@ -11,7 +11,18 @@ pub struct Blocked {
     /// The module that the caller named, if the cause lies inside it or in something that it uses.
     pub through: Option<String>,
     /// The kind of code in which the cause lies, if a change to rows sets that off.
-    pub set_off: Option<&'static str>,
+    pub set_off: Option<SetOff>,
+}
+
+/// Code that a change to rows runs.
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
+pub enum SetOff {
+    #[strum(to_string = "a trigger")]
+    Trigger,
+    #[strum(to_string = "a default")]
+    Default,
+    #[strum(to_string = "a check")]
+    Check,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -101,7 +112,7 @@ impl From<Cause> for Blocked {
 }
 
 impl Blocked {
-    pub(super) fn set_off(self, code: &'static str) -> Self {
+    pub(super) fn set_off(self, code: SetOff) -> Self {
         Self {
             set_off: Some(code),
             ..self

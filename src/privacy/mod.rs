@@ -28,7 +28,7 @@ mod tests;
 mod view;
 mod words;
 
-pub use blocked::{Blocked, Cause};
+pub use blocked::{Blocked, Cause, SetOff};
 pub use callers::Caller;
 pub use facts::{Facts, tables_with_unread_formulas};
 pub use freshness::STALE;

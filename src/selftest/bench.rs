@@ -30,7 +30,7 @@ impl Bench {
         Ok(Self {
             server: database.server().await?,
             grants: Grants::load(&database).await?,
-            call: Call::local(service, database.clone()),
+            call: service.local_call(database.clone()),
             database,
             credentials: Credentials::default(),
             spare: Mutex::default(),

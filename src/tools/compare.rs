@@ -116,5 +116,7 @@ fn source_of(call: &Call, arguments: &Arguments) -> Result<Database> {
         },
     };
     let route = call.snapshot.find(&call.client.caller, &wanted)?;
-    Ok(Database::new(route).with_timeout(target.time_left()))
+    Ok(call
+        .database_at(route)
+        .with_timeout(target.deadline() - target.started))
 }

@@ -5,7 +5,6 @@ use serde::Serialize;
 use crate::call::arguments::{Kind, arguments};
 use crate::call::{Call, Needs, Reply, Tool, connections};
 use crate::config::{Address, ConnectionSettings};
-use crate::db::Database;
 use crate::error::Result;
 
 const DESCRIPTION: &str = "Add a read-only connection to another server, with a SQL login, until this \
@@ -32,7 +31,7 @@ pub fn tool() -> Tool {
 }
 
 async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
-    let router = &call.service.runtime.router;
+    let router = &call.runtime.router;
     let settings = ConnectionSettings::added(
         &call.snapshot.settings,
         arguments.name.trim(),
@@ -42,7 +41,9 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
     )?;
     // It is tried before it is added, so that a failure does not cost the one that it would replace.
     let connection = router.open(settings).await?;
-    let database = Database::new(connection.route(&call.client.caller, None)?).impatient();
+    let database = call
+        .database_at(connection.route(&call.client.caller, None)?)
+        .impatient();
     let version = database.server().await?.version.clone();
     router.add(&connection).await?;
 

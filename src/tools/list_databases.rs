@@ -53,8 +53,8 @@ async fn run(call: Call, (): ()) -> Result<Reply> {
         asked.push(call.database()?.clone());
     } else {
         for connection in all {
-            let database = Database::new(connection.route(&call.client.caller, None)?);
-            asked.push(database.with_timeout(PROBE_TIME).impatient());
+            let database = call.database_at(connection.route(&call.client.caller, None)?);
+            asked.push(database.within(PROBE_TIME).impatient());
         }
     }
 
@@ -71,7 +71,7 @@ async fn run(call: Call, (): ()) -> Result<Reply> {
         databases,
         gaps,
     })
-    .notices(call.service.reload_notice()))
+    .notices(call.runtime.router.reload_notice()))
 }
 
 async fn list(database: &Database, is_one_of_several: bool) -> (Vec<Listed<'_>>, Gaps) {

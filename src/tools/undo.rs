@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::call::arguments::{Kind, arguments};
-use crate::call::{Call, Needs, Reply, Tool};
+use crate::call::{Call, Needs, Queueing, Reply, Tool};
 use crate::config::Access;
 use crate::error::{Error, Result};
 use crate::text::same_name;
@@ -29,6 +29,7 @@ pub fn tool() -> Tool {
     Tool::new("mssql_undo", DESCRIPTION, run)
         .needing(Needs::Access(Access::Dml))
         .audited_by(&["undo_id"])
+        .queueing(Queueing::IfTargeted)
         .with_timeout()
         .when_refused("Nothing was written. Undo any later writes first.")
 }

@@ -160,7 +160,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn audit(&self) -> &'a Audit {
-        &self.call.service.audit
+        &self.call.audit
     }
 
     /// Names where the call goes. A login's default database has no name until it has logged in.
@@ -190,7 +190,7 @@ impl Drop for Attempt<'_> {
             self.report(Event::Unknown, None, "cancelled");
             let (cache, stale) = (self.call.cache().clone(), self.stale());
             let announcing = async move { cache.announce(&stale).await };
-            self.call.service.runtime.tasks.spawn(announcing);
+            self.call.runtime.tasks.spawn(announcing);
         } else if !self.is_finished {
             // A preview may have fired triggers by now.
             self.invalidate_copies();

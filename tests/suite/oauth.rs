@@ -5,13 +5,15 @@ use futures_util::future::join_all;
 use jsonwebtoken::{EncodingKey, Header};
 use serde_json::{Value, json};
 
-use crate::http::{ACCEPT, Response, initialize, send, start, tool_call};
+use crate::http::{ACCEPT, Response, initialize, patiently, send, start, tool_call};
 use crate::support::client::{Settings, content};
 use crate::support::issuer::Issuer;
 use crate::support::server::{Server, echo};
 use crate::support::team::{TeamFile, load};
-use crate::support::tokens::{Step, step};
+use crate::support::tokens::{Step, step, table};
+use crate::support::writes::{Audited, serving};
 use crate::support::{assert_has, assert_mentions, eventually, skip_ahead};
+use crate::write_requests::one_updated_product;
 
 pub async fn post(port: u16, token: &str, body: &str) -> Response {
     send(
@@ -285,6 +287,54 @@ async fn one_caller_cannot_starve_the_others() {
     .await;
     assert_eq!(reply["rows"], json!([[7]]));
     assert_eq!(select(port, &greedy).await.status, 429);
+}
+
+#[tokio::test]
+async fn a_caller_whose_share_is_in_use_still_gets_pages_and_keeps_its_timeout() {
+    let long = table(&["text"], json!(vec![["x".repeat(900)]; 100]));
+    let server = Server::start(move |request| match request.sql.as_str() {
+        "SELECT long" => Some(long.clone()),
+        _ => Some(step(Step::Stall)),
+    });
+    let issuer = Issuer::start();
+    let settings = issuer.guarding(server.settings()).with("MSSQL_POOL_MAX", 2);
+    let port = in_process(&settings.with("MSSQL_REQUEST_TIMEOUT", 300));
+    let token = issuer.token(json!({}));
+    let own = async |tool, arguments| patiently(call(port, &token, tool, arguments)).await;
+    let first = own("mssql_query", json!({"query": "SELECT long"})).await;
+
+    let meanwhile = async {
+        eventually("the slow query", || server.seen().requests.len() == 2).await;
+        let next = json!({"cursor": first["cursor"], "connection": "default"});
+        assert!(own("mssql_next_page", next).await["rows"].is_array());
+        let hasty = own("mssql_query", json!({"query": "SELECT 1", "timeout": 1})).await;
+        assert_has(&hasty, json!({"code": "BUSY"}));
+        assert_mentions(&hasty["error"], "Your own earlier calls");
+    };
+    tokio::select! {
+        slow = own("mssql_query", json!({"query": "SELECT slow"})) => panic!("{slow}"),
+        () = meanwhile => {}
+    }
+}
+
+#[tokio::test]
+async fn an_undo_does_not_wait_behind_itself() {
+    let (server, issuer) = (serving(one_updated_product), Issuer::start());
+    let audited = Audited::of(&server);
+    let settings = issuer
+        .guarding(audited.settings.clone())
+        .with("MSSQL_REQUIRE_WRITE_PREVIEW", false);
+    let port = in_process(&settings.with("MSSQL_POOL_MAX", 2));
+    let token = issuer.token(json!({}));
+    let own = async |tool, arguments| patiently(call(port, &token, tool, arguments)).await;
+    let filters = json!([{"column": "ProductID", "operator": "=", "value": 1}]);
+    let update = json!({"action": "update", "table_name": "Products", "set": {"Stock": 8}, "filters": filters, "confirmed": true});
+    let committed = own("mssql_modify_rows", update).await;
+
+    let undo = json!({"undo_id": committed["undo_id"], "dry_run": true});
+    for preview in join_all((0..3).map(|_| own("mssql_undo", undo.clone()))).await {
+        assert_has(&preview, json!({"committed": false, "rows_affected": 1}));
+    }
 }
 
 #[tokio::test]

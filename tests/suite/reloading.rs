@@ -130,17 +130,19 @@ async fn widening_waits_for_the_person_who_is_asked_once() {
 }
 
 #[cfg(unix)]
+fn hang_up(mcp: &Mcp) {
+    let process = mcp.child.as_ref().unwrap().id().unwrap().to_string();
+    let mut kill = std::process::Command::new("kill");
+    assert!(kill.args(["-HUP", &process]).status().unwrap().success());
+}
+
+#[cfg(unix)]
 #[tokio::test]
 async fn sighup_lets_a_change_widen() {
     let (server, file) = (Server::echoing(), TeamFile::of("#"));
     let mcp = file.read_by(server.settings()).start().await;
     after(&mcp, "waits", || file.save(WRITES)).await;
-    let process = mcp.child.as_ref().unwrap().id().unwrap().to_string();
-    let mut kill = std::process::Command::new("kill");
-    after(&mcp, "reloaded", || {
-        assert!(kill.args(["-HUP", &process]).status().unwrap().success())
-    })
-    .await;
+    after(&mcp, "reloaded", || hang_up(&mcp)).await;
     assert!(can_write(&mcp).await);
 }
 
@@ -171,4 +173,36 @@ async fn narrowing_voids_cursors_and_cached_results_and_a_note_does_not() {
         mcp.query("SELECT long FROM t").await.get("cached_seconds"),
         None
     );
+}
+
+#[tokio::test]
+async fn a_rule_applies_though_the_file_is_saved_all_the_time() {
+    let (server, file) = (Server::echoing(), TeamFile::of(WRITES));
+    let settings = server.settings().with("MSSQL_RELOAD", "all");
+    let mcp = file.read_by(settings).start().await;
+    let mut saves = 0;
+    eventually("the reload", || {
+        saves += 1;
+        file.save(&format!("files_dir = 'out'\n# {saves}"));
+        count(&mcp, "reloaded") > 0
+    })
+    .await;
+    assert!(!can_write(&mcp).await);
+
+    // What widens is taken only from a file that has settled.
+    assert!(count(&mcp, "waits") > 0);
+    eventually("the second reload", || count(&mcp, "reloaded") > 1).await;
+    assert!(mcp.tool_names().await.contains(&"mssql_export".to_owned()));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn sighup_is_ignored_where_nothing_reloads() {
+    let (server, file) = (Server::echoing(), TeamFile::of("#"));
+    let off = server.settings().with("MSSQL_RELOAD", "off");
+    for settings in [file.read_by(off), server.settings()] {
+        let mcp = settings.start().await;
+        after(&mcp, "ignored SIGHUP", || hang_up(&mcp)).await;
+        assert_eq!(mcp.query("SELECT 2").await["rows"], json!([[2]]));
+    }
 }

@@ -1,5 +1,6 @@
 //! What is kept between calls, for whom, and for how long.
 
+use mssql_mcp::actors::Widen;
 use mssql_mcp::call::{Client, Service};
 use mssql_mcp::error::{Code, Result};
 use mssql_mcp::identity::Caller;
@@ -139,7 +140,7 @@ async fn a_call_keeps_the_settings_that_it_began_with() {
     service
         .runtime
         .router
-        .reload(new.settings().load().unwrap())
+        .reload(new.settings().load(), Widen::Now)
         .await;
     assert_eq!(mcp.query("SELECT 2").await["rows"], json!([[99]]));
     assert_eq!(in_flight.await["rows"], json!([[2]]));

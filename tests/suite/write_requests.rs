@@ -157,7 +157,7 @@ async fn change_products(server: &Server) {
     }
 }
 
-fn one_updated_product(request: &Request) -> Reply {
+pub fn one_updated_product(request: &Request) -> Reply {
     if !is_commit(request) || !request.sql.contains("SET [stock] = @p") {
         return counted(1);
     }

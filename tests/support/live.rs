@@ -4,7 +4,6 @@ use mssql_mcp::actors::Target;
 use mssql_mcp::call::Service;
 use mssql_mcp::config::{Encryption, Login, Port};
 use mssql_mcp::db::Database;
-use mssql_mcp::identity::Caller;
 use secrecy::ExposeSecret;
 use tiberius::{AuthMethod, Client, Config, EncryptionLevel};
 use tokio::net::TcpStream;
@@ -115,6 +114,5 @@ pub async fn is_babelfish(mcp: &super::client::Mcp) -> bool {
 
 /// The service's own database, for a test that reads without a tool.
 pub fn database_of(service: &Service) -> Database {
-    let snapshot = service.runtime.router.snapshot();
-    Database::new(snapshot.find(&Caller::local(), &Target::default()).unwrap())
+    service.local_database(&Target::default()).unwrap()
 }

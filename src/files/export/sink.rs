@@ -269,7 +269,7 @@ mod tests {
             is_raw: false,
             max_bytes: u64::MAX,
         };
-        let memory = budget.for_call(tokio::time::Instant::now());
+        let memory = budget.for_call(tokio::time::Instant::now(), 0);
         let mut export = Export::start(options, &memory, |_| {}).await?;
         export.start_set(vec![Column::named("a")]).await;
         for _ in 0..rows {

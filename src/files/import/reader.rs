@@ -75,7 +75,7 @@ impl Reader {
     #[cfg(test)]
     pub fn with_limit(bytes: usize) -> Self {
         Self {
-            memory: crate::memory::Budget::new(bytes).for_call(tokio::time::Instant::now()),
+            memory: crate::memory::Budget::new(bytes).for_call(tokio::time::Instant::now(), 0),
             abandoned: CancellationToken::new(),
         }
     }

@@ -289,7 +289,7 @@ async fn reading_stops_when_its_call_is_dropped() {
         let (opened, has_opened) = tokio::sync::oneshot::channel();
         let (ended, has_ended) = tokio::sync::oneshot::channel();
         let budget = Budget::new(MEMORY);
-        let memory = budget.for_call(tokio::time::Instant::now());
+        let memory = budget.for_call(tokio::time::Instant::now(), 0);
         let reading_for_ever = Reader::run(&memory, move |reader| {
             let mut sheet = Sheet::open(&path, reader, &is_column).unwrap();
             opened.send(()).unwrap();

@@ -5,7 +5,7 @@ use super::change::{Change, Columns};
 use super::keys::inputs_of;
 use super::planting::require_no_steered_default;
 use super::{Judge, Purpose, Reading, is_one_query};
-use crate::privacy::blocked::{Cause, Result};
+use crate::privacy::blocked::{Cause, Result, SetOff};
 use crate::privacy::facts::{Facts, Kind, Object};
 use crate::privacy::known::Scope;
 use crate::privacy::scan::{Mention, Role, Scan};
@@ -103,7 +103,7 @@ impl<'a> Judge<'a> {
     ) -> Result<()> {
         for text in texts {
             let verdict = self.trigger(text.as_deref(), table, facts);
-            verdict.map_err(|blocked| blocked.set_off("a trigger"))?;
+            verdict.map_err(|blocked| blocked.set_off(SetOff::Trigger))?;
         }
         Ok(())
     }
@@ -129,7 +129,7 @@ impl<'a> Judge<'a> {
         for (column, text) in &table.defaults {
             if change.may_use_default_of(column) {
                 let verdict = self.expression(text.as_deref(), table);
-                verdict.map_err(|blocked| blocked.set_off("a default"))?;
+                verdict.map_err(|blocked| blocked.set_off(SetOff::Default))?;
             }
         }
         for text in &table.checks {
@@ -139,7 +139,7 @@ impl<'a> Judge<'a> {
                 || (change.assigned.is_some() && scan.is_none_or(is_assigned));
             if is_tested {
                 let verdict = self.expression(text.as_deref(), table);
-                verdict.map_err(|blocked| blocked.set_off("a check"))?;
+                verdict.map_err(|blocked| blocked.set_off(SetOff::Check))?;
             }
         }
         Ok(())

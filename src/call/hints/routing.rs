@@ -26,7 +26,7 @@ impl From<RouteError> for Error {
                 (Code::QueryRefused, format!("{suggestion}MSSQL_DATABASES allows only: {allowed}."))
             }
             RouteError::QueueFull { .. } => (Code::Busy, "Wait for earlier calls to end, then repeat this one.".to_owned()),
-            RouteError::NoTurn { .. } => (Code::Busy, "Send fewer calls at once.".to_owned()),
+            RouteError::ShareInUse { .. } => (Code::Busy, "Send fewer calls at once.".to_owned()),
             RouteError::NameTaken { .. } => (Code::InvalidArgument, "Choose another name.".to_owned()),
             RouteError::TooManyConnections => (Code::InvalidArgument, "Use the name of one of them to replace it.".to_owned()),
         };

@@ -2,7 +2,7 @@
 
 use crate::config::Hiding;
 use crate::error::{Code, Error};
-use crate::privacy::{Blocked, Cause};
+use crate::privacy::{Blocked, Cause, SetOff};
 
 const READ_THE_TABLES: &str = "Query its tables instead: mssql_describe_object shows its text.";
 const LEAVE_IT_OUT: &str = "Only a query can use a masked column, and it gets the masked value. Leave \
@@ -20,16 +20,16 @@ impl From<Blocked> for Error {
         } = blocked;
         let (message, hint) = match (&through, set_off) {
             (Some(object), Some(code)) => {
-                let (what, hint) = inside_module(&cause);
+                let (what, _) = inside_module(&cause);
                 let message = format!(
                     "The privacy rules refuse this use of {object}: it can set off {code} that {what}."
                 );
-                let hint = match code {
-                    _ if hint == NEEDS_GRANT => {
+                let hint = match (&cause, code) {
+                    (Cause::Unknown(_) | Cause::NeedsDefinitions | Cause::UnreadableText, _) => {
                         "Ask a DBA to GRANT VIEW DEFINITION to this login's user."
                     }
-                    "a default" => "Give that column a value of your own.",
-                    _ => CHANGE_IT_ELSEWHERE,
+                    (_, SetOff::Default) => "Give that column a value of your own.",
+                    (_, SetOff::Trigger | SetOff::Check) => CHANGE_IT_ELSEWHERE,
                 };
                 (message, hint)
             }

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use super::Tool;
-use super::arguments::{Checked, TIMEOUT};
+use crate::call::Tool;
+use crate::call::arguments::{Checked, TIMEOUT};
 use crate::config::{MAX_TIMEOUT_SECONDS, Settings};
 use crate::driver::Meaning;
 use crate::error::{Code, Error};

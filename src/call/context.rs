@@ -1,0 +1,87 @@
+//! What a tool is given to work with.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::client::Client;
+use crate::actors::{Admission, Cache, Route, RouteError, Runtime, Snapshot, Target};
+use crate::db::Database;
+use crate::error::Result;
+use crate::files::FileError;
+use crate::memory::Memory;
+use crate::telemetry::audit::{Audit, Subject};
+
+/// One call of one tool.
+pub struct Call {
+    pub runtime: Arc<Runtime>,
+    pub audit: Audit,
+    /// The settings and connections as they were when the call began.
+    pub snapshot: Arc<Snapshot>,
+    pub client: Client,
+    /// Whether the caller named a connection or a database.
+    pub is_targeted: bool,
+    /// What the audit log may say of the call before anything has checked it. Only a tool that
+    /// writes has one.
+    pub audit_subject: Option<Subject>,
+    pub(super) admission: Arc<Admission>,
+    /// An error if no database could be chosen. Tools that need none ignore it.
+    pub(super) database: Result<Database>,
+}
+
+impl Call {
+    pub fn database(&self) -> Result<&Database> {
+        self.database.as_ref().map_err(Clone::clone)
+    }
+
+    /// A database beside the call's own.
+    pub fn database_at(&self, route: Route) -> Database {
+        Database::new(self.admission.clone(), route)
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.admission.memory
+    }
+
+    pub fn cache(&self) -> &Cache {
+        &self.runtime.cache
+    }
+
+    /// The same call, on another database. It leaves its queue before it joins the other.
+    pub async fn moved_to(self, connection: &str, database: &str) -> Self {
+        let target = Target {
+            connection: Some(connection.to_owned()),
+            database: Some(database.to_owned()),
+        };
+        let route = self.admission.move_to(&target).await;
+        Self {
+            database: database_for(&self.admission, route, &self.client),
+            ..self
+        }
+    }
+
+    /// The folder for this caller's files, if files are turned on.
+    pub async fn files_folder(&self) -> Result<Option<PathBuf>> {
+        let Some(shared) = &self.snapshot.settings.files_folder else {
+            return Ok(None);
+        };
+        if self.client.caller.is_local() {
+            return Ok(Some(shared.clone()));
+        }
+        let own = shared.join(self.client.caller.safe_name());
+        match tokio::fs::create_dir(&own).await {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+                Err(FileError::from(error).into())
+            }
+            _ => Ok(Some(own)),
+        }
+    }
+}
+
+pub(super) fn database_for(
+    admission: &Arc<Admission>,
+    route: Result<Route, RouteError>,
+    client: &Client,
+) -> Result<Database> {
+    Ok(Database::new(admission.clone(), route?).with_progress(client.progress.clone()))
+}
