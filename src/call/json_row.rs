@@ -1,13 +1,16 @@
 //! A row that is turned into JSON as it arrives, while the server is still sending the next ones.
 
+use std::io::{self, Write};
+
 use serde::{Serialize, Serializer};
+use serde_json::ser::Formatter;
 
 use crate::driver::{Row, Value};
 
-/// A row this short fits on any page, so it never has to be taken apart.
+/// A longer row is turned into JSON later, off the thread that reads the socket.
 const SHORT_BYTES: usize = 600;
 
-/// Only a reply's `Outline` can serialize it.
+/// Only `encode_with_rows` can serialize it.
 pub enum JsonRow {
     Short(Vec<u8>),
     Long(Vec<Value>),
@@ -28,12 +31,7 @@ impl From<Vec<Value>> for JsonRow {
             value.write_json(&mut json);
         }
         json.push(b']');
-        // Escapes can make it several times longer than its text.
-        if json.len() > SHORT_BYTES {
-            Self::Long(values)
-        } else {
-            Self::Short(json)
-        }
+        Self::Short(json)
     }
 }
 
@@ -52,5 +50,23 @@ impl Serialize for JsonRow {
             Self::Short(json) => serializer.serialize_bytes(json),
             Self::Long(values) => values.serialize(serializer),
         }
+    }
+}
+
+pub(super) fn encode_with_rows(value: &impl Serialize) -> String {
+    let mut json = Vec::with_capacity(512);
+    let mut serializer = serde_json::Serializer::with_formatter(&mut json, BytesAsJson);
+    value
+        .serialize(&mut serializer)
+        .expect("replies have only string keys");
+    String::from_utf8(json).expect("JSON is UTF-8")
+}
+
+/// Only a `JsonRow` is serialized as bytes, and those are JSON already.
+struct BytesAsJson;
+
+impl Formatter for BytesAsJson {
+    fn write_byte_array<W: Write + ?Sized>(&mut self, out: &mut W, json: &[u8]) -> io::Result<()> {
+        out.write_all(json)
     }
 }

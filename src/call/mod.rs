@@ -8,7 +8,6 @@ pub mod hints;
 mod json_row;
 pub mod knowledge;
 pub mod mend;
-mod outline;
 pub mod overview;
 pub mod pages;
 mod params;

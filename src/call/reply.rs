@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::outline::Outline;
+use super::json_row::encode_with_rows;
 use crate::catalog::{Gaps, Object};
 use crate::db::Database;
 use crate::driver::{Column, Output, Value};
@@ -25,7 +25,8 @@ pub struct Document {
     /// Stands before everything else, even a notice.
     pub(super) committed: Option<bool>,
     pub(super) notices: Vec<String>,
-    pub(super) body: Outline,
+    /// A JSON object.
+    pub(super) body: String,
 }
 
 pub struct Question {
@@ -101,7 +102,7 @@ impl Reply {
         Self::Document(Document {
             committed: None,
             notices: Vec::new(),
-            body: Outline::of(&body),
+            body: encode_with_rows(&body),
         })
     }
 

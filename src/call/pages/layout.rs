@@ -3,9 +3,8 @@
 
 use std::borrow::Cow;
 
-use super::closed;
 use super::long_values::{LongValues, slices};
-use crate::call::outline::{Outline, Part};
+use super::object::{Field, Shape, add_field, closed, fields};
 
 /// A key with its quotes, its colon, its brackets and its comma.
 const KEY_BYTES: usize = 32;
@@ -16,11 +15,6 @@ const ROW_LISTS: [&str; 3] = ["rows", "before", "after"];
 /// An item of this list that is too long for a page is split as a reply is.
 const RESULT_SETS: &str = "more_results";
 
-pub struct Layout<'a> {
-    outline: &'a Outline,
-    pub long_values: LongValues<'a>,
-}
-
 /// The fields of each page so far.
 struct Bodies {
     filled: Vec<String>,
@@ -28,86 +22,75 @@ struct Bodies {
     room: usize,
 }
 
-impl<'a> Layout<'a> {
-    pub fn new(outline: &'a Outline, id: Option<&'a str>) -> Self {
-        Self {
-            outline,
-            long_values: LongValues::new(outline, id),
-        }
-    }
+/// The fields of each page, in at most `room` bytes.
+pub fn bodies<'a>(object: &'a str, room: usize, long_values: &mut LongValues<'a>) -> Vec<String> {
+    let fields = fields(object);
+    let has_rows = fields.iter().any(|field| ROW_LISTS.contains(&field.key));
+    share_out(fields, room, has_rows, long_values)
+}
 
-    /// The fields of each page, in at most `room` bytes.
-    pub fn pages(&mut self, room: usize) -> Vec<String> {
-        let outline = self.outline;
-        let has_rows = outline
-            .fields
-            .iter()
-            .any(|field| ROW_LISTS.contains(&outline.key(field)));
-        self.share_out(&outline.fields, room, has_rows)
-    }
-
-    fn share_out(&mut self, fields: &'a [Part], room: usize, repeats_columns: bool) -> Vec<String> {
-        let mut repeated = String::new();
-        let mut flowing = Vec::new();
-        for field in fields {
-            let key = self.outline.key(field);
-            let value = self.outline.value(field);
-            let may_repeat = if value.starts_with('[') {
-                repeats_columns && key == "columns"
-            } else {
-                value == "null" || !TEXTS.contains(&key)
-            };
-            if may_repeat && repeated.len() + value.len() <= room / 3 {
-                add_field(&mut repeated, key, value);
-            } else {
-                flowing.push(field);
-            }
-        }
-        // Short sections, such as a table's keys, should not wait behind a long one.
-        flowing.sort_by_key(|field| field.value.len() > room / 8);
-
-        let mut bodies = Bodies {
-            filled: Vec::new(),
-            current: String::new(),
-            room: room - repeated.len(),
-        };
-        for field in flowing {
-            self.add(field, &mut bodies);
-        }
-        bodies.turn_page();
-        bodies
-            .filled
-            .iter()
-            .map(|body| format!("{repeated}{body}"))
-            .collect()
-    }
-
-    fn add(&mut self, field: &'a Part, bodies: &mut Bodies) {
-        let key = self.outline.key(field);
-        let value = self.outline.value(field);
-        let most = bodies.room - KEY_BYTES - 1;
-        if value.starts_with('"') {
-            bodies.add_text(key, &value[1..value.len() - 1]);
-        } else if value.starts_with('[') && !field.parts.is_empty() {
-            let mut items = Vec::with_capacity(field.parts.len());
-            for item in &field.parts {
-                if key == RESULT_SETS && item.value.len() > most {
-                    let parts = self.share_out(&item.parts, most - 2, false);
-                    items.extend(parts.iter().map(|body| closed(format!("{{{body}")).into()));
-                } else {
-                    items.push(self.long_values.fitted(item, most));
-                }
-            }
-            bodies.add_list(key, &items);
+fn share_out<'a>(
+    fields: Vec<Field<'a>>,
+    room: usize,
+    repeats_columns: bool,
+    long_values: &mut LongValues<'a>,
+) -> Vec<String> {
+    let mut repeated = String::new();
+    let mut flowing = Vec::new();
+    for field in fields {
+        let Field { key, value } = field;
+        let may_repeat = if value.starts_with('[') {
+            repeats_columns && key == "columns"
         } else {
-            let value = self.long_values.fitted(field, most);
-            bodies.make_room(value.len());
-            add_field(&mut bodies.current, key, &value);
+            value == "null" || !TEXTS.contains(&key)
+        };
+        if may_repeat && repeated.len() + value.len() <= room / 3 {
+            add_field(&mut repeated, key, value);
+        } else {
+            flowing.push(field);
         }
     }
+    // Short sections, such as a table's keys, should not wait behind a long one.
+    flowing.sort_by_key(|field| field.value.len() > room / 8);
+
+    let mut bodies = Bodies {
+        filled: Vec::new(),
+        current: String::new(),
+        room: room - repeated.len(),
+    };
+    for field in flowing {
+        bodies.add(field, long_values);
+    }
+    bodies.turn_page();
+    let filled = bodies.filled.into_iter();
+    filled.map(|body| format!("{repeated}{body}")).collect()
 }
 
 impl Bodies {
+    fn add<'a>(&mut self, Field { key, value }: Field<'a>, long_values: &mut LongValues<'a>) {
+        let most = self.room - KEY_BYTES - 1;
+        match Shape::of(value) {
+            Shape::Text(text) => self.add_text(key, text),
+            Shape::List(items) => {
+                let mut fitted = Vec::with_capacity(items.len());
+                for item in items {
+                    if key == RESULT_SETS && item.len() > most {
+                        let parts = share_out(fields(item), most - 2, false, long_values);
+                        fitted.extend(parts.iter().map(|body| closed(format!("{{{body}")).into()));
+                    } else {
+                        fitted.push(long_values.fitted(item, most));
+                    }
+                }
+                self.add_list(key, &fitted);
+            }
+            Shape::Object(_) | Shape::Atom => {
+                let value = long_values.fitted(value, most);
+                self.make_room(value.len());
+                add_field(&mut self.current, key, &value);
+            }
+        }
+    }
+
     /// For a value under a new key.
     fn left(&self) -> usize {
         self.room.saturating_sub(self.current.len() + KEY_BYTES)
@@ -155,12 +138,5 @@ impl Bodies {
             }
             add_field(&mut self.current, key, &format!("\"{slice}\""));
         }
-    }
-}
-
-/// Adds `"key":value,` unless the value is null.
-pub fn add_field(object: &mut String, key: &str, value: &str) {
-    if value != "null" {
-        object.extend(["\"", key, "\":", value, ","]);
     }
 }

@@ -2,9 +2,8 @@
 //! its own. It works on texts as JSON encodes them.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
-use crate::call::outline::{Outline, Part};
+use super::object::{Shape, unquoted};
 use crate::json;
 
 /// What a marker takes beside the start of its text.
@@ -14,9 +13,8 @@ const CUT_OPENING: &str = "{\"cut\":true,\"start\":\"";
 const CUT_CLOSING: &str = "\"}";
 
 pub struct LongValues<'a> {
-    outline: &'a Outline,
     id: Option<&'a str>,
-    list: Vec<LongValue<'a>>,
+    pub list: Vec<LongValue<'a>>,
 }
 
 pub struct LongValue<'a> {
@@ -25,14 +23,6 @@ pub struct LongValue<'a> {
     shown: usize,
     /// False if it was longer than a result may be.
     pub is_whole: bool,
-}
-
-/// A text within an item.
-struct Text<'a> {
-    /// What a marker would replace.
-    place: Range<usize>,
-    inside: &'a str,
-    is_whole: bool,
 }
 
 /// How the names of the pages of the long value with this number start.
@@ -47,64 +37,48 @@ impl LongValue<'_> {
 }
 
 impl<'a> LongValues<'a> {
-    pub fn new(outline: &'a Outline, id: Option<&'a str>) -> Self {
+    pub fn new(id: Option<&'a str>) -> Self {
         Self {
-            outline,
             id,
             list: Vec::new(),
         }
     }
 
-    pub fn is_any(&self) -> bool {
-        !self.list.is_empty()
-    }
-
-    pub fn into_list(self) -> Vec<LongValue<'a>> {
-        self.list
-    }
-
     /// The item in at most `room` bytes, with its longest texts cut just enough.
-    pub fn fitted(&mut self, item: &Part, room: usize) -> Cow<'a, str> {
-        let whole = self.outline.value(item);
-        if whole.len() <= room {
-            return whole.into();
+    pub fn fitted(&mut self, item: &'a str, room: usize) -> Cow<'a, str> {
+        if item.len() <= room {
+            return item.into();
         }
-        let mut texts = Vec::new();
-        self.find_texts(item, &mut texts);
-        let Some(most) = longest_that_fits(&texts, whole.len() - room) else {
-            // It has too many values, so its JSON is treated as one text.
-            let encoded = json::encode(whole);
-            let inside = encoded[1..encoded.len() - 1].to_owned();
-            return self
-                .marker(inside.into(), room.saturating_sub(MARKER_BYTES), true)
-                .into();
-        };
-
-        let json = &self.outline.json;
-        let mut fitted = String::new();
-        let mut position = item.value.start;
-        for text in texts.into_iter().filter(|text| text.place.len() > most) {
-            fitted += &json[position..text.place.start];
-            fitted += &self.marker(text.inside.into(), most - MARKER_BYTES, text.is_whole);
-            position = text.place.end;
+        if let Some(most) = longest_that_fits(text_lengths(item), item.len() - room) {
+            return self.with_texts_cut(item, most).into();
         }
-        (fitted + &json[position..item.value.end]).into()
+        // It has too many values, so its JSON is treated as one text.
+        let text = unquoted(&json::encode(item)).to_owned();
+        let start_bytes = room.saturating_sub(MARKER_BYTES);
+        self.marker(text.into(), start_bytes, true).into()
     }
 
-    fn find_texts(&self, part: &Part, texts: &mut Vec<Text<'a>>) {
-        let value = self.outline.value(part);
-        let between = |opening, closing| value.strip_prefix(opening)?.strip_suffix(closing);
-        let already_cut = between(CUT_OPENING, CUT_CLOSING);
-        match already_cut.or_else(|| between("\"", "\"")) {
-            Some(inside) => texts.push(Text {
-                place: part.value.clone(),
-                inside,
-                is_whole: already_cut.is_none(),
-            }),
-            None => part
-                .parts
-                .iter()
-                .for_each(|inner| self.find_texts(inner, texts)),
+    fn with_texts_cut(&mut self, value: &'a str, most: usize) -> String {
+        if value.len() <= most {
+            return value.to_owned();
+        }
+        if let Some(start) = already_cut(value) {
+            return self.marker(start.into(), most - MARKER_BYTES, false);
+        }
+        match Shape::of(value) {
+            Shape::Text(text) => self.marker(text.into(), most - MARKER_BYTES, true),
+            Shape::List(items) => {
+                let items = items.into_iter().map(|it| self.with_texts_cut(it, most));
+                format!("[{}]", items.collect::<Vec<_>>().join(","))
+            }
+            Shape::Object(fields) => {
+                let fields = fields.into_iter().map(|field| {
+                    let value = self.with_texts_cut(field.value, most);
+                    format!("\"{}\":{value}", field.key)
+                });
+                format!("{{{}}}", fields.collect::<Vec<_>>().join(","))
+            }
+            Shape::Atom => value.to_owned(),
         }
     }
 
@@ -126,9 +100,29 @@ impl<'a> LongValues<'a> {
     }
 }
 
+/// The start of a value that the driver has cut.
+fn already_cut(value: &str) -> Option<&str> {
+    value.strip_prefix(CUT_OPENING)?.strip_suffix(CUT_CLOSING)
+}
+
+/// Of each text in the value, as it stands there.
+fn text_lengths(value: &str) -> Vec<usize> {
+    if already_cut(value).is_some() {
+        return vec![value.len()];
+    }
+    match Shape::of(value) {
+        Shape::Text(_) => vec![value.len()],
+        Shape::List(items) => items.into_iter().flat_map(text_lengths).collect(),
+        Shape::Object(fields) => fields
+            .iter()
+            .flat_map(|it| text_lengths(it.value))
+            .collect(),
+        Shape::Atom => Vec::new(),
+    }
+}
+
 /// The most bytes that any text may keep, if `excess` bytes are to be saved.
-fn longest_that_fits(texts: &[Text], excess: usize) -> Option<usize> {
-    let mut lengths: Vec<usize> = texts.iter().map(|text| text.place.len()).collect();
+fn longest_that_fits(mut lengths: Vec<usize>, excess: usize) -> Option<usize> {
     lengths.sort_unstable_by(|left, right| right.cmp(left));
     let mut total = 0;
     for (position, length) in lengths.iter().enumerate() {

@@ -3,6 +3,7 @@
 
 mod layout;
 mod long_values;
+mod object;
 #[cfg(test)]
 mod tests;
 
@@ -10,8 +11,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::layout::{Layout, add_field};
-use self::long_values::{LongValue, slices};
+use self::long_values::{LongValue, LongValues, slices};
+use self::object::{add_field, closed, fields};
 use super::reply::{CUT_VALUES, Document};
 use crate::actors::{Cache, Handle, HandleKey, HandleKind};
 use crate::error::{Code, Error, Result};
@@ -43,7 +44,7 @@ pub(super) async fn first(
         let (document, id) = (document.clone(), key.id.clone());
         move || split(&document, max_bytes, Some(&id))
     };
-    let pages = off_thread_if_large(document.body.json.len(), splitting).await;
+    let pages = off_thread_if_large(document.body.len(), splitting).await;
     let parts: HashMap<_, _> = pages.into_iter().collect();
     let first = parts[FIRST].clone();
     let handle = Handle {
@@ -86,24 +87,25 @@ pub async fn at_cursor(cursor: &str, caller: &Caller, cache: &Cache) -> Result<S
 fn whole(document: &Document, max_bytes: usize) -> Option<String> {
     let body = &document.body;
     // Fields that are null will be left out.
-    if body.json.len() > max_bytes + RESERVED_BYTES {
+    if body.len() > max_bytes + RESERVED_BYTES {
         return None;
     }
     let mut page = opening(document.committed, &document.notices.join(" "), None);
-    page.reserve(body.json.len());
-    for field in &body.fields {
-        add_field(&mut page, body.key(field), body.value(field));
+    page.reserve(body.len());
+    for field in fields(body) {
+        add_field(&mut page, field.key, field.value);
     }
-    Some(closed(page)).filter(|page| page.len() <= max_bytes)
+    let page = closed(page);
+    (page.len() <= max_bytes).then_some(page)
 }
 
 /// Without an `id` the pages cannot be kept, so none has a cursor.
 fn split(document: &Document, max_bytes: usize, id: Option<&str>) -> Vec<Page> {
     let mut notices = document.notices.join(" ");
     let room = max_bytes.saturating_sub(json::encode(&notices).len() + RESERVED_BYTES);
-    let mut layout = Layout::new(&document.body, id);
-    let bodies = layout.pages(room.max(max_bytes / 4));
-    if layout.long_values.is_any() && !notices.contains(CUT_VALUES) {
+    let mut long_values = LongValues::new(id);
+    let bodies = layout::bodies(&document.body, room.max(max_bytes / 4), &mut long_values);
+    if !long_values.list.is_empty() && !notices.contains(CUT_VALUES) {
         notices = format!("{notices} {CUT_VALUES}");
     }
 
@@ -115,7 +117,7 @@ fn split(document: &Document, max_bytes: usize, id: Option<&str>) -> Vec<Page> {
         notices: notices.trim(),
     };
     series.add(bodies, &mut pages);
-    for (value, number) in layout.long_values.into_list().iter().zip(1..) {
+    for (value, number) in long_values.list.iter().zip(1..) {
         let series = Series {
             id,
             prefix: long_values::prefix(number),
@@ -188,10 +190,4 @@ fn opening(committed: Option<bool>, notice: &str, cursor: Option<String>) -> Str
         add_field(&mut page, "cursor", &json::encode(&cursor));
     }
     page
-}
-
-/// Each field ends with a comma, which the last must lose.
-fn closed(mut object: String) -> String {
-    object.truncate(object.trim_end_matches(',').len());
-    object + "}"
 }
