@@ -1,6 +1,7 @@
-// The driver and the protocol make hundreds of small allocations for each call.
+mod allocator;
+
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: allocator::BySize = allocator::BySize;
 
 fn main() -> std::process::ExitCode {
     mssql_mcp::cli::main()

@@ -206,6 +206,7 @@ async fn endless_rows_and_a_gigabyte_value_end_in_bounded_memory() {
         }))
     });
     let mcp = server.settings().start().await;
+    let before = mcp.footprint();
 
     let rows = mcp.query("SELECT * FROM rows").await;
     assert_has(&rows, json!({"row_count": 1_000, "truncated": true}));
@@ -214,7 +215,8 @@ async fn endless_rows_and_a_gigabyte_value_end_in_bounded_memory() {
     assert_eq!(value["code"], "UNSUPPORTED", "{value}");
     eventually("both sockets are closed", || server.seen().closed == 2).await;
     assert_eq!(mcp.query("SELECT 2").await["rows"], json!([[2]]));
-    assert!(mcp.memory("VmHWM").is_none_or(|peak| peak < 100_000));
+    // A row may take 21 MB on the wire, and that is held once.
+    mcp.assert_grew_less_than(36, before);
 }
 
 #[tokio::test]

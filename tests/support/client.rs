@@ -125,6 +125,13 @@ pub struct Heard {
     strays: Vec<String>,
 }
 
+/// A process's resident memory, in kilobytes.
+#[derive(Clone, Copy)]
+pub struct Footprint {
+    peak: u64,
+    of_files: u64,
+}
+
 pub struct Mcp {
     lines: mpsc::UnboundedSender<Option<String>>,
     heard: Arc<Mutex<Heard>>,
@@ -276,6 +283,25 @@ impl Mcp {
             pages.push(self.call("next_page", json!({"cursor": cursor})).await);
         }
         pages
+    }
+
+    /// `None` where there is no /proc.
+    pub fn footprint(&self) -> Option<Footprint> {
+        Some(Footprint {
+            peak: self.memory("VmHWM")?,
+            of_files: self.memory("RssFile")?,
+        })
+    }
+
+    /// The pages of the binary that it has read since then are left out.
+    #[track_caller]
+    pub fn assert_grew_less_than(&self, megabytes: u64, before: Option<Footprint>) {
+        if let (Some(before), Some(now)) = (before, self.footprint()) {
+            let of_files = now.of_files.saturating_sub(before.of_files);
+            let growth = now.peak.saturating_sub(before.peak + of_files);
+            println!("its peak grew by {growth} kB");
+            assert!(growth < megabytes << 10, "its peak grew by {growth} kB");
+        }
     }
 
     /// A figure from /proc/PID/status, in kilobytes. `None` where there is no /proc.
