@@ -84,12 +84,12 @@ enum Kind {
 #[derive(Default)]
 struct Usage {
     bytes: usize,
-    /// How many of its charges are waiting to grow.
+    /// How many of its parts are waiting, for memory or for another call.
     waits: usize,
 }
 
-/// Counts its holder as waiting until it is dropped.
-struct Wait<'a>(&'a Holder);
+/// Counts a call as waiting, until this is dropped.
+pub struct Wait<'a>(&'a Holder);
 
 impl Budget {
     pub fn new(limit: usize) -> Self {
@@ -165,6 +165,13 @@ impl Memory {
         locked(&self.until_the_end).bytes += std::mem::take(&mut charge.bytes);
     }
 
+    /// For a wait on another call, which must then not wait for this one's memory.
+    pub fn waiting_for_another(&self) -> Wait<'_> {
+        let wait = Wait::begin(&self.holder);
+        self.holder.budget.0.released.notify_waiters();
+        wait
+    }
+
     /// How much more the call could have if it were alone.
     pub fn most_left(&self) -> usize {
         self.holder.most_left()
@@ -188,7 +195,7 @@ impl Charge {
         self.grow_by(bytes..=bytes).await
     }
 
-    /// As `grow`, for a guess that may be too high. It settles for all that could become free.
+    /// As `grow`, for a guess that may be too high. It settles for most of what could become free.
     pub async fn reserve(&mut self, estimate: usize) -> Result<(), Shortage> {
         let most = estimate.min(self.holder.most_left());
         self.grow_by(0..=most).await
@@ -264,7 +271,8 @@ impl Holder {
                 let staying = ledger.used - ledger.returning;
                 ledger.limit_for(usage.bytes + most).saturating_sub(staying)
             });
-            let bytes = room_to_come.clamp(least, most);
+            // A wait for all of it would never end while other calls keep coming.
+            let bytes = (room_to_come / 4 * 3).clamp(least, most);
             match self.take(bytes) {
                 Err(Shortage::Busy) if bytes <= room_to_come => released.await,
                 outcome => return outcome.map(|()| bytes),
@@ -330,17 +338,30 @@ impl Drop for Wait<'_> {
     }
 }
 
+impl Shortage {
+    pub fn code(self) -> Code {
+        match self {
+            Self::Busy => Code::Busy,
+            Self::TooLarge { .. } => Code::Unsupported,
+        }
+    }
+
+    pub fn hint(self) -> &'static str {
+        match self {
+            Self::Busy => {
+                "Repeat it once other calls have ended, or ask for less. Only the user can allow \
+                 more, with MSSQL_MAX_MEMORY."
+            }
+            Self::TooLarge { .. } => {
+                "Send or ask for less at once. Only the user can allow more, with MSSQL_MAX_MEMORY."
+            }
+        }
+    }
+}
+
 impl From<Shortage> for Error {
     fn from(shortage: Shortage) -> Self {
-        let (code, remedy) = match shortage {
-            Shortage::Busy => (
-                Code::Busy,
-                "Repeat it once other calls have ended, or ask for less.",
-            ),
-            Shortage::TooLarge { .. } => (Code::Unsupported, "Send or ask for less at once."),
-        };
-        let hint = format!("{remedy} Only the user can allow more, with MSSQL_MAX_MEMORY.");
-        Error::new(code, shortage.to_string(), hint)
+        Error::new(shortage.code(), shortage.to_string(), shortage.hint())
     }
 }
 
@@ -409,6 +430,23 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
+    async fn a_call_does_not_wait_for_one_that_waits_for_it() {
+        let budget = budget();
+        let started = Instant::now();
+        let follower = budget.for_call(started + TIMEOUT, 0);
+        let mut held = follower.charge();
+        held.try_grow(60 * MB).unwrap();
+        let mut leader = call(&budget);
+        let following = async {
+            sleep(Duration::from_secs(1)).await;
+            follower.waiting_for_another()
+        };
+        let (outcome, _wait) = tokio::join!(leader.grow(20 * MB), following);
+        assert_eq!(outcome, Err(Shortage::Busy));
+        assert_eq!(started.elapsed().as_secs(), 1);
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn nothing_waits_for_what_no_call_will_give_back() {
         let budget = budget();
         let started = Instant::now();
@@ -423,7 +461,7 @@ mod tests {
         let too_large = Shortage::TooLarge { most: 70 * MB };
         assert_eq!(memory.charge().grow(61 * MB).await, Err(too_large));
         first.reserve(100 * MB).await.unwrap();
-        assert_eq!(first.bytes(), 20 * MB);
+        assert_eq!(first.bytes(), 6 * MB + 14 * MB / 4 * 3);
         assert_eq!(started.elapsed(), Duration::ZERO);
     }
 }

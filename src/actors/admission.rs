@@ -100,6 +100,7 @@ impl Admission {
     pub async fn move_to(&self, target: &Target) -> Result<Route, RouteError> {
         *locked(&self.seat) = None;
         let route = self.snapshot.find(&self.caller, target)?;
+        let _wait = self.memory.waiting_for_another();
         self.take_seat(&route).await?;
         Ok(route)
     }

@@ -243,17 +243,21 @@ impl Service {
             .map_or(&call.snapshot.settings.policy, |database| database.policy());
         let page_bytes = policy.max_response_bytes;
         let client = call.client.clone();
-        // The pages are made within it.
-        let _memory = call.memory().clone();
+        // What the tool was charged is held until the pages are made.
+        let memory = call.memory().clone();
         Ok(match (tool.run)(call, checked).await? {
             Reply::Question(question) => Answer::Question(question),
             Reply::Verbatim(page) => Answer::Page(page),
             Reply::Document(document) if client.wants_all_pages => {
                 Answer::Page(pages::all(&document, page_bytes))
             }
-            Reply::Document(document) => Answer::Page(
-                pages::first(document, page_bytes, &client.caller, &self.runtime.cache).await,
-            ),
+            Reply::Document(document) => {
+                // A write has been made by now, so this cannot be refused.
+                let mut of_pages = memory.charge();
+                of_pages.set(document.body.len());
+                let cache = &self.runtime.cache;
+                Answer::Page(pages::first(document, page_bytes, &client.caller, cache).await)
+            }
         })
     }
 

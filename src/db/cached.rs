@@ -20,6 +20,11 @@ impl Database {
         lookup: Lookup,
         load: impl Future<Output = Result<(T, usize)>>,
     ) -> Result<Cached<T>> {
+        let wait = self.admission.memory.waiting_for_another();
+        let load = async move {
+            drop(wait);
+            load.await
+        };
         let copy = Box::pin(self.connection.cache.copy(lookup, load));
         let outcome = timeout_at(self.deadline() + GRACE, copy).await;
         outcome.unwrap_or_else(|_| Err(self.timed_out().into()))

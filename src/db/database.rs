@@ -176,7 +176,7 @@ impl Database {
     }
 
     /// Runs a read, and again if the link breaks or the server asks for that.
-    pub async fn read(
+    pub(super) async fn read_until_answered(
         &self,
         request: &ReadRequest,
         sink: &mut impl Sink,
@@ -230,6 +230,10 @@ impl Database {
             .as_ref()
             .map_or(Ok(&written.output.remarks), Err);
         self.end_request(lease, started, outcome);
+        // Only the end of its reply says whether a write applied, so it is never stopped for memory.
+        let mut charge = self.admission.memory.charge();
+        charge.set(written.bytes());
+        self.admission.memory.keep(charge);
         written
     }
 

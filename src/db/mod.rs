@@ -2,6 +2,7 @@
 //! and its names.
 
 mod cached;
+mod charged;
 mod database;
 mod error;
 mod exact;

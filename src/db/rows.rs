@@ -242,6 +242,10 @@ impl<S: Sink> Sink for Watched<'_, S> {
     fn wants_more(&self) -> bool {
         self.sink.wants_more()
     }
+
+    fn kept_bytes(&self) -> usize {
+        self.sink.kept_bytes()
+    }
 }
 
 /// Users' rows, in memory.

@@ -3,6 +3,7 @@
 use super::column::Column;
 use super::numbers::Meaning;
 use super::tls::TlsProblem;
+use crate::memory::Shortage;
 
 /// From this severity on, the server ends the session.
 const FATAL_SEVERITY: u8 = 20;
@@ -107,6 +108,8 @@ pub enum Failure {
     OutOfRange { column: String },
     #[error("One row is larger than {limit} bytes, the most that a whole result may hold.")]
     RowTooLarge { limit: usize },
+    #[error(transparent)]
+    OutOfMemory(Shortage),
     #[error("The server's reply cannot be read: {cause}.")]
     Unreadable { cause: String },
     #[error("The call did not finish within {seconds} s, and was cancelled.")]

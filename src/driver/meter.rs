@@ -2,19 +2,22 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
 use futures_util::io::{AsyncRead, AsyncWrite};
 use tokio::io::{AsyncRead as _, AsyncWrite as _, BufReader, ReadBuf};
 
 use super::dial::Stream;
+use super::tab::Tab;
+use crate::sync::locked;
 
 const READ_BUFFER_BYTES: usize = 32 * 1024;
 
 #[derive(Default)]
 pub struct Meter {
+    tab: Mutex<Option<Arc<Tab>>>,
     bytes_left: AtomicIsize,
     /// What `renew` allows. With none, it does nothing.
     allowance: AtomicUsize,
@@ -42,6 +45,20 @@ impl Meter {
         }
     }
 
+    pub(super) fn charge_to(&self, tab: Option<&Arc<Tab>>) -> Charging<'_> {
+        *locked(&self.tab) = tab.cloned();
+        Charging(self)
+    }
+
+    fn cover_arriving_token(&self) -> io::Result<()> {
+        let Some(tab) = &*locked(&self.tab) else {
+            return Ok(());
+        };
+        let left = self.bytes_left.load(Relaxed).unsigned_abs();
+        let arriving = self.allowance.load(Relaxed).saturating_sub(left);
+        tab.cover(arriving).map_err(io::Error::other)
+    }
+
     pub fn is_spent(&self) -> bool {
         self.bytes_left.load(Relaxed) < 0
     }
@@ -54,6 +71,15 @@ impl Meter {
     /// Whether the link has ended or failed. A TLS library reports that as it would any other error.
     pub fn is_closed(&self) -> bool {
         self.is_closed.load(Relaxed)
+    }
+}
+
+/// What arrives is charged to a tab until this is dropped.
+pub(super) struct Charging<'a>(&'a Meter);
+
+impl Drop for Charging<'_> {
+    fn drop(&mut self) {
+        *locked(&self.0.tab) = None;
     }
 }
 
@@ -77,6 +103,7 @@ impl AsyncRead for Metered {
         context: &mut Context<'_>,
         into: &mut [u8],
     ) -> Poll<io::Result<usize>> {
+        self.meter.cover_arriving_token()?;
         if self.meter.is_spent() {
             return Poll::Ready(Err(io::Error::other("the reply is larger than allowed")));
         }

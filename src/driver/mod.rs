@@ -26,6 +26,7 @@ mod sections;
 mod server;
 mod socket;
 mod staging;
+mod tab;
 mod tap;
 mod tls;
 mod value;
@@ -33,6 +34,7 @@ mod value;
 mod wine;
 mod written;
 
+pub use self::tab::Tab;
 pub use column::Column;
 pub use credentials::Credentials;
 pub use dial::{Dialed, dial, resolve};

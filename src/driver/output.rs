@@ -1,8 +1,10 @@
 //! Where a request's rows go, and the sink that keeps them in memory.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::column::Column;
+use super::tab::Tab;
 use super::value::Value;
 
 /// Of one batch. A script that has this many keeps none of its later batches'.
@@ -30,6 +32,16 @@ pub trait Sink: Send {
 
     /// Once this is false, the rest of the result set is skipped, and the request may be stopped.
     fn wants_more(&self) -> bool;
+
+    /// The memory that the rows which it keeps will take, until their reply has been made.
+    fn kept_bytes(&self) -> usize {
+        0
+    }
+
+    /// What those rows are charged to.
+    fn tab(&self) -> Option<&Arc<Tab>> {
+        None
+    }
 }
 
 /// What a reply held beside its rows.
@@ -120,7 +132,9 @@ impl Output {
 pub struct Collector<R = Vec<Value>> {
     sets: Vec<ResultSet<R>>,
     limits: Limits,
+    /// As text.
     bytes: usize,
+    memory_bytes: usize,
     /// A result set came when there was no more room.
     has_dropped_sets: bool,
 }
@@ -131,6 +145,7 @@ impl<R> Collector<R> {
             sets: Vec::new(),
             limits,
             bytes: 0,
+            memory_bytes: 0,
             has_dropped_sets: false,
         }
     }
@@ -182,11 +197,18 @@ impl<R: Row> Sink for Collector<R> {
         if self.bytes > self.limits.max_bytes && !set.rows.is_empty() {
             set.truncated = true;
         } else {
-            set.rows.push(row.into());
+            let row = R::from(row);
+            self.memory_bytes += row.bytes();
+            set.rows.push(row);
         }
     }
 
     fn wants_more(&self) -> bool {
         !self.has_dropped_sets && self.sets.last().is_none_or(|set| !set.truncated)
+    }
+
+    /// A reply holds them again as one text, and again as pages.
+    fn kept_bytes(&self) -> usize {
+        self.memory_bytes + 2 * self.bytes
     }
 }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 use super::column::Column;
 use super::decode::Decoder;
 use super::failure::{Failure, ServerError};
-use super::meter::Meter;
+use super::meter::{Charging, Meter};
 use super::numbers::Meaning;
 use super::output::{Limits, Remarks, Sink};
 use super::request::Request;
@@ -26,6 +26,8 @@ const SKIP_BYTES: usize = 256 << 10;
 /// A loop can send result sets without end.
 const MAX_SHAPES: usize = 1_000;
 
+/// A plan is parsed into a tree, and kept for its resource.
+const COPIES_OF_PLAN: usize = 5;
 const PLAN_COLUMN: &str = "Microsoft SQL Server 2005 XML Showplan";
 /// `FOR XML` and `FOR JSON` send one text as many rows, under the first of these names.
 const CHUNKED_COLUMNS: [(&str, &str); 2] = [
@@ -51,6 +53,7 @@ pub struct Reader<'a, S> {
     request: &'a Request,
     sink: &'a mut S,
     meter: &'a Meter,
+    _charging: Charging<'a>,
     decoder: Decoder,
     remarks: Remarks,
     destination: Destination,
@@ -63,6 +66,7 @@ pub struct Reader<'a, S> {
 impl<'a, S: Sink> Reader<'a, S> {
     pub fn new(request: &'a Request, sink: &'a mut S, meter: &'a Meter) -> Self {
         Self {
+            _charging: meter.charge_to(sink.tab()),
             request,
             sink,
             meter,
@@ -106,7 +110,19 @@ impl<'a, S: Sink> Reader<'a, S> {
             if let Err(failure) = taken {
                 return Reading::unfinished(Err(failure));
             }
+            self.note_kept();
         }
+    }
+
+    fn note_kept(&self) {
+        let Some(tab) = self.sink.tab() else {
+            return;
+        };
+        let of_chunks = match &self.destination {
+            Destination::Chunks(text) => text.len(),
+            Destination::Sink | Destination::Plans => 0,
+        };
+        tab.note_kept(self.sink.kept_bytes() + of_chunks + COPIES_OF_PLAN * self.plan_bytes);
     }
 
     fn is_skipping(&self) -> bool {
@@ -196,6 +212,7 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     async fn finish(mut self) -> Reading {
         self.end_set().await;
+        self.note_kept();
         self.remarks.has_cut_values = self.decoder.has_cut;
         self.remarks.has_inexact_values = self.decoder.has_inexact;
         if self.decoder.has_rounded_money && self.sets <= MAX_SHAPES {
@@ -214,7 +231,9 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     async fn fail(self, error: DriverError) -> Reading {
         let is_second_read = !self.request.shapes.is_empty();
+        let shortage = self.sink.tab().and_then(|tab| tab.shortage());
         let failure = match error {
+            _ if let Some(shortage) = shortage => Failure::OutOfMemory(shortage),
             _ if self.meter.is_spent() => Failure::RowTooLarge {
                 limit: self.request.limits.max_bytes,
             },

@@ -3,7 +3,7 @@
 
 use super::column::Column;
 use super::failure::Failure;
-use super::output::{Collector, Limits, Output, Remarks, ResultSet, Sink};
+use super::output::{Collector, Limits, Output, Remarks, ResultSet, Row, Sink};
 use super::value::Value;
 
 /// The name of a report's first column starts with this.
@@ -28,6 +28,12 @@ pub(super) struct WriteSink {
 }
 
 impl Written {
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let reported = self.reports.iter().flat_map(|set| &set.rows);
+        self.output.bytes() + reported.map(Row::bytes).sum::<usize>()
+    }
+
     /// The latest report whose first column is named `REPORT` and then `name`.
     pub fn report(&self, name: &str) -> Option<&ResultSet> {
         self.all_reports(name).next_back()

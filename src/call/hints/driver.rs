@@ -128,6 +128,7 @@ fn advice(failure: &Failure) -> (Code, String) {
             Code::Unsupported,
             "With mssql_query, select it as CAST(column AS nvarchar(40)).",
         ),
+        Failure::OutOfMemory(shortage) => (shortage.code(), shortage.hint()),
         Failure::RowTooLarge { .. } => (
             Code::Unsupported,
             "With mssql_query, select its large column as DATALENGTH(column), or in parts with SUBSTRING(CAST(column AS nvarchar(max)), 1, 8000).",
