@@ -15,6 +15,8 @@ pub enum TooLarge {
     Bytes,
     #[error("it holds more than {MAX_INPUT_VALUES} JSON values")]
     Values,
+    #[error("it declares more capabilities than a session can keep")]
+    Handshake,
 }
 
 /// Checks input before it is parsed, without allocating, and returns how many values it holds.
@@ -69,6 +71,26 @@ pub const EXACT_DIGITS: usize = 15;
 
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> String {
     serde_json::to_string(value).expect("replies have only string keys")
+}
+
+/// The length of what `encode` would give.
+pub fn encoded_bytes(value: &impl Serialize) -> usize {
+    struct Counter(usize);
+
+    impl std::io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).expect("replies have only string keys");
+    counter.0
 }
 
 /// The number's decimal digits, if JSON can be trusted to have kept them all.

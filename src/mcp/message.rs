@@ -7,10 +7,13 @@ use rmcp::model::{
 
 use super::lenient::Head;
 use crate::json::{self, TooLarge, VALUE_BYTES};
+use crate::memory::Budget;
 use crate::sync::off_thread_if_large;
 
 /// Roughly what a parsed message takes beside its text and its values.
 const MESSAGE_BYTES: usize = 1_024;
+/// Once it is parsed. A session keeps its handshake for days.
+const MAX_HANDSHAKE_BYTES: usize = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
@@ -28,7 +31,8 @@ pub struct Checked {
     pub repaired: Option<Vec<u8>>,
     pub is_initialize: bool,
     is_tool_call: bool,
-    values: usize,
+    /// An estimate of the memory that it will take.
+    pub parsed_bytes: usize,
 }
 
 pub struct Incoming {
@@ -39,7 +43,7 @@ pub struct Incoming {
 
 pub fn check(text: &[u8]) -> Result<Checked, TooLarge> {
     let mut checked = Checked {
-        values: json::check_size(text)?,
+        parsed_bytes: parsed_bytes(text)?,
         repaired: None,
         is_initialize: false,
         is_tool_call: false,
@@ -50,25 +54,41 @@ pub fn check(text: &[u8]) -> Result<Checked, TooLarge> {
         checked.repaired = head.repair(text);
     }
     if let Some(repaired) = &checked.repaired {
-        checked.values = json::check_size(repaired)?;
+        checked.parsed_bytes = parsed_bytes(repaired)?;
+    }
+    if checked.is_initialize && checked.parsed_bytes > MAX_HANDSHAKE_BYTES {
+        return Err(TooLarge::Handshake);
     }
     Ok(checked)
+}
+
+fn parsed_bytes(text: &[u8]) -> Result<usize, TooLarge> {
+    Ok(MESSAGE_BYTES + text.len() + json::check_size(text)? * VALUE_BYTES)
 }
 
 pub fn parse(text: &[u8]) -> Result<Incoming, Unreadable> {
     if text.trim_ascii_start().starts_with(b"[") {
         return Err(Unreadable::Batch);
     }
-    let checked = check(text)?;
-    let text = checked.repaired.as_deref().unwrap_or(text);
-    let message = match checked.is_tool_call.then(|| tool_call(text)).flatten() {
-        Some(call) => call,
-        None => serde_json::from_slice(text)?,
-    };
-    Ok(Incoming {
-        message,
-        bytes: MESSAGE_BYTES + text.len() + checked.values * VALUE_BYTES,
-    })
+    check(text)?.parse(text)
+}
+
+impl Checked {
+    /// `text` is what was checked.
+    pub fn parse(&self, text: &[u8]) -> Result<Incoming, Unreadable> {
+        let text = self.repaired.as_deref().unwrap_or(text);
+        let message = if self.is_tool_call
+            && let Some(call) = tool_call(text)
+        {
+            call
+        } else {
+            serde_json::from_slice(text)?
+        };
+        Ok(Incoming {
+            message,
+            bytes: self.parsed_bytes,
+        })
+    }
 }
 
 /// rmcp would try each other kind of request first.
@@ -77,8 +97,10 @@ fn tool_call(text: &[u8]) -> Option<ClientJsonRpcMessage> {
     Some(JsonRpcMessage::request(call.request.into(), call.id))
 }
 
-pub async fn encode(message: ServerJsonRpcMessage) -> String {
-    off_thread_if_large(content_bytes(&message), move || json::encode(&message)).await
+pub async fn encode(message: ServerJsonRpcMessage, budget: &Budget) -> String {
+    let bytes = content_bytes(&message);
+    let _message_and_text = budget.for_reply(2 * bytes);
+    off_thread_if_large(bytes, move || json::encode(&message)).await
 }
 
 /// Only a tool's reply or a resource can be large.

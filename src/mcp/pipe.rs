@@ -3,7 +3,7 @@
 //!
 //! | A request is | Until | And then it is |
 //! |---|---|---|
-//! | Arriving | It fits in `MAX_REQUEST_BYTES` with the others | Waiting |
+//! | Arriving | It fits in `MAX_REQUEST_BYTES` with the others, and in the memory budget | Waiting |
 //! | Arriving | It does not fit | Answered with `BUSY` |
 //! | Waiting | Few enough are running, and the client keeps up with the replies | Running |
 //! | Running | Its run replies, or the next run finds it abandoned | Answered |
@@ -23,6 +23,7 @@ use tokio::sync::Notify;
 
 use super::message::{self, Incoming};
 use crate::error::{Code, Error};
+use crate::memory::{Budget, Charge};
 use crate::sync::locked;
 
 /// For the waiting and the running requests together: about 25,000 small ones.
@@ -35,8 +36,8 @@ const PAUSE_AT_UNREAD_BYTES: usize = 1 << 20;
 const MAX_UNREAD_BYTES: usize = 32 << 20;
 const MAX_NOTICES: usize = 8;
 
-#[derive(Default)]
 pub struct Pipe {
+    budget: Budget,
     state: Mutex<State>,
     /// Signalled when a run may have a message to take.
     input_changed: Notify,
@@ -48,20 +49,38 @@ pub struct Pipe {
 
 #[derive(Default)]
 struct State {
-    waiting: VecDeque<(RequestId, Incoming)>,
-    /// Each with the memory that it is charged.
-    running: HashMap<RequestId, usize>,
+    waiting: VecDeque<Waiting>,
+    /// Requests that share an id share one reply.
+    running: HashMap<RequestId, Vec<Charge>>,
     request_bytes: usize,
     /// The client's messages that are not requests.
     notices: VecDeque<ClientJsonRpcMessage>,
-    unread: Vec<String>,
+    unread: Vec<Unread>,
     unread_bytes: usize,
     is_closed: bool,
 }
 
+struct Waiting {
+    id: RequestId,
+    message: ClientJsonRpcMessage,
+    charge: Charge,
+}
+
+/// An encoded message for the client.
+pub struct Unread {
+    pub text: String,
+    charge: Charge,
+}
+
 impl Pipe {
-    pub fn new() -> Arc<Self> {
-        Arc::default()
+    pub fn new(budget: &Budget) -> Arc<Self> {
+        Arc::new(Self {
+            budget: budget.clone(),
+            state: Mutex::default(),
+            input_changed: Notify::new(),
+            output_changed: Notify::new(),
+            room_changed: Notify::new(),
+        })
     }
 
     /// Takes a message from the client.
@@ -70,16 +89,35 @@ impl Pipe {
             return self.deliver_notice(incoming.message).await;
         };
         let id = request.id.clone();
-        if locked(&self.state).admit(id.clone(), incoming) {
-            self.input_changed.notify_waiters();
-            return;
+        match self.enqueue(id.clone(), incoming) {
+            Ok(()) => self.input_changed.notify_waiters(),
+            Err(error) => self.refuse(error_reply(id, &error)).await,
         }
-        let error = Error::new(
-            Code::Busy,
-            "Too many of this client's requests are waiting for a reply.",
-            "This one did not run. Read the replies, and then send it again.",
-        );
-        self.refuse(error_reply(id, &error)).await;
+    }
+
+    fn enqueue(&self, id: RequestId, request: Incoming) -> Result<(), Error> {
+        let mut state = locked(&self.state);
+        if state.request_bytes + request.bytes > MAX_REQUEST_BYTES {
+            return Err(Error::new(
+                Code::Busy,
+                "Too many of this client's requests are waiting for a reply.",
+                "This one did not run. Read the replies, and then send it again.",
+            ));
+        }
+        let mut charge = self.budget.charge();
+        charge.try_grow(request.bytes)?;
+        state.request_bytes += request.bytes;
+        state.waiting.push_back(Waiting {
+            id,
+            message: request.message,
+            charge,
+        });
+        Ok(())
+    }
+
+    fn unread(&self, text: String) -> Unread {
+        let charge = self.budget.for_reply(text.capacity());
+        Unread { text, charge }
     }
 
     async fn deliver_notice(&self, notice: ClientJsonRpcMessage) {
@@ -98,7 +136,7 @@ impl Pipe {
     pub async fn refuse(&self, reply: String) {
         self.wait_for_room(|state| state.unread_bytes < MAX_UNREAD_BYTES)
             .await;
-        locked(&self.state).push_output(reply);
+        locked(&self.state).push_output(self.unread(reply));
         self.output_changed.notify_waiters();
     }
 
@@ -110,7 +148,7 @@ impl Pipe {
     }
 
     /// The next encoded messages for the client. `None` once it is closed and all are answered.
-    pub async fn output(&self) -> Option<Vec<String>> {
+    pub async fn output(&self) -> Option<Vec<Unread>> {
         let messages = self.wait(&self.output_changed, State::take_output).await;
         self.input_changed.notify_waiters();
         self.room_changed.notify_waiters();
@@ -131,14 +169,14 @@ impl Pipe {
             JsonRpcMessage::Error(error) => error.id.clone(),
             _ => None,
         };
-        let encoded = message::encode(message).await;
+        let encoded = message::encode(message, &self.budget).await;
         let mut state = locked(&self.state);
         let is_wanted = match answered {
             Some(id) => state.finish(&id),
             None => true,
         };
         if is_wanted {
-            state.push_output(encoded);
+            state.push_output(self.unread(encoded));
             self.output_changed.notify_waiters();
         }
     }
@@ -147,9 +185,10 @@ impl Pipe {
     pub fn fail_running_requests(&self) {
         let error = Error::internal("The transport was restarted during this request.");
         let mut state = locked(&self.state);
-        for (id, bytes) in std::mem::take(&mut state.running) {
-            state.request_bytes -= bytes;
-            state.push_output(error_reply(id, &error));
+        let abandoned: Vec<RequestId> = state.running.keys().cloned().collect();
+        for id in abandoned {
+            state.finish(&id);
+            state.push_output(self.unread(error_reply(id, &error)));
         }
         self.output_changed.notify_waiters();
     }
@@ -175,16 +214,6 @@ impl Pipe {
 }
 
 impl State {
-    /// Returns whether there was room.
-    fn admit(&mut self, id: RequestId, request: Incoming) -> bool {
-        if self.request_bytes + request.bytes > MAX_REQUEST_BYTES {
-            return false;
-        }
-        self.request_bytes += request.bytes;
-        self.waiting.push_back((id, request));
-        true
-    }
-
     fn take_input(&mut self) -> Option<ClientJsonRpcMessage> {
         if let Some(notice) = self.notices.pop_front() {
             return Some(notice);
@@ -192,18 +221,18 @@ impl State {
         if self.running.len() >= MAX_RUNNING || self.unread_bytes >= PAUSE_AT_UNREAD_BYTES {
             return None;
         }
-        let (id, request) = self.waiting.pop_front()?;
-        // Requests that share an id share one reply.
-        *self.running.entry(id).or_default() += request.bytes;
+        let request = self.waiting.pop_front()?;
+        let charges = self.running.entry(request.id).or_default();
+        charges.push(request.charge);
         Some(request.message)
     }
 
     /// Returns whether the request was running.
     fn finish(&mut self, id: &RequestId) -> bool {
-        let Some(bytes) = self.running.remove(id) else {
+        let Some(charges) = self.running.remove(id) else {
             return false;
         };
-        self.request_bytes -= bytes;
+        self.request_bytes -= charges.iter().map(Charge::bytes).sum::<usize>();
         true
     }
 
@@ -211,19 +240,21 @@ impl State {
         if self.finish(id) {
             return;
         }
-        let place = self.waiting.iter().position(|(waiting, _)| waiting == id);
-        if let Some((_, request)) = place.and_then(|place| self.waiting.remove(place)) {
-            self.request_bytes -= request.bytes;
+        let place = self.waiting.iter().position(|waiting| waiting.id == *id);
+        if let Some(place) = place
+            && let Some(request) = self.waiting.remove(place)
+        {
+            self.request_bytes -= request.charge.bytes();
         }
     }
 
-    fn push_output(&mut self, encoded: String) {
-        self.unread_bytes += encoded.capacity();
-        self.unread.push(encoded);
+    fn push_output(&mut self, message: Unread) {
+        self.unread_bytes += message.charge.bytes();
+        self.unread.push(message);
     }
 
     /// An empty list means that there will be no more.
-    fn take_output(&mut self) -> Option<Vec<String>> {
+    fn take_output(&mut self) -> Option<Vec<Unread>> {
         let is_finished = self.is_closed && self.waiting.is_empty() && self.running.is_empty();
         if self.unread.is_empty() && !is_finished {
             return None;

@@ -11,6 +11,7 @@ use rmcp::ErrorData;
 use rmcp::model::ServerJsonRpcMessage;
 use tokio::io::{
     AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
+    BufWriter,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -30,6 +31,8 @@ const LAST_REPLIES_WAIT: Duration = Duration::from_secs(5);
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// The largest message, with a byte order mark and a line ending.
 const MAX_LINE_BYTES: usize = MAX_INPUT_BYTES + BYTE_ORDER_MARK.len() + 2;
+/// A page of the default size goes out in one write.
+const WRITE_BUFFER_BYTES: usize = 64 << 10;
 
 enum Line {
     Message(Box<Incoming>),
@@ -59,7 +62,7 @@ async fn serve_until(
     output: impl AsyncWrite + Unpin,
     stop: &CancellationToken,
 ) {
-    let pipe = Pipe::new();
+    let pipe = Pipe::new(&service.runtime.router.budget);
     let input_ended = CancellationToken::new();
     let handler = Handler::new(service.clone(), Caller::local(), input_ended.clone());
     let session = Session::new(pipe.clone(), handler);
@@ -169,14 +172,13 @@ fn refusal(outline: &Outline, cause: Unreadable) -> Line {
 }
 
 /// Writes until the pipe is closed and every request is answered.
-async fn write(mut output: impl AsyncWrite + Unpin, pipe: &Pipe) -> io::Result<()> {
+async fn write(output: impl AsyncWrite + Unpin, pipe: &Pipe) -> io::Result<()> {
+    let mut output = BufWriter::with_capacity(WRITE_BUFFER_BYTES, output);
     while let Some(messages) = pipe.output().await {
-        let mut lines = String::new();
         for message in messages {
-            lines.push_str(&message);
-            lines.push('\n');
+            output.write_all(message.text.as_bytes()).await?;
+            output.write_all(b"\n").await?;
         }
-        output.write_all(lines.as_bytes()).await?;
         output.flush().await?;
     }
     Ok(())

@@ -36,6 +36,7 @@ mod live_undo;
 mod live_writing;
 mod logging;
 mod logins;
+mod memory;
 mod migrations;
 mod named_queries;
 mod network;

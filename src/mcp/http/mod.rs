@@ -6,11 +6,13 @@
 mod access;
 mod body;
 mod connections;
+mod kept_replies;
 mod keys;
 mod limits;
 mod monitoring;
 mod oauth;
 mod refusal;
+mod running_sessions;
 mod sessions;
 mod sse;
 mod streamable;

@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use crate::error::{Code, Error};
 use crate::json::TooLarge;
 use crate::mcp::message::Unreadable;
+use crate::memory::Shortage;
 
 pub const JSON: (HeaderName, &str) = (header::CONTENT_TYPE, "application/json");
 
@@ -37,6 +38,8 @@ pub enum Refusal {
     TooManyStreams(usize),
     #[error("The request's body cannot be read: {0}.")]
     TooLarge(#[from] TooLarge),
+    #[error(transparent)]
+    Memory(#[from] Shortage),
     #[error("The request's body did not arrive within {seconds} s.")]
     SlowBody { seconds: u64 },
     #[error("The request's body ended early.")]
@@ -64,7 +67,10 @@ impl Refusal {
             Self::OverShare(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::Token | Self::NotSignedIn | Self::BadToken(_) => StatusCode::UNAUTHORIZED,
             Self::TooManyRequests(_) | Self::TooManyStreams(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Memory(Shortage::Busy) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::TooLarge(_) | Self::Memory(Shortage::TooLarge { .. }) => {
+                StatusCode::PAYLOAD_TOO_LARGE
+            }
             Self::SlowBody { .. } => StatusCode::REQUEST_TIMEOUT,
             Self::BrokenBody | Self::NotAMessage => StatusCode::BAD_REQUEST,
             Self::UnknownSession => StatusCode::NOT_FOUND,
@@ -79,6 +85,7 @@ impl Refusal {
             Self::IssuerIsDown | Self::StoreIsDown => Code::Unavailable,
             Self::OverShare(_) | Self::TooManyRequests(_) | Self::TooManyStreams(_) => Code::Busy,
             Self::UnknownSession => Code::NotFound,
+            Self::Memory(shortage) => shortage.code(),
             _ => Code::InvalidArgument,
         }
     }
@@ -98,6 +105,7 @@ impl Refusal {
             }
             Self::TooManyStreams(_) => "Try again later, or use POST /mcp, which needs no stream.",
             Self::TooLarge(_) | Self::SlowBody { .. } => "Send a smaller one.",
+            Self::Memory(shortage) => shortage.hint(),
             Self::BrokenBody => "Send the request again.",
             Self::NotAMessage => "Send one message in each request.",
             Self::UnknownSession => "Open a new one, with initialize or GET /sse.",

@@ -18,14 +18,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::body;
+use super::body::{self, Received};
 use super::connections::CarriesSession;
 use super::refusal::Refusal;
 use crate::call::Service;
 use crate::identity::{Caller, unguessable_id};
 use crate::mcp::handler::Handler;
-use crate::mcp::message;
-use crate::mcp::pipe::Pipe;
+use crate::mcp::pipe::{Pipe, Unread};
 use crate::mcp::run::Session;
 use crate::sync::{locked, off_thread_if_large};
 
@@ -84,7 +83,8 @@ async fn open(
     let url = format!("{}?sessionId={id}", endpoint.message_url);
     let first = Event::default().event("endpoint").data(url);
 
-    let pipe = Pipe::new();
+    let budget = endpoint.service.runtime.router.budget.clone();
+    let pipe = Pipe::new(&budget);
     locked(&endpoint.pipes).insert(id.clone(), (caller.clone(), pipe.clone()));
     let handler = Handler::new(endpoint.service.clone(), caller, endpoint.draining.clone());
     let session = Session::new(pipe.clone(), handler);
@@ -99,11 +99,12 @@ async fn open(
     let batches = stream::unfold(open, async |open| Some((open.output().await?, open)));
     let messages = batches
         .flat_map(stream::iter)
-        .map(|message| Event::default().event("message").data(message));
+        .map(|message| Event::default().event("message").data(message.text));
     let events = stream::iter([first])
         .chain(messages)
         .map(Ok::<_, Infallible>);
     let response = Sse::new(events).keep_alive(KeepAlive::default());
+    let response = body::charge_until_sent(response.into_response(), &budget).await;
     (Extension(CarriesSession), response)
 }
 
@@ -120,7 +121,7 @@ async fn serve_in_each_run(session: Arc<Session>, mut runs: watch::Receiver<Canc
 
 impl OpenStream {
     /// `None` once the server drains and every request is answered.
-    async fn output(&self) -> Option<Vec<String>> {
+    async fn output(&self) -> Option<Vec<Unread>> {
         let draining = &self.endpoint.draining;
         if let Some(messages) = draining.run_until_cancelled(self.pipe.output()).await {
             return messages;
@@ -148,8 +149,14 @@ async fn receive(
     // The session's calls run with the role that it was opened with.
     let pipe = pipe.filter(|(owner, _)| *owner == caller && owner.role == caller.role);
     let (_, pipe) = pipe.ok_or(Refusal::UnknownSession)?;
-    let text = body::read(body).await?;
-    let incoming = off_thread_if_large(text.len(), move || message::parse(&text)).await?;
+    let Received {
+        text,
+        checked,
+        charge,
+    } = body::read(body, &endpoint.service.runtime.router.budget).await?;
+    let incoming = off_thread_if_large(text.len(), move || checked.parse(&text)).await?;
+    // The pipe charges for it from here on.
+    drop(charge);
     pipe.deliver(incoming).await;
     Ok(StatusCode::ACCEPTED)
 }

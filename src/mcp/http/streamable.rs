@@ -2,7 +2,6 @@
 //! elicitation and cancelling need before 2026-07-28. Any other request stands alone.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
@@ -12,31 +11,29 @@ use axum::response::Response;
 use axum::routing::any;
 use futures_util::{FutureExt, StreamExt};
 use rmcp::transport::streamable_http_server::session::SessionManager;
-use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio_util::sync::CancellationToken;
 
-use super::body;
+use super::body::{self, Received};
 use super::refusal::Refusal;
-use super::sessions::{self, Sessions};
+use super::running_sessions::RunningSessions;
+use super::sessions::Sessions;
 use crate::call::Service;
 use crate::identity::Caller;
 use crate::json::MAX_INPUT_BYTES;
 use crate::mcp::handler::Handler;
-use crate::mcp::message;
+use crate::memory::{Budget, Charge};
 use crate::sync::off_thread_if_large;
 
 const SESSION_HEADER: &str = "mcp-session-id";
-/// How long a reply is kept for a client whose connection has dropped.
-const RESUME_TIME: Duration = Duration::from_secs(60);
 
-type Protocol = StreamableHttpService<Handler, LocalSessionManager>;
+type Protocol = StreamableHttpService<Handler, RunningSessions>;
 
 struct Endpoint {
     with_session: Protocol,
     stateless: Protocol,
-    /// The sessions that have a task in this run of the transport.
-    running: Arc<LocalSessionManager>,
+    running: Arc<RunningSessions>,
+    budget: Budget,
     sessions: Arc<Sessions>,
     draining: CancellationToken,
 }
@@ -47,10 +44,8 @@ pub fn routes(
     run_ended: &CancellationToken,
     draining: CancellationToken,
 ) -> Router {
-    let mut running = LocalSessionManager::default();
-    running.session_config.keep_alive = Some(sessions::IDLE_TIME);
-    running.session_config.completed_cache_ttl = RESUME_TIME;
-    let running = Arc::new(running);
+    let budget = service.runtime.router.budget.clone();
+    let running = RunningSessions::new(&budget, run_ended);
     let protocol = |config| {
         let (service, draining) = (service.clone(), draining.clone());
         // Each request brings its caller. One that did not would have a role that gives nothing.
@@ -80,6 +75,7 @@ pub fn routes(
         with_session: protocol(with_session),
         stateless: protocol(stateless),
         running,
+        budget,
         sessions,
         draining: draining.clone(),
     };
@@ -94,10 +90,14 @@ async fn handle(
     request: Request,
 ) -> Result<Response, Refusal> {
     let (mut parts, body) = request.into_parts();
-    let text = body::read(body).await?;
-    let bytes = text.len();
-    let (checked, text) = off_thread_if_large(bytes, || (message::check(&text), text)).await;
-    let checked = checked?;
+    let Received {
+        text,
+        checked,
+        mut charge,
+    } = body::read(body, &endpoint.budget).await?;
+    // rmcp keeps a request's head until its call has ended, even if the client has left.
+    let of_message = charge.split_off(checked.parsed_bytes);
+    parts.extensions.insert(Arc::new(of_message));
     let body = Body::from(checked.repaired.unwrap_or(text));
 
     let session = session_id(&parts.headers);
@@ -106,7 +106,7 @@ async fn handle(
         let both = HeaderValue::from_static("application/json, text/event-stream");
         parts.headers.insert(header::ACCEPT, both);
         let request = Request::from_parts(parts, body);
-        return Ok(respond(&endpoint.stateless, request, bytes).await);
+        return Ok(respond(&endpoint.stateless, request, charge, &endpoint.budget).await);
     }
 
     if let Some(id) = &session {
@@ -114,7 +114,7 @@ async fn handle(
     }
     let method = parts.method.clone();
     let request = Request::from_parts(parts, body);
-    let response = respond(&endpoint.with_session, request, bytes).await;
+    let response = respond(&endpoint.with_session, request, charge, &endpoint.budget).await;
     if !response.status().is_success() {
         return Ok(response);
     }
@@ -138,15 +138,22 @@ async fn handle(
 
 /// rmcp parses the body when its future is first polled, so for a large body that poll is made off
 /// the runtime's threads. The rest is awaited here, where a client that leaves cancels it.
-async fn respond(protocol: &Protocol, request: Request, bytes: usize) -> Response {
+async fn respond(
+    protocol: &Protocol,
+    request: Request,
+    of_text: Charge,
+    budget: &Budget,
+) -> Response {
     let protocol = protocol.clone();
     let mut handling = Box::pin(async move { protocol.handle(request).await });
     let first_poll = move || handling.as_mut().now_or_never().ok_or(handling);
-    let response = match off_thread_if_large(bytes, first_poll).await {
+    let polled = off_thread_if_large(of_text.bytes(), first_poll).await;
+    drop(of_text);
+    let response = match polled {
         Ok(response) => response,
         Err(unfinished) => unfinished.await,
     };
-    response.map(Body::new)
+    body::charge_until_sent(response.map(Body::new), budget).await
 }
 
 fn session_id(headers: &HeaderMap) -> Option<String> {
