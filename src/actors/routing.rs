@@ -11,7 +11,7 @@ use super::cache::{Cache, CopyKey, Subject};
 use super::connection::{Message, Status};
 use super::pool::PoolKey;
 use super::supervisor::Supervised;
-use crate::config::{ConnectionSettings, Settings};
+use crate::config::{ConnectionSettings, Settings, rights};
 use crate::identity::{Caller, Digest, Rights};
 use crate::sync::Shares;
 use crate::text::same_name;
@@ -182,7 +182,7 @@ impl Snapshot {
             let views = narrowed.connections.iter().filter_map(view).collect();
             by_role.insert(role.name.clone(), Self::new(Arc::new(narrowed), views));
         }
-        let tools = Digest::of_bytes(format!("{:?}", settings.tools).as_bytes());
+        let tools = rights::of_tools(&settings.tools);
         let queries = settings
             .queries
             .iter()

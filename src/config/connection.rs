@@ -4,6 +4,7 @@ use super::address::{Address, Port};
 use super::login::{Login, LoginParts};
 use super::network::{Encryption, Link};
 use super::policy::Policy;
+use super::rights;
 use super::section::Section;
 use super::variables::Variables;
 use crate::error::{Error, Result};
@@ -50,21 +51,7 @@ impl ConnectionSettings {
 
     /// Stands for what it lets a caller read and change. Replicas agree on it.
     pub fn rights(&self) -> Digest {
-        let policy = &self.policy;
-        let place = (&self.name, &self.address, &self.login);
-        let reads = (
-            &policy.databases,
-            &policy.allowed_procedures,
-            &policy.privacy,
-        );
-        let writes = (
-            policy.access,
-            policy.max_write_rows,
-            policy.max_confirmed_rows,
-            policy.max_result_bytes,
-            policy.preview_lifetime,
-        );
-        Digest::of_bytes(format!("{place:?}{reads:?}{writes:?}").as_bytes())
+        rights::of_connection(&self.name, &self.address, &self.login, &self.policy)
     }
 
     /// The encryption to use. LocalDB has no TLS, and Microsoft's drivers leave it out there too.

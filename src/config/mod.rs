@@ -17,6 +17,7 @@ mod offer;
 mod password_hint;
 mod policy;
 mod privacy;
+pub mod rights;
 mod role;
 mod section;
 mod settings;

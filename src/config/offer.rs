@@ -10,7 +10,7 @@ const NEXT_PAGE: &str = "mssql_next_page";
 
 /// A tool must be on each of these lists.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Offer(Vec<Vec<String>>);
+pub struct Offer(pub(super) Vec<Vec<String>>);
 
 impl Offer {
     pub(super) fn read(section: &Section) -> Result<Self> {
