@@ -1,21 +1,22 @@
 //! Two real processes that share a real Redis. `scripts/test` runs these where `redis-server` is
 //! installed.
 
-use std::process::Stdio;
+mod store;
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 
 use crate::http::{ACCEPT, initialize, send, start, tool_call};
 use crate::oauth::{call, header};
 use crate::support::client::{Mcp, Settings};
 use crate::support::issuer::Issuer;
+use crate::support::redis::Redis;
 use crate::support::server::Server;
 use crate::support::team::TeamFile;
 use crate::support::tokens::table;
 use crate::support::writes::{commits, counted, serving, update};
-use crate::support::{assert_has, assert_mentions, eventually, live};
+use crate::support::{assert_has, assert_mentions, live};
 
 const USERS: [&str; 3] = ["ann", "bob", "cy"];
 const WRITE: &str = "mssql_execute_write";
@@ -33,11 +34,6 @@ value = 'cy'
 access_mode = 'readonly'
 ";
 
-struct Redis {
-    port: u16,
-    process: Child,
-}
-
 struct Team {
     redis: Redis,
     issuer: Issuer,
@@ -45,41 +41,10 @@ struct Team {
     replicas: Vec<(Child, Mcp, u16)>,
 }
 
-impl Redis {
-    async fn start(port: u16) -> Self {
-        let process = Command::new("redis-server")
-            .args([
-                "--bind",
-                "127.0.0.1",
-                "--save",
-                "",
-                "--port",
-                &port.to_string(),
-            ])
-            .stdout(Stdio::null())
-            .kill_on_drop(true)
-            .spawn()
-            .unwrap();
-        eventually("Redis", || {
-            std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
-        })
-        .await;
-        Self { port, process }
-    }
-
-    fn url(&self) -> String {
-        format!("redis://127.0.0.1:{}", self.port)
-    }
-}
-
 impl Team {
     async fn start(database: Settings, roles: &str) -> Self {
-        let free = std::net::TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap();
         let (redis, issuer, file) = (
-            Redis::start(free.port()).await,
+            Redis::start(&[]).await,
             Issuer::start(),
             TeamFile::of(roles),
         );
@@ -243,7 +208,8 @@ async fn without_redis_reads_go_on_and_writes_are_refused() {
 
     assert_eq!(team.query(0, "ann", "SELECT 4").await["rows"], json!([[4]]));
     let long = team.query(0, "ann", "(SELECT long)").await;
-    assert!(long["rows"].is_array() && long.get("cursor").is_none() && long["notice"].is_string());
+    assert!(long["rows"].is_array() && long.get("cursor").is_none());
+    assert_mentions(&long["notice"], "the store at MSSQL_STATE_URL failed");
     for arguments in [write, update()] {
         assert_eq!(
             team.call(0, "ann", WRITE, arguments).await["code"],
@@ -252,7 +218,7 @@ async fn without_redis_reads_go_on_and_writes_are_refused() {
     }
     assert_eq!(commits(&server), 0);
 
-    team.redis = Redis::start(team.redis.port).await;
+    team.redis = Redis::start_on(team.redis.port, &[]).await;
     for attempt in 0.. {
         if team.query(0, "ann", "(SELECT long)").await["cursor"].is_string() {
             break;

@@ -5,6 +5,7 @@ pub mod issuer;
 pub mod live;
 pub mod proxy;
 pub mod recording;
+pub mod redis;
 pub mod server;
 pub mod session;
 pub mod team;

@@ -1,53 +1,20 @@
-//! Copies of what a database holds. The actor never loads one: it gives one caller the turn to do
-//! that, and has the others wait.
+//! Copies of what a database holds. The actor never loads one: it makes one caller the loader, and
+//! has the others wait.
 
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use moka::future::Cache as Store;
-use ractor::ActorRef;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::{Entry, MIB, Message, Reply, store};
-use crate::actors::ConnectionId;
-use crate::identity::{Caller, Digest};
-use crate::text::same_name;
-use crate::tsql::ObjectName;
+use super::key::{CopyKey, Stale, Subject};
+use super::lru::{self, Entry, Lru, MIB};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct CopyKey {
-    pub connection: ConnectionId,
-    /// A copy that was made under other rules is never found.
-    pub(in crate::actors) rights: Digest,
-    pub(in crate::actors) caller: Caller,
-    pub(in crate::actors) database: Option<Arc<str>>,
-    pub subject: Subject,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Subject {
-    SchemaIndex,
-    HiddenObjects,
-    /// What the privacy rules need to know of one name.
-    Name(ObjectName),
-    /// The error of a catalog query that names a system view which the server lacks.
-    Lacking(Digest),
-    /// Of the query with its parameters and limits.
-    Result(Digest),
-}
-
-/// Which copies may no longer be true. Two connections may lead to one database, and a view may
-/// read another, so a write does not keep to its own.
-#[derive(Debug, Clone)]
-pub enum Stale {
-    /// Every result.
-    Rows,
-    /// Every result, and the indexes of databases that may have this name.
-    Schema(Option<Arc<str>>),
-    Connection(ConnectionId),
-}
+pub type Reply<T> = oneshot::Sender<T>;
+/// Tells the actor that a load has ended.
+pub type ReportLoad = Arc<dyn Fn(Loaded) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct StoredCopy {
@@ -59,14 +26,14 @@ pub struct StoredCopy {
 
 pub enum Found {
     Copy(StoredCopy),
-    Nothing(Box<Turn>),
+    Nothing(Box<Loader>),
 }
 
-/// The turn to load a copy. Dropping it passes the turn on.
-pub struct Turn {
+/// The task of loading a copy. Dropping it passes the task to the next caller who waits.
+pub struct Loader {
     pub started: Instant,
     key: CopyKey,
-    actor: ActorRef<Message>,
+    report: ReportLoad,
     copy: Option<StoredCopy>,
 }
 
@@ -75,11 +42,11 @@ pub struct Loaded {
     copy: Option<StoredCopy>,
 }
 
-pub(super) struct Copies {
-    results: Store<CopyKey, StoredCopy>,
-    indexes: Store<CopyKey, StoredCopy>,
+pub struct Copies {
+    results: Lru<CopyKey, StoredCopy>,
+    indexes: Lru<CopyKey, StoredCopy>,
     loads: HashMap<CopyKey, Load>,
-    actor: ActorRef<Message>,
+    report: ReportLoad,
 }
 
 struct Waiter {
@@ -94,12 +61,12 @@ struct Load {
 }
 
 impl Copies {
-    pub fn new(actor: ActorRef<Message>, capacity: usize) -> Self {
+    pub fn new(report: ReportLoad, capacity: usize) -> Self {
         Self {
-            results: store(capacity),
-            indexes: store(256 * MIB),
+            results: lru::with_capacity(capacity),
+            indexes: lru::with_capacity(256 * MIB),
             loads: HashMap::new(),
-            actor,
+            report,
         }
     }
 
@@ -108,13 +75,14 @@ impl Copies {
             loaded_since,
             reply,
         };
-        let copy = self.store_for(&key).get(&key).await;
-        if let Some(copy) = copy.filter(|copy| waiter.accepts(copy)) {
+        if let Some(copy) = self.store_for(&key).get(&key).await
+            && waiter.accepts(&copy)
+        {
             let _ = waiter.reply.send(Found::Copy(copy));
         } else if let Some(load) = self.loads.get_mut(&key) {
             load.waiting.push(waiter);
         } else {
-            self.give_turn(key, waiter, Vec::new());
+            self.start_load(key, waiter, Vec::new());
         }
     }
 
@@ -139,8 +107,14 @@ impl Copies {
             return;
         };
         waiting.retain(|waiter| !waiter.reply.is_closed());
-        if let Some(copy) = copy.filter(|_| !is_stale) {
-            for waiter in waiting.extract_if(.., |waiter| waiter.accepts(&copy)) {
+        if let Some(copy) = copy
+            && !is_stale
+        {
+            let (served, others): (Vec<_>, _) = waiting
+                .into_iter()
+                .partition(|waiter| waiter.accepts(&copy));
+            waiting = others;
+            for waiter in served {
                 let _ = waiter.reply.send(Found::Copy(copy.clone()));
             }
             let store = self.store_for(&key);
@@ -150,7 +124,7 @@ impl Copies {
         }
         if !waiting.is_empty() {
             let next = waiting.remove(0);
-            self.give_turn(key, next, waiting);
+            self.start_load(key, next, waiting);
         }
     }
 
@@ -175,7 +149,7 @@ impl Copies {
         self.indexes.run_pending_tasks().await;
     }
 
-    fn give_turn(&mut self, key: CopyKey, next: Waiter, waiting: Vec<Waiter>) {
+    fn start_load(&mut self, key: CopyKey, next: Waiter, waiting: Vec<Waiter>) {
         self.loads.insert(
             key.clone(),
             Load {
@@ -183,15 +157,15 @@ impl Copies {
                 is_stale: false,
             },
         );
-        let _ = next.reply.send(Found::Nothing(Box::new(Turn {
+        let _ = next.reply.send(Found::Nothing(Box::new(Loader {
             started: Instant::now(),
             key,
-            actor: self.actor.clone(),
+            report: self.report.clone(),
             copy: None,
         })));
     }
 
-    fn store_for(&self, key: &CopyKey) -> &Store<CopyKey, StoredCopy> {
+    fn store_for(&self, key: &CopyKey) -> &Lru<CopyKey, StoredCopy> {
         match key.subject {
             Subject::Result(_) => &self.results,
             _ => &self.indexes,
@@ -205,31 +179,19 @@ impl Waiter {
     }
 }
 
-impl Stale {
-    fn covers(&self, key: &CopyKey) -> bool {
-        let is_result = matches!(key.subject, Subject::Result(_));
-        match (self, &key.database) {
-            (Stale::Rows, _) => is_result,
-            (Stale::Schema(Some(changed)), Some(name)) => is_result || same_name(changed, name),
-            (Stale::Schema(_), _) => true,
-            (Stale::Connection(id), _) => *id == key.connection,
-        }
-    }
-}
-
-impl Turn {
+impl Loader {
     pub fn finish(mut self, copy: StoredCopy) {
         self.copy = Some(copy);
     }
 }
 
-impl Drop for Turn {
+impl Drop for Loader {
     fn drop(&mut self) {
         let loaded = Loaded {
             key: self.key.clone(),
             copy: self.copy.take(),
         };
-        let _ = self.actor.cast(Message::Loaded(loaded));
+        (self.report)(loaded);
     }
 }
 

@@ -63,7 +63,7 @@ impl From<StoreError> for Error {
                 format!("This cannot be kept: {error}."),
                 "Ask for less.",
             ),
-            StoreError::Unavailable { .. } => Error::new(
+            StoreError::Full | StoreError::Unavailable { .. } => Error::new(
                 Code::Unavailable,
                 format!("The call did nothing, since {error}."),
                 "Try again later. Reads that fit one page still work.",

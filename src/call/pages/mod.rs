@@ -14,19 +14,23 @@ use std::time::Duration;
 use self::long_values::{LongValue, LongValues, slices};
 use self::object::{add_field, closed, fields};
 use super::reply::{CUT_VALUES, Document};
-use crate::actors::{Cache, Handle, HandleKey, HandleKind};
+use crate::actors::{Cache, Handle, HandleKey, HandleKind, StoreError};
 use crate::error::{Code, Error, Result};
 use crate::identity::{Caller, unguessable_id};
 use crate::json;
 use crate::sync::{off_thread, off_thread_if_large};
+use crate::text::abbreviate;
 
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
 /// For a page's own notice and cursor.
 const RESERVED_BYTES: usize = 400;
+const CAUSE_BYTES: usize = 150;
 const FIRST: &str = "1";
 
 /// A page's name within its reply, and its JSON.
 type Page = (String, String);
+/// The id under which the pages are kept, or why they are not.
+type HandleId<'a> = Result<&'a str, &'a StoreError>;
 
 /// The first page. Any others are kept for the caller.
 pub(super) async fn first(
@@ -42,7 +46,7 @@ pub(super) async fn first(
     let document = Arc::new(document);
     let splitting = {
         let (document, id) = (document.clone(), key.id.clone());
-        move || split(&document, max_bytes, Some(&id))
+        move || split(&document, max_bytes, Ok(&id))
     };
     let pages = off_thread_if_large(document.body.len(), splitting).await;
     let parts: HashMap<_, _> = pages.into_iter().collect();
@@ -54,14 +58,16 @@ pub(super) async fn first(
     match cache.put(&key, handle).await {
         Ok(()) => first,
         // A write has been made by now, so this cannot be an error.
-        Err(_) => off_thread(move || split(&document, max_bytes, None).swap_remove(0).1).await,
+        Err(error) => {
+            off_thread(move || split(&document, max_bytes, Err(&error)).swap_remove(0).1).await
+        }
     }
 }
 
 /// Every page, one to a line.
 pub(super) fn all(document: &Document, max_bytes: usize) -> String {
     whole(document, max_bytes).unwrap_or_else(|| {
-        let pages = split(document, max_bytes, Some(&unguessable_id()));
+        let pages = split(document, max_bytes, Ok(&unguessable_id()));
         let lines: Vec<String> = pages.into_iter().map(|(_, page)| page).collect();
         lines.join("\n")
     })
@@ -99,11 +105,11 @@ fn whole(document: &Document, max_bytes: usize) -> Option<String> {
     (page.len() <= max_bytes).then_some(page)
 }
 
-/// Without an `id` the pages cannot be kept, so none has a cursor.
-fn split(document: &Document, max_bytes: usize, id: Option<&str>) -> Vec<Page> {
+/// Pages that cannot be kept have no cursor.
+fn split(document: &Document, max_bytes: usize, id: HandleId) -> Vec<Page> {
     let mut notices = document.notices.join(" ");
     let room = max_bytes.saturating_sub(json::encode(&notices).len() + RESERVED_BYTES);
-    let mut long_values = LongValues::new(id);
+    let mut long_values = LongValues::new(id.ok());
     let bodies = layout::bodies(&document.body, room.max(max_bytes / 4), &mut long_values);
     if !long_values.list.is_empty() && !notices.contains(CUT_VALUES) {
         notices = format!("{notices} {CUT_VALUES}");
@@ -144,7 +150,7 @@ fn text_bodies(value: &LongValue, room: usize) -> Vec<String> {
 
 /// Pages that lead from one to the next.
 struct Series<'a> {
-    id: Option<&'a str>,
+    id: HandleId<'a>,
     /// Of each page's name, before its number.
     prefix: String,
     committed: Option<bool>,
@@ -160,20 +166,30 @@ impl Series<'_> {
         for (body, number) in bodies.into_iter().zip(1..) {
             let (place, cursor) = match self.id {
                 _ if number == count => (String::new(), None),
-                Some(id) => (
+                Ok(id) => (
                     format!("Page {number} of {count}: pass `cursor` to mssql_next_page for more."),
                     Some(format!("{id}.{prefix}{}", number + 1)),
                 ),
-                None => (
-                    format!(
-                        "Page {number} of {count}: the others are too large to keep. Ask for less."
-                    ),
+                Err(error) => (
+                    format!("Page {number} of {count}: {}", why_not_kept(error)),
                     None,
                 ),
             };
             let notice = format!("{place} {notices}");
             let page = opening(self.committed, notice.trim(), cursor) + &body;
             pages.push((format!("{prefix}{number}"), closed(page)));
+        }
+    }
+}
+
+fn why_not_kept(error: &StoreError) -> String {
+    match error {
+        StoreError::TooLarge { .. } => "the others are too large to keep. Ask for less.".to_owned(),
+        StoreError::Full | StoreError::Unavailable { .. } => {
+            let cause = abbreviate(&error.to_string(), CAUSE_BYTES);
+            format!(
+                "the others could not be kept, since {cause}. Try again later, or ask for less."
+            )
         }
     }
 }

@@ -16,7 +16,7 @@ impl Book {
         };
         let pages = match whole(&document, PAGE_BYTES) {
             Some(page) => vec![(FIRST.to_owned(), page)],
-            None => split(&document, PAGE_BYTES, Some(&"i".repeat(32))),
+            None => split(&document, PAGE_BYTES, Ok(&"i".repeat(32))),
         };
         let parse = |(name, page): Page| {
             assert!(page.len() <= PAGE_BYTES, "{} bytes", page.len());
@@ -155,7 +155,9 @@ fn pages_that_cannot_be_kept_have_no_cursor_and_say_so() {
     let Reply::Document(document) = Reply::new(body) else {
         unreachable!()
     };
-    let page: Value = serde_json::from_str(&split(&document, PAGE_BYTES, None)[0].1).unwrap();
+    let too_large = StoreError::TooLarge { bytes: 2, room: 1 };
+    let page: Value =
+        serde_json::from_str(&split(&document, PAGE_BYTES, Err(&too_large))[0].1).unwrap();
     assert_eq!(page.get("cursor"), None);
     assert_eq!(page["rows"][0][0].get("cursor"), None);
     assert!(
