@@ -301,3 +301,26 @@ async fn a_folder_keeps_undo_records_over_a_restart_for_their_caller_alone() {
     );
     assert_eq!(cache.get(&key("ann", "a"), "rows").await.unwrap(), None);
 }
+
+#[tokio::test]
+async fn a_preview_is_not_undoable_while_its_record_could_not_be_written() {
+    let server = serving(|_| counted(1));
+    let audited = Audited::of(&server);
+    let state = audited.folder.path().join("state");
+    let url = url::Url::from_directory_path(&state).unwrap();
+    let mcp = audited
+        .settings
+        .clone()
+        .with("MSSQL_STATE_URL", url)
+        .start()
+        .await;
+    let insert = json!({"action": "insert", "table_name": "Customers", "rows": [{"Name": "Ann"}]});
+
+    std::fs::write(&state, "a file in the folder's place").unwrap();
+    let preview = mcp.call("modify_rows", insert.clone()).await;
+    assert_eq!(preview["undoable"], false, "{preview}");
+    assert_mentions(&preview["why_not_undoable"], "MSSQL_STATE_URL");
+    std::fs::remove_file(&state).unwrap();
+    let preview = mcp.call("modify_rows", insert).await;
+    assert_eq!(preview["undoable"], true, "{preview}");
+}

@@ -150,7 +150,10 @@ impl CapturePlan<'_> {
             Depth::Whole if obstacle.is_some() => Depth::Keys,
             depth => depth,
         };
-        let obstacle = obstacle.or_else(|| undo::would_be_lost(target.call));
+        let obstacle = match obstacle {
+            None => undo::would_not_be_kept(target.call, bytes).await,
+            obstacle => obstacle,
+        };
         let notices = [
             effects.notice(),
             self.binding_notice(&counts, key_sum.is_some()),

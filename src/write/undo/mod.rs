@@ -11,5 +11,5 @@ pub(super) use self::obstacles::obstacle;
 pub use self::prepared::Undo;
 pub(super) use self::prepared::explained;
 pub use self::reverse::Reversal;
-pub(super) use self::store::{MAX_BYTES, TOO_LARGE, Undoable, keep, would_be_lost};
+pub(super) use self::store::{MAX_BYTES, TOO_LARGE, Undoable, keep, would_not_be_kept};
 pub use self::store::{Summary, recent, summary};

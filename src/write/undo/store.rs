@@ -65,9 +65,22 @@ impl Undoable {
 }
 
 /// Why no record of this call could be used, if none could.
-pub fn would_be_lost(call: &Call) -> Option<String> {
+fn would_be_lost(call: &Call) -> Option<String> {
     let is_lost = call.client.ends_with_call && !call.cache().keeps_undo_outside();
     is_lost.then(|| "this process ends with the call, and MSSQL_STATE_URL is not set".to_owned())
+}
+
+/// Why a record of about this size would not be kept, if that is known beforehand.
+pub async fn would_not_be_kept(call: &Call, bytes: u64) -> Option<String> {
+    if let Some(obstacle) = would_be_lost(call) {
+        return Some(obstacle);
+    }
+    let room = call
+        .cache()
+        .require_room(HandleKind::Undo, bytes as usize)
+        .await;
+    room.err()
+        .map(|error| format!("its record could not be kept: {error}"))
 }
 
 /// Stores what a commit captured, if that is all of its `rows`.
