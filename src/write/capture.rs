@@ -1,5 +1,7 @@
 //! The rows that a script changes, before and after. `OUTPUT … INTO` puts them in a temporary table
 //! for each target, inside the write's own transaction.
+//!
+//! The table is made before that transaction begins. Babelfish hangs on a long value in one that a committed transaction made.
 
 use serde::{Deserialize, Serialize};
 
@@ -89,7 +91,17 @@ impl<'a> Capture<'a> {
             let holder = column.sql_type.holder().unwrap_or_default();
             definition += &format!(", {name} {holder}{} NULL", column.collate_clause());
         }
-        format!("CREATE TABLE #mcp_rows{} ({definition}); ", self.number)
+        // Babelfish keeps a temporary table when its request fails, so an empty one may be left.
+        format!(
+            "{}CREATE TABLE #mcp_rows{} ({definition}); ",
+            self.removal(),
+            self.number
+        )
+    }
+
+    pub fn removal(&self) -> String {
+        let table = format!("#mcp_rows{}", self.number);
+        format!("IF OBJECT_ID('tempdb..{table}') IS NOT NULL DROP TABLE {table}; ")
     }
 
     /// The `OUTPUT` clause for the statement at `position`.
@@ -116,9 +128,8 @@ impl<'a> Capture<'a> {
         format!("OUTPUT {values} INTO #mcp_rows{} ({names})", self.number)
     }
 
-    /// For after the commit. If that was a rollback, the table is gone.
+    /// The query that follows the commit. After a rollback it finds no rows.
     pub fn all_rows(&self) -> String {
-        let table = format!("#mcp_rows{}", self.number);
         // With no undo to keep, the reply needs only the keys of new rows.
         let filter = if self.depth == Depth::Keys {
             " WHERE event = 'INSERT'"
@@ -126,8 +137,9 @@ impl<'a> Capture<'a> {
             ""
         };
         format!(
-            "IF OBJECT_ID('tempdb..{table}') IS NOT NULL BEGIN SELECT {} FROM {table}{filter}; DROP TABLE {table}; END; ",
-            self.select_list()
+            "SELECT {} FROM #mcp_rows{}{filter}; ",
+            self.select_list(),
+            self.number
         )
     }
 

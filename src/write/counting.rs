@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::capture::Capture;
 use super::reports::{BATCH, COUNTS, Counts, FAILURE, KEY_SUM};
 use super::wrapper::{NESTED_DEPTH, ROLLBACK, report_if_ended, rolled_back};
 use crate::driver::{Limits, Param, REPORT, Residue, Scoped, Staged, WriteRequest};
@@ -40,8 +41,7 @@ pub struct Counted<'a> {
     pub checks: &'a [(String, Param)],
     /// What is sent for each change to rows, by its position.
     pub forms: Vec<Option<Form>>,
-    /// Statements that make the tables in which rows are captured. A rollback drops them.
-    pub opening: String,
+    pub captures: &'a [Capture<'a>],
     pub key_sum: Option<KeySum>,
     pub row_limit: u64,
     /// False only if the catalog shows that no change can reach a trigger.
@@ -68,23 +68,16 @@ pub enum Form {
     Count(String),
 }
 
-impl Counted<'_> {
-    /// `samples` are queries of the captured rows, which the rollback would empty.
-    pub fn rehearsal(&self, samples: &str) -> WriteRequest {
-        self.request(
-            NESTED_DEPTH,
-            |call| rolled_back(&format!("{call} {samples}")),
-            "",
-        )
+impl<'a> Counted<'a> {
+    pub fn rehearsal(&self) -> WriteRequest {
+        // These are read before the rollback empties their tables.
+        let samples = self.for_each_capture(Capture::sample);
+        let work = |call: &str| rolled_back(&format!("{call} {samples}"));
+        self.request(NESTED_DEPTH, work, "")
     }
 
-    /// Commits only if the counts and the keys are as expected. `captured` are queries that follow the commit.
-    pub fn commit(
-        &self,
-        expected: Option<&Counts>,
-        expected_keys: Option<&str>,
-        captured: &str,
-    ) -> WriteRequest {
+    /// Commits only if the counts and the keys are as expected.
+    pub fn commit(&self, expected: Option<&Counts>, expected_keys: Option<&str>) -> WriteRequest {
         let mut condition = "@mcp_rolled_back = 0".to_owned();
         if self.script.has_transaction() {
             condition += " AND @mcp_unfinished = 0";
@@ -97,7 +90,7 @@ impl Counted<'_> {
         }
         let work =
             |call: &str| format!("BEGIN TRANSACTION; {call} IF {condition} COMMIT; ELSE ROLLBACK;");
-        self.request(1, work, captured)
+        self.request(1, work, &self.for_each_capture(Capture::all_rows))
     }
 
     /// For a lone statement that refuses to run inside a transaction.
@@ -112,7 +105,7 @@ impl Counted<'_> {
         let mut declared =
             "@mcp_total bigint = 0, @mcp_counts varchar(max) = '', @mcp_rolled_back bit = 0"
                 .to_owned();
-        let mut call = format!("{}{}", self.opening, scoped.call);
+        let mut call = scoped.call.clone();
         let mut reports =
             format!("SELECT @mcp_counts AS {REPORT}{COUNTS}, @mcp_rolled_back AS rolled_back");
         let mut failure_reports = failure_report("CAST(NULL AS int)");
@@ -143,9 +136,11 @@ impl Counted<'_> {
         } else {
             ""
         };
+        let definitions = self.for_each_capture(Capture::definition);
+        let removals = self.for_each_capture(Capture::removal);
         let wrapper = format!(
-            "DECLARE {declared}; SET XACT_ABORT ON; BEGIN TRY {} END TRY \
-             BEGIN CATCH {failure_reports} {ROLLBACK} THROW; END CATCH; {reports}; {closing}{forget}",
+            "DECLARE {declared}; SET XACT_ABORT ON; BEGIN TRY {definitions}{} END TRY \
+             BEGIN CATCH {failure_reports} {ROLLBACK} THROW; END CATCH; {reports}; {closing}{removals}{forget}",
             work(&call),
         );
         let request = WriteRequest::new(scoped, wrapper.trim_end(), residue, self.limits)
@@ -155,6 +150,10 @@ impl Counted<'_> {
         } else {
             request
         }
+    }
+
+    fn for_each_capture(&self, sql: fn(&Capture<'a>) -> String) -> String {
+        self.captures.iter().map(sql).collect()
     }
 
     /// The variables that every scope passes back.

@@ -236,3 +236,32 @@ async fn a_preview_says_why_undo_cannot_be_whole() {
         }
     }
 }
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn a_row_with_long_random_text_is_changed_and_taken_back() {
+    // Random text cannot be compressed, so the server stores it outside its row.
+    let mut random = fastrand::Rng::with_seed(1433);
+    let mut text = || String::from_iter((0..3_000).map(|_| random.alphanumeric()));
+    let (old, new) = (text(), text());
+    let schema = format!(
+        "CREATE TABLE un_long (id int PRIMARY KEY, body nvarchar(max)); INSERT un_long VALUES (1, '{old}')"
+    );
+    let settings = scratch(&schema).await.with("MSSQL_POOL_MAX", 1);
+    let settings = settings.with("MSSQL_REQUIRE_WRITE_PREVIEW", false);
+    let mcp = settings.start().await;
+    for statement in [
+        format!("UPDATE un_long SET body = '{new}' WHERE id = 1"),
+        format!("INSERT un_long VALUES (2, '{new}')"),
+        "DELETE un_long WHERE id = 1".to_owned(),
+    ] {
+        // A commit that fails must leave nothing on the socket that stops the next.
+        let failing = format!("{statement}; SELECT 1 / 0");
+        let failing = json!({"statement": failing, "confirmed": true});
+        assert_eq!(mcp.call("execute_write", failing).await["number"], 8134);
+
+        let commit = write(&mcp, &statement).await;
+        applied(&mcp, "undo", undoing(&commit)).await;
+        assert_eq!(rows(&mcp, "SELECT * FROM un_long").await, json!([[1, old]]));
+    }
+}

@@ -12,7 +12,7 @@ use crate::driver::{Meaning, WriteRequest, Written};
 use crate::error::Result;
 use crate::write::approval::Approved;
 use crate::write::attempt::Attempt;
-use crate::write::capture::{Capture, Captured, Depth};
+use crate::write::capture::{Captured, Depth};
 use crate::write::counting::{Counted, KeySum};
 use crate::write::outcome::{Outcome, Tally};
 use crate::write::reports::Counts;
@@ -57,10 +57,9 @@ impl Transaction {
 
 impl CapturePlan<'_> {
     pub(super) fn commit_request(&self, target: &Target, expected: &Tally) -> WriteRequest {
-        let captured: String = self.captures.iter().map(Capture::all_rows).collect();
         let (counts, keys) = (expected.counts.as_ref(), expected.key_sum.as_deref());
         self.counted_for_commit(target, expected)
-            .commit(counts, keys, &captured)
+            .commit(counts, keys)
     }
 
     fn counted_for_commit(&self, target: &Target, expected: &Tally) -> Counted<'_> {

@@ -91,7 +91,7 @@ impl Transaction {
         counted.forms[position] = Some(count);
         // Summing the keys would lock every one of these rows.
         counted.key_sum = None;
-        let counting = rehearse(target, Rehearsal(counted.rehearsal("")));
+        let counting = rehearse(target, Rehearsal(counted.rehearsal()));
         match tokio::time::timeout(COUNT_TIME, counting).await {
             Ok(Err(failed)) if failed.error.message.contains(OVER_LIMIT) => {
                 Stop::read(&failed.written).total

@@ -35,7 +35,7 @@ impl CapturePlan<'_> {
             staged: &transaction.staged,
             checks: &transaction.checks,
             forms,
-            opening: self.captures.iter().map(Capture::definition).collect(),
+            captures: &self.captures,
             key_sum: self.key_sum.clone(),
             row_limit,
             may_fire_triggers: transaction.changes().any(|it| it.may_fire_triggers()),

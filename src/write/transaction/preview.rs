@@ -12,7 +12,7 @@ use crate::driver::{Meaning, Output};
 use crate::error::Result;
 use crate::tsql::may_vary;
 use crate::write::attempt::rehearse;
-use crate::write::capture::{Capture, Depth, SAMPLE_ROWS};
+use crate::write::capture::{Depth, SAMPLE_ROWS};
 use crate::write::effects::Effects;
 use crate::write::outcome::{Outcome, Tally};
 use crate::write::reports::{self, Counts};
@@ -126,8 +126,7 @@ impl Transaction {
 
 impl CapturePlan<'_> {
     pub(super) fn rehearsal(&self, target: &Target, row_limit: u64, top: Top) -> Rehearsal {
-        let samples: String = self.captures.iter().map(Capture::sample).collect();
-        Rehearsal(self.counted(target, row_limit, top).rehearsal(&samples))
+        Rehearsal(self.counted(target, row_limit, top).rehearsal())
     }
 
     async fn preview(
