@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::halt::Halt;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Some clients cut error text near 11,000 characters, and a message can quote the caller's input.
@@ -19,6 +21,9 @@ pub struct Error {
     pub number: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
+    /// Why our own SQL raised the server's error, if it did.
+    #[serde(skip)]
+    pub halt: Option<Halt>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
@@ -55,6 +60,7 @@ impl Error {
             hint: bounded(hint.into()),
             number: None,
             line: None,
+            halt: None,
         }
     }
 

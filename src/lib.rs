@@ -17,6 +17,7 @@ pub mod driver;
 pub mod error;
 pub mod files;
 pub mod guard;
+pub mod halt;
 pub mod identity;
 pub mod json;
 pub mod mcp;

@@ -12,6 +12,7 @@ use crate::driver::{
 };
 use crate::error::{Code, Error, Result};
 use crate::guard::{Part, Read};
+use crate::halt::Halt;
 use crate::identity::Digest;
 use crate::privacy::{MOST_HASHED_CHARACTERS, MasksUsed, STALE, key_param, plan_without_values};
 use crate::sync::off_thread;
@@ -102,7 +103,7 @@ async fn send_protected(
 }
 
 fn is_stale(error: &Error) -> bool {
-    error.message.contains(STALE)
+    error.halt == Some(Halt::SchemaChanged)
 }
 
 /// A read that fails or is cut short may not reach the check at its end, so that is then sent alone.

@@ -3,6 +3,7 @@
 use super::column::Column;
 use super::numbers::Meaning;
 use super::tls::TlsProblem;
+use crate::halt::Halt;
 use crate::memory::Shortage;
 
 /// From this severity on, the server ends the session.
@@ -125,6 +126,8 @@ pub struct ServerError {
     pub message: String,
     pub line: Option<u32>,
     pub ends_session: bool,
+    /// Why our own SQL raised it, if it did.
+    pub halt: Option<Halt>,
     pub transactions: Transactions,
     /// The messages that came in the same reply.
     pub printed: Vec<String>,
@@ -233,6 +236,7 @@ impl From<tiberius::error::TokenError> for ServerError {
             message: error.message().to_owned(),
             line: Some(error.line()).filter(|&line| line > 0),
             ends_session: error.class() >= FATAL_SEVERITY,
+            halt: None,
             transactions: Transactions::default(),
             printed: Vec::new(),
         }

@@ -16,6 +16,7 @@ use super::numbers::Meaning;
 use super::output::{Limits, Remarks, Sink};
 use super::request::Request;
 use super::tap::Tapped;
+use crate::halt::{self, Halt};
 
 /// What a row may take on the wire beyond the result's own cap.
 pub const SLACK_BYTES: usize = 1 << 20;
@@ -47,6 +48,8 @@ enum Destination {
     /// They are joined into one value for the sink.
     Chunks(String),
     Plans,
+    /// Its row says why our own SQL is about to throw.
+    Halt,
 }
 
 pub struct Reader<'a, S> {
@@ -57,6 +60,7 @@ pub struct Reader<'a, S> {
     decoder: Decoder,
     remarks: Remarks,
     destination: Destination,
+    halt: Option<Halt>,
     plan_bytes: usize,
     sets: usize,
     /// The columns of each result set so far, or of the latest alone once there are too many.
@@ -73,6 +77,7 @@ impl<'a, S: Sink> Reader<'a, S> {
             decoder: Decoder::new(request.limits.max_value_bytes.unwrap_or(usize::MAX)),
             remarks: Remarks::default(),
             destination: Destination::Sink,
+            halt: None,
             plan_bytes: 0,
             sets: 0,
             shapes: Vec::new(),
@@ -120,7 +125,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         };
         let of_chunks = match &self.destination {
             Destination::Chunks(text) => text.len(),
-            Destination::Sink | Destination::Plans => 0,
+            Destination::Sink | Destination::Plans | Destination::Halt => 0,
         };
         tab.note_kept(self.sink.kept_bytes() + of_chunks + COPIES_OF_PLAN * self.plan_bytes);
     }
@@ -136,12 +141,16 @@ impl<'a, S: Sink> Reader<'a, S> {
             Destination::Chunks(text) => {
                 text.len() > max_value_bytes.unwrap_or(max_bytes) || !self.sink.wants_more()
             }
-            Destination::Plans => false,
+            Destination::Plans | Destination::Halt => false,
         }
     }
 
     async fn start_set(&mut self, metadata: &ResultMetadata) -> Result<(), Failure> {
         self.end_set().await;
+        if matches!(metadata.columns(), [only] if only.name() == halt::COLUMN) {
+            self.destination = Destination::Halt;
+            return Ok(());
+        }
         let mut columns = match self.request.shapes.get(self.sets) {
             Some(on_first_read) => on_first_read.clone(),
             None => Column::all_of(metadata)?,
@@ -179,6 +188,7 @@ impl<'a, S: Sink> Reader<'a, S> {
                 self.sink.add_row(self.decoder.row(columns, row)?).await;
             }
             Destination::Chunks(text) => text.push_str(first_text(&row)),
+            Destination::Halt => self.halt = first_text(&row).parse().ok(),
             Destination::Plans => {
                 let plan = first_text(&row);
                 // A loop sends a plan for each of its turns.
@@ -251,6 +261,16 @@ impl<'a, S: Sink> Reader<'a, S> {
             {
                 return self.stop_early().await;
             }
+            DriverError::Server(error) => {
+                let error = ServerError {
+                    halt: self.halt,
+                    ..error.into()
+                };
+                return Reading {
+                    outcome: Err(Failure::Statement(error)),
+                    reached_end: true,
+                };
+            }
             other => return Reading::failed(other),
         };
         Reading::unfinished(Err(failure))
@@ -316,6 +336,7 @@ impl Reading {
                 message: texts.join(" "),
                 line: None,
                 ends_session: false,
+                halt: None,
                 transactions,
                 printed: messages,
             })),

@@ -60,6 +60,7 @@ impl Section {
                     message: message.as_str().unwrap_or_default().to_owned(),
                     line: None,
                     ends_session: false,
+                    halt: None,
                     transactions: Transactions::default(),
                     printed: Vec::new(),
                 })),

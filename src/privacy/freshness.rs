@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::facts::{Facts, Kind};
 use super::known::Known;
 use crate::config::Privacy;
+use crate::halt::Halt;
 use crate::tsql::{ObjectName, quote};
 
 /// The message of the error that they raise.
@@ -101,10 +102,10 @@ fn statements(measures: &[Measure], variable: &str) -> String {
     if !measures.is_empty() {
         statements += &format!("DECLARE {variable} bigint; ");
     }
+    let stop = Halt::SchemaChanged.statement(STALE);
     for (measure, expected) in measures {
-        statements += &format!(
-            "SELECT {variable} = {measure}; IF {variable} <> {expected} THROW 50000, N'{STALE}', 1; "
-        );
+        statements +=
+            &format!("SELECT {variable} = {measure}; IF {variable} <> {expected} {stop} ");
     }
     statements
 }

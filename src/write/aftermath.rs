@@ -3,10 +3,10 @@
 use super::reports::{self, ENDED, KEPT};
 use crate::driver::{Failure, Meaning, ServerError, Value, Written};
 use crate::error::{Code, Error};
+use crate::halt::Halt;
 use crate::json;
 use crate::text::abbreviate;
 
-pub const TRANSACTION_LOST: &str = "A trigger or procedure ended the transaction.";
 const QUOTED_BYTES: usize = 600;
 const ROLLED_BACK_INSIDE: &str = "A procedure or trigger rolled the transaction back itself. Whatever it wrote \
     after its ROLLBACK may have lasted.";
@@ -87,7 +87,7 @@ pub(super) fn outcome_unknown(cause: Error) -> Error {
 }
 
 fn says_only_that_it_ended(error: &ServerError) -> bool {
-    error.meaning() == Meaning::TransactionEnded || error.message.contains(TRANSACTION_LOST)
+    error.meaning() == Meaning::TransactionEnded || error.halt == Some(Halt::TransactionLost)
 }
 
 /// Whether a trigger or a procedure ended our transaction, and not clearly by a rollback.

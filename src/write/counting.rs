@@ -11,13 +11,9 @@ use super::reports::{BATCH, COUNTS, Counts, FAILURE, KEY_SUM};
 use super::wrapper::{NESTED_DEPTH, ROLLBACK, report_if_ended, rolled_back};
 use crate::driver::{Limits, Param, REPORT, Residue, Scoped, Staged, WriteRequest};
 use crate::guard::{Effect, Piece, Script, ScriptBatch};
+use crate::halt::Halt;
 use crate::tsql::literal;
 
-/// The message of the error that stops a script at its row limit.
-pub const OVER_LIMIT: &str = "The write passed its row limit.";
-/// The message of the error that stops a script whose capture has cleared its identity value.
-pub const IDENTITY_LOST: &str = "Capturing the rows cleared SCOPE_IDENTITY.";
-pub const MODULE_CHANGED: &str = "A module has changed since the preview.";
 const SHARED: [(&str, &str); 3] = [
     ("@mcp_total", "bigint"),
     ("@mcp_counts", "varchar(max)"),
@@ -277,7 +273,7 @@ impl<'a> Counted<'a> {
 
     fn change(&self, position: usize, batch: &ScriptBatch) -> String {
         let mark = format!("SET @mcp_at = {};", position + 1);
-        let stop = format!("THROW 50000, N'{OVER_LIMIT}', 1;");
+        let stop = Halt::OverRowLimit.statement("The write passed its row limit.");
         let (sql, makes_identity, is_captured) = match (
             &self.script.statements()[position].effect,
             &self.forms[position],
@@ -323,9 +319,8 @@ impl<'a> Counted<'a> {
                 (true, false) => "1 = 0",
                 (false, _) => "@mcp_identity IS NOT NULL",
             };
-            text += &format!(
-                " IF {had_one} AND SCOPE_IDENTITY() IS NULL THROW 50000, N'{IDENTITY_LOST}', 1;"
-            );
+            let stop = Halt::IdentityLost.statement("Capturing the rows cleared SCOPE_IDENTITY.");
+            text += &format!(" IF {had_one} AND SCOPE_IDENTITY() IS NULL {stop}");
         }
         text += " SET @mcp_at = 0;";
         if batch.reads_row_count {

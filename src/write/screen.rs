@@ -4,6 +4,7 @@ use super::target::Target;
 use crate::db::{rows, sources};
 use crate::driver::{Meaning, Written};
 use crate::error::{Code, Error};
+use crate::halt::Halt;
 use crate::privacy::{Hidden, Purpose, STALE};
 
 const WITHHELD: &str =
@@ -40,7 +41,7 @@ impl Target<'_> {
         let (true, Some(number)) = (has_rules, error.number) else {
             return error;
         };
-        if error.message.contains(STALE) {
+        if error.halt == Some(Halt::SchemaChanged) {
             return Error::new(Code::Busy, STALE, "Nothing was written. Preview it again.");
         }
         let hidden = sources::hidden(self.database).await;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::aftermath::Failed;
-pub use super::aftermath::TRANSACTION_LOST;
 use super::reports::ENDED;
 use crate::driver::{Limits, Param, REPORT, Residue, Scoped, Staged, WriteRequest};
+use crate::halt::Halt;
 
 /// The transaction is two deep, so that one unmatched COMMIT inside keeps nothing, and a new transaction cannot pass
 /// for ours.
@@ -52,9 +52,10 @@ pub(super) fn report_if_ended(depth: u8) -> String {
 /// With implicit transactions, one stray COMMIT or ROLLBACK inside a trigger or procedure makes
 /// nothing permanent. Code that goes further cannot be stopped, but it is noticed.
 pub(super) fn rolled_back(call: &str) -> String {
+    let stop = Halt::TransactionLost.statement("A trigger or procedure ended the transaction.");
     format!(
         "SET IMPLICIT_TRANSACTIONS ON; {BEGIN_NESTED} {call} \
-         IF @@TRANCOUNT < @mcp_depth THROW 50000, N'{TRANSACTION_LOST}', 1; {ROLLBACK} \
+         IF @@TRANCOUNT < @mcp_depth {stop} {ROLLBACK} \
          SET IMPLICIT_TRANSACTIONS OFF;"
     )
 }

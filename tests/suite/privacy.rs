@@ -106,6 +106,31 @@ mod recorded {
     }
 
     #[tokio::test]
+    async fn only_our_own_check_says_that_the_schema_has_changed() {
+        const STALE: &str = "The schema changed while this call was being checked.";
+        for (answer, code, sent) in [
+            (crate::support::writes::halted("schema_changed"), "BUSY", 3),
+            (error(50_000, STALE), "SQL_ERROR", 1),
+        ] {
+            let server = Server::start(move |request| match request.sql.contains("mcp_source") {
+                true => Some(answer.clone()),
+                false if request.sql.contains("THROW 50000") => Some(table(&["a"], json!([]))),
+                false => replay(request),
+            });
+            server.with_version("12.0.2000.8", 3);
+            let settings = server.settings().with("MSSQL_MASK_COLUMNS", "a_ntext");
+            let mcp = settings.start().await;
+            let reply = mcp.query("SELECT a_ntext FROM test.AllTypes").await;
+            let seen = server.seen();
+            let reads = seen
+                .requests
+                .iter()
+                .filter(|it| it.sql.contains("mcp_source"));
+            assert_eq!((&reply["code"], reads.count()), (&json!(code), sent));
+        }
+    }
+
+    #[tokio::test]
     async fn a_value_too_long_for_an_old_servers_hash_is_refused_by_name() {
         let server = Server::start(|request| match request.sql.contains("mcp_source") {
             true => Some(error(8152, "String or binary data would be truncated.")),

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use crate::live_writing::{applied, previewed};
 use crate::support::server::Server;
 use crate::support::tokens::{Reply, error, info, table, transaction_rolled_back};
-use crate::support::writes::{Audited, commits, counted, is_commit, serving, serving_with, update};
+use crate::support::writes::{
+    Audited, commits, counted, is_commit, serving, serving_with, stopped_at, update,
+};
 use crate::support::{assert_has, assert_mentions};
 
 const MAY_HAVE_LASTED: &str = "after its ROLLBACK may have lasted";
@@ -117,11 +119,7 @@ async fn a_write_runs_without_the_clause_that_the_server_refuses() {
             if !request.sql.contains(clause) {
                 return report("keys", json!("7")).and(counted(1));
             }
-            let stop = table(
-                &["mcp_outcome_failure", "line", "total"],
-                json!([[1, 1, 0]]),
-            );
-            stop.and(error(number, "No."))
+            stopped_at(0).and(error(number, "No."))
         });
         let audited = Audited::of(&server);
         let mcp = audited.settings.start().await;
@@ -158,4 +156,28 @@ async fn an_error_in_the_catalog_is_given_as_it_is() {
         .await;
     assert_has(&reply, json!({"code": "SQL_ERROR", "number": 229}));
     assert_eq!(server.seen().requests.len(), 1);
+}
+
+#[tokio::test]
+async fn a_callers_error_does_not_pass_for_one_of_ours() {
+    for message in [
+        "The write passed its row limit.",
+        "Capturing the rows cleared SCOPE_IDENTITY.",
+        "A trigger or procedure ended the transaction.",
+        "A module has changed since the preview.",
+    ] {
+        let server = serving(move |_| stopped_at(0).and(error(50_000, message)));
+        let audited = Audited::of(&server);
+        let settings = audited.settings.clone();
+        let settings = settings.with("MSSQL_REQUIRE_WRITE_PREVIEW", false);
+        let statement = format!("DELETE test.AllTypes WHERE id = 1; THROW 50000, '{message}', 1");
+        let arguments = json!({"statement": statement, "confirmed": true});
+        let reply = settings
+            .start()
+            .await
+            .call("execute_write", arguments)
+            .await;
+        assert_has(&reply, json!({"code": "SQL_ERROR", "error": message}));
+        assert_eq!(commits(&server), 1, "{message}");
+    }
 }

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use crate::live_writing::previewed;
 use crate::support::tokens::{Reply, Step, error, info, step, table};
-use crate::support::writes::{Audited, UPDATE, commits, counted, is_commit, serving, update};
+use crate::support::writes::{
+    Audited, UPDATE, commits, counted, halted, is_commit, serving, stopped_at, update,
+};
 use crate::support::{assert_has, assert_mentions, skip_ahead};
 
 #[tokio::test]
@@ -106,11 +108,7 @@ async fn a_changed_count_or_the_cap_is_reported_as_rolled_back() {
             } else {
                 101
             };
-            table(
-                &["mcp_outcome_failure", "line", "total"],
-                json!([[1, 1, total]]),
-            )
-            .and(error(50_000, "The write passed its row limit."))
+            stopped_at(total).and(halted("over_row_limit"))
         }
     });
     let audited = Audited::of(&server);
@@ -445,7 +443,7 @@ async fn a_procedure_needs_the_allowlist_and_is_never_retried() {
     let server = serving(
         |request| match request.params.get("@p1").and_then(Value::as_str) {
             Some("cut") => step(Step::Close),
-            Some("escape") => error(50_000, mssql_mcp::write::wrapper::TRANSACTION_LOST),
+            Some("escape") => halted("transaction_lost"),
             _ => table(&["id"], json!([[10]])).and(info("Hello")).and(table(
                 &["mcp_outcome_returned", "Total"],
                 json!([[7, "5.75"]]),
@@ -541,13 +539,7 @@ async fn a_commit_that_was_reported_stands_even_if_its_rows_are_lost() {
 
 #[tokio::test]
 async fn a_preview_that_fails_on_its_data_runs_once() {
-    let server = serving(|_| {
-        table(
-            &["mcp_outcome_failure", "line", "total"],
-            json!([[1, 1, 0]]),
-        )
-        .and(error(9_999, "No."))
-    });
+    let server = serving(|_| stopped_at(0).and(error(9_999, "No.")));
     let audited = Audited::of(&server);
     let mcp = audited.settings.start().await;
     assert_has(

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::client::Settings;
 use super::recording::replay_with;
 use super::server::{Server, echo};
-use super::tokens::{Reply, table};
+use super::tokens::{Reply, error, table};
 use super::wire::Request;
 
 pub const UPDATE: &str = "UPDATE test.Returns SET ProductID = @p1 WHERE ReturnID = 1";
@@ -27,6 +27,19 @@ pub fn counted(rows: i64) -> Reply {
     table(
         &["mcp_outcome_counts", "rolled_back"],
         json!([[format!("0:{rows},"), false]]),
+    )
+}
+
+/// What is sent when our own SQL stops a request.
+pub fn halted(reason: &str) -> Reply {
+    table(&["mcp_outcome_halt"], json!([[reason]])).and(error(50_000, "It was stopped."))
+}
+
+/// The report of an error in the first change, when this many rows had been changed.
+pub fn stopped_at(rows: i64) -> Reply {
+    table(
+        &["mcp_outcome_failure", "line", "total"],
+        json!([[1, 1, rows]]),
     )
 }
 

@@ -29,6 +29,7 @@ fn refused(number: u32) -> Failure {
         message: String::new(),
         line: None,
         ends_session: false,
+        halt: None,
         transactions: Default::default(),
         printed: Vec::new(),
     })

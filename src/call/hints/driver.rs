@@ -18,6 +18,7 @@ impl From<Failure> for Error {
             line: server_error
                 .filter(|_| is_statement)
                 .and_then(|error| error.line),
+            halt: server_error.and_then(|error| error.halt),
             ..Error::new(code, failure.to_string(), hint)
         }
     }

@@ -7,10 +7,10 @@ use crate::db::{Database, names};
 use crate::driver::Param;
 use crate::error::{Code, Error, Result};
 use crate::guard::with_verb;
+use crate::halt::Halt;
 use crate::privacy::HIDDEN_NAME;
 use crate::sync::off_thread_if_large;
 use crate::text::Diff;
-use crate::write::counting::MODULE_CHANGED;
 
 const EDIT_FORM: &str = r#"Each edit is {"find": "…", "replace": "…"}."#;
 
@@ -94,10 +94,11 @@ pub async fn diff(module: &Named, statement: &str) -> Option<Diff> {
 pub fn check(module: &Named, number: usize) -> Option<(String, Param)> {
     let definition = whole_text(module)?;
     let name = format!("mcp_module{number}");
+    let stop = Halt::ModuleChanged.statement("A module has changed since the preview.");
     let sql = format!(
         "IF NOT EXISTS (SELECT 1 FROM sys.sql_modules WHERE object_id = {} \
          AND definition COLLATE Latin1_General_BIN2 = @{name} COLLATE Latin1_General_BIN2) \
-         THROW 50000, N'{MODULE_CHANGED}', 1; ",
+         {stop} ",
         module.object.id
     );
     Some((sql, Param::long_text(&name, definition.clone())))

@@ -8,12 +8,12 @@ use super::plan::CapturePlan;
 use crate::driver::{Meaning, Written};
 use crate::error::{Code, Error, Result};
 use crate::guard::{Script, Statement, Subject, Verb};
+use crate::halt::Halt;
 use crate::text::same_name;
 use crate::tsql::{ObjectName, names_in};
 use crate::write::aftermath::{Failed, outcome_unknown};
 use crate::write::attempt::rehearse;
 use crate::write::capture::Depth;
-use crate::write::counting::{IDENTITY_LOST, MODULE_CHANGED, OVER_LIMIT};
 use crate::write::outcome::Tally;
 use crate::write::reports::{self, Counts, ENDED, Ending, Stop};
 use crate::write::target::Target;
@@ -33,11 +33,11 @@ impl Transaction {
             return error;
         }
         let stop = Stop::read(&written);
-        if error.message.contains(MODULE_CHANGED) {
+        if error.halt == Some(Halt::ModuleChanged) {
             let hint = "Nothing was written. Preview it again.";
-            return Error::new(Code::PreviewTokenInvalid, MODULE_CHANGED, hint);
+            return Error::new(Code::PreviewTokenInvalid, error.message, hint);
         }
-        if error.message.contains(OVER_LIMIT) {
+        if error.halt == Some(Halt::OverRowLimit) {
             let counted = stop.total.unwrap_or(0);
             let rows = self.true_count(target, stop.position(), counted).await;
             return match previewed.rows {
@@ -93,7 +93,7 @@ impl Transaction {
         counted.key_sum = None;
         let counting = rehearse(target, Rehearsal(counted.rehearsal()));
         match tokio::time::timeout(COUNT_TIME, counting).await {
-            Ok(Err(failed)) if failed.error.message.contains(OVER_LIMIT) => {
+            Ok(Err(failed)) if failed.error.halt == Some(Halt::OverRowLimit) => {
                 Stop::read(&failed.written).total
             }
             _ => None,
@@ -110,7 +110,7 @@ pub(super) fn should_retry_without_clauses(Failed { error, written }: &Failed) -
     if !is_refusal || may_have_left_rows {
         return false;
     }
-    if error.message.contains(IDENTITY_LOST) {
+    if error.halt == Some(Halt::IdentityLost) {
         return true;
     }
     match error.meaning().unwrap_or(Meaning::Other) {

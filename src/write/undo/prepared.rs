@@ -2,11 +2,12 @@
 
 use super::obstacles;
 use super::record::Table;
-use super::reverse::{ROWS_DEPEND, ROWS_DIFFER, Reversal, altered, refusal};
+use super::reverse::{Reversal, altered, refusal};
 use super::store::{Summary, forget, load};
 use crate::call::Call;
 use crate::catalog::Writable;
 use crate::db::sources::unfiltered;
+use crate::driver::Meaning;
 use crate::error::{Code, Error, Result};
 use crate::guard::Script;
 use crate::identity::Digest;
@@ -101,13 +102,13 @@ impl Undo {
 
 /// A transaction's error, in the terms of an undo.
 pub fn explained(error: Error) -> Error {
-    let own = [ROWS_DIFFER, ROWS_DEPEND]
-        .iter()
-        .find_map(|start| error.message.find(start));
-    match own {
-        Some(start) => refusal(&error.message[start..]),
-        None if error.code == Code::PreviewTokenInvalid => other_rows(),
-        None => error,
+    // No caller's SQL and no trigger runs in an undo, so only its own checks can throw.
+    if error.meaning() == Some(Meaning::RaisedByUser) && error.halt.is_none() {
+        refusal(&error.message)
+    } else if error.code == Code::PreviewTokenInvalid {
+        other_rows()
+    } else {
+        error
     }
 }
 

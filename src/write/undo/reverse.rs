@@ -11,8 +11,8 @@ use crate::write::capture::Captured;
 use crate::write::reports::Counts;
 use crate::write::supply::{Supply, equal, given};
 
-pub(super) const ROWS_DIFFER: &str = "Rows have changed since that write";
-pub(super) const ROWS_DEPEND: &str = "Later rows refer to those that the write made";
+const ROWS_DIFFER: &str = "Rows have changed since that write";
+const ROWS_DEPEND: &str = "Later rows refer to those that the write made";
 
 pub struct Reversal {
     pub(in crate::write) script: Script,
