@@ -25,6 +25,20 @@ pub enum Depth {
     Whole,
 }
 
+/// Which state of a row a column of the temporary table holds.
+#[derive(Clone, Copy)]
+enum Side {
+    Before,
+    After,
+}
+
+/// A column of the temporary table, with the column whose values it holds.
+struct Held<'a> {
+    name: String,
+    side: Side,
+    column: &'a Column,
+}
+
 pub struct Capture<'a> {
     number: usize,
     pub table: &'a Writable,
@@ -50,8 +64,18 @@ pub struct ChangedRow {
     pub after: Vec<Value>,
 }
 
+impl Side {
+    /// The name of the column that holds this side of the captured column at that position.
+    fn column(self, position: usize) -> String {
+        match self {
+            Side::Before => format!("b{}", position + 1),
+            Side::After => format!("a{}", position + 1),
+        }
+    }
+}
+
 impl<'a> Capture<'a> {
-    /// For the `changes` to one table. `None` if there is nothing to capture.
+    /// The capture of the `changes` to one table. It is `None` if there is nothing to capture.
     pub fn new(
         number: usize,
         table: &'a Writable,
@@ -87,7 +111,7 @@ impl<'a> Capture<'a> {
     pub fn definition(&self) -> String {
         let mut definition =
             "step bigint NULL, position int NULL, event nvarchar(10) NULL".to_owned();
-        for (name, column) in self.held() {
+        for Held { name, column, .. } in self.held() {
             let holder = column.sql_type.holder().unwrap_or_default();
             definition += &format!(", {name} {holder}{} NULL", column.collate_clause());
         }
@@ -114,11 +138,10 @@ impl<'a> Capture<'a> {
         };
         let mut values = format!("@mcp_total, {position}, {event}");
         let mut names = "step, position, event".to_owned();
-        for (name, column) in self.held() {
-            let (side, lacking) = if name.starts_with('b') {
-                ("deleted", Action::Insert)
-            } else {
-                ("inserted", Action::Delete)
+        for Held { name, side, column } in self.held() {
+            let (side, lacking) = match side {
+                Side::Before => ("deleted", Action::Insert),
+                Side::After => ("inserted", Action::Delete),
             };
             if dml.events.iter().any(|event| *event != lacking) {
                 values += &format!(", {side}.{}", quote(&column.name));
@@ -146,7 +169,7 @@ impl<'a> Capture<'a> {
     /// The first rows of each statement, and the size of them all.
     pub fn sample(&self) -> String {
         let number = self.number;
-        let sizes = self.held().map(|(name, column)| size_of(&name, column));
+        let sizes = self.held().map(|held| size_of(&held.name, held.column));
         format!(
             "SELECT TOP ({MAX_SAMPLE_ROWS}) {} FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY position ORDER BY step) \
              AS place FROM #mcp_rows{number}) AS placed WHERE place <= {SAMPLE_ROWS} ORDER BY step, place; \
@@ -187,10 +210,10 @@ impl<'a> Capture<'a> {
     /// inserted is left out, since an identity or a `NEWID()` differs from run to run.
     pub fn key_sum(&self, statements: &[usize], may_meet_own_rows: bool) -> Option<String> {
         let key = self.key()?;
-        let held = |row: &str, side: char, at: usize| format!("{row}.{side}{}", at + 1);
+        let held = |row: &str, side: Side, at: usize| format!("{row}.{}", side.column(at));
         let values: Vec<_> = key
             .iter()
-            .map(|&at| (held("changed", 'b', at), self.columns[at]))
+            .map(|&at| (held("changed", Side::Before, at), self.columns[at]))
             .collect();
         let table = format!("#mcp_rows{}", self.number);
         let positions: Vec<String> = statements.iter().map(usize::to_string).collect();
@@ -199,8 +222,13 @@ impl<'a> Capture<'a> {
             positions.join(", ")
         );
         if may_meet_own_rows && self.has_after {
-            let pair =
-                |&at: &usize| format!("{} = {}", held("made", 'a', at), held("changed", 'b', at));
+            let pair = |&at: &usize| {
+                format!(
+                    "{} = {}",
+                    held("made", Side::After, at),
+                    held("changed", Side::Before, at)
+                )
+            };
             let pairs: Vec<String> = key.iter().map(pair).collect();
             rows += &format!(
                 " AND NOT EXISTS (SELECT 1 FROM {table} AS made WHERE made.event = 'INSERT' \
@@ -214,43 +242,53 @@ impl<'a> Capture<'a> {
         Some(format!("(SELECT {} FROM {rows})", key_hash::sum(&term)))
     }
 
-    fn changed_row(&self, mut row: Vec<Value>) -> Option<ChangedRow> {
-        let width = self.columns.len();
-        let event = match row.get(2)?.as_str()? {
+    /// Reads a row of `select_list`.
+    fn changed_row(&self, row: Vec<Value>) -> Option<ChangedRow> {
+        let mut values = row.into_iter();
+        let step = values.next()?.as_u64()?;
+        let statement = values.next()?.as_u64()? as usize;
+        let event = match values.next()?.as_str()? {
             "INSERT" => Action::Insert,
             "UPDATE" => Action::Update,
             _ => Action::Delete,
         };
-        let mut side = |is_held: bool, is_meant: bool| {
-            let cells = row.split_off(row.len().checked_sub(if is_held { width } else { 0 })?);
-            Some(if is_meant { cells } else { Vec::new() })
-        };
-        let after = side(self.has_after, event != Action::Delete)?;
-        let before = side(self.has_before, event != Action::Insert)?;
+        let (mut before, mut after) = (Vec::new(), Vec::new());
+        if self.has_before {
+            before = values.by_ref().take(self.columns.len()).collect();
+        }
+        if self.has_after {
+            after = values.collect();
+        }
+        match event {
+            Action::Insert => before = Vec::new(),
+            Action::Delete => after = Vec::new(),
+            _ => {}
+        }
         Some(ChangedRow {
-            step: row.first()?.as_u64()?,
-            statement: row.get(1)?.as_u64()? as usize,
+            step,
+            statement,
             event,
             before,
             after,
         })
     }
 
-    /// Each column of the temporary table, with the column whose values it holds.
-    fn held(&self) -> impl Iterator<Item = (String, &Column)> {
-        let sides = [("b", self.has_before), ("a", self.has_after)];
-        sides
-            .into_iter()
-            .filter(|(_, is_held)| *is_held)
-            .flat_map(|(side, _)| {
-                let numbered = self.columns.iter().zip(1..);
-                numbered.map(move |(column, number)| (format!("{side}{number}"), *column))
+    fn held(&self) -> impl Iterator<Item = Held<'_>> {
+        let before = self.has_before.then_some(Side::Before);
+        let after = self.has_after.then_some(Side::After);
+        before.into_iter().chain(after).flat_map(|side| {
+            let columns = self.columns.iter().enumerate();
+            columns.map(move |(at, column)| Held {
+                name: side.column(at),
+                side,
+                column,
             })
+        })
     }
 
     fn select_list(&self) -> String {
         let mut list = format!("step AS {REPORT}_rows{}, position, event", self.number);
-        for (name, column) in self.held() {
+        for Held { name, column, .. } in self.held() {
             let value = match column.sql_type.base() {
                 // The driver lacks some code pages.
                 "char" | "varchar" | "text" | "xml" | "json" => {
@@ -277,7 +315,9 @@ pub fn sum_of(sizes: impl Iterator<Item = Option<String>>) -> String {
     let (mut columns, mut long) = (0, String::new());
     for size in sizes {
         columns += 1;
-        long.extend(size.map(|size| format!(" + {size}")));
+        if let Some(size) = size {
+            long += &format!(" + {size}");
+        }
     }
     format!("CAST({} AS bigint){long}", columns * BYTES_PER_VALUE)
 }

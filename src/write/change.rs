@@ -73,7 +73,7 @@ impl Change for Write {
     fn check(&self, target: &Target) -> Result<()> {
         let Transaction { script, tables, .. } = &self.transaction;
         match &self.preview {
-            Preview::Bulk(bulk) => target.require_within_limit(bulk.row_count()),
+            Preview::Bulk(bulk) => target.require_within_limit(bulk.row_count),
             Preview::Undo(undo) => undo.require_same_tables(target, script, tables),
             _ => Ok(()),
         }

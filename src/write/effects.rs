@@ -14,11 +14,8 @@ use crate::guard::Action;
 use crate::privacy::{HIDDEN_NAME, Hidden};
 use crate::tsql::ObjectName;
 
-/// Each costs a round trip.
+/// Each table that is followed costs a round trip.
 const MAX_FOLLOWED: usize = 25;
-const INSERT: &str = "insert";
-const UPDATE: &str = "update";
-const DELETE: &str = "delete";
 
 #[derive(Default, Serialize)]
 pub struct Effects {
@@ -53,8 +50,8 @@ struct Cascade {
 struct Reached {
     id: i32,
     name: ObjectName,
-    event: &'static str,
-    /// If they have been loaded.
+    event: Action,
+    /// It is `None` until they have been loaded.
     reactions: Option<Reactions>,
 }
 
@@ -83,12 +80,7 @@ pub async fn of(target: &Target<'_>, changes: &[RowChange<'_>]) -> Result<Effect
                 Some(Grant::Definitions.statement(&target.server)),
             );
         }
-        for event in &dml.events {
-            let event = match event {
-                Action::Insert => INSERT,
-                Action::Delete => DELETE,
-                Action::Update | Action::Merge => UPDATE,
-            };
+        for &event in &dml.events {
             if !queue
                 .iter()
                 .any(|it: &Reached| it.id == table.object.id && it.event == event)
@@ -108,6 +100,15 @@ pub async fn of(target: &Target<'_>, changes: &[RowChange<'_>]) -> Result<Effect
     Ok(effects)
 }
 
+/// As the catalog names a trigger's events.
+fn name_of(event: Action) -> &'static str {
+    match event {
+        Action::Insert => "insert",
+        Action::Delete => "delete",
+        Action::Update | Action::Merge => "update",
+    }
+}
+
 fn add_once<T: PartialEq>(list: &mut Vec<T>, item: T) {
     if !list.contains(&item) {
         list.push(item);
@@ -120,7 +121,7 @@ impl Effects {
         has_any.then(|| "Rows that triggers and cascades change are not counted.".to_owned())
     }
 
-    /// For the person who is asked.
+    /// What the person who is asked is told.
     pub fn in_words(&self) -> String {
         let mut text: String = self
             .changes
@@ -187,7 +188,7 @@ impl Effects {
                 None => Reactions::load(source, table.id, &mut self.gaps).await?,
             };
             for trigger in reactions.triggers {
-                let is_fired = trigger.events.iter().any(|event| event == table.event);
+                let is_fired = trigger.events.iter().any(|it| it == name_of(table.event));
                 if is_fired || trigger.events.is_empty() {
                     add_once(
                         &mut self.triggers,
@@ -200,29 +201,29 @@ impl Effects {
                 }
             }
             for key in &reactions.incoming_keys {
-                queue.extend(self.cascade(&table, key, DELETE));
-                queue.extend(self.cascade(&table, key, UPDATE));
+                if let Some(reached) = self.note_cascade(&table, key) {
+                    queue.push_back(reached);
+                }
             }
         }
         Ok(())
     }
 
-    /// Notes what `key` does on `event`, and gives the table that this reaches.
-    fn cascade(&mut self, table: &Reached, key: &ForeignKey, event: &str) -> Option<Reached> {
-        if table.event != event {
-            return None;
-        }
-        let (effect, cause) = if event == DELETE {
-            (
+    /// Notes what `key` does when this happens to the table's rows, and gives the table that it reaches.
+    fn note_cascade(&mut self, table: &Reached, key: &ForeignKey) -> Option<Reached> {
+        let (effect, cause) = match table.event {
+            Action::Insert => return None,
+            Action::Delete => (
                 key.on_delete.as_ref()?,
                 format!("a delete from {}", table.name),
-            )
-        } else {
-            let columns = key.to.columns.join(", ");
-            (
-                key.on_update.as_ref()?,
-                format!("a change to {}({columns})", table.name),
-            )
+            ),
+            Action::Update | Action::Merge => {
+                let columns = key.to.columns.join(", ");
+                (
+                    key.on_update.as_ref()?,
+                    format!("a change to {}({columns})", table.name),
+                )
+            }
         };
         add_once(
             &mut self.cascades,
@@ -233,11 +234,15 @@ impl Effects {
                 foreign_key: key.name.clone(),
             },
         );
-        let deletes = event == DELETE && effect == "cascade";
+        let deletes = table.event == Action::Delete && effect == "cascade";
         Some(Reached {
             id: key.from.object_id,
             name: key.from.table.clone(),
-            event: if deletes { DELETE } else { UPDATE },
+            event: if deletes {
+                Action::Delete
+            } else {
+                Action::Update
+            },
             reactions: None,
         })
     }

@@ -1,5 +1,6 @@
 //! An insert, update or delete that is given as values and filters. Its preview only reads.
 
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::capture::{BYTES_PER_VALUE, size_of, sum_of};
@@ -47,10 +48,12 @@ pub enum RowEdit {
 }
 
 /// The rows that a filter picks, up to just past the limit.
+#[derive(Deserialize)]
 struct Matching {
-    count: u64,
-    bytes: u64,
+    row_count: u64,
+    bytes: Option<u64>,
     key_sum: Option<String>,
+    #[serde(skip)]
     first_rows: Vec<Vec<driver::Value>>,
 }
 
@@ -107,15 +110,15 @@ impl RowEdit {
             Self::Delete { condition } => (condition, 1),
         };
         let matching = matching(target, transaction, condition).await?;
-        if matching.count > target.row_limit() {
+        if matching.row_count > target.row_limit() {
             return Err(transaction.over_cap(target).await);
         }
         let mut values = matching.first_rows.iter().flatten();
         let is_inexact = values.any(|value| matches!(value, driver::Value::Inexact(_)));
         let foreseen = Foreseen {
-            counts: Counts::of_each(&[matching.count]),
+            counts: Counts::of_each(&[matching.row_count]),
             key_sum: matching.key_sum,
-            bytes: copies * matching.bytes,
+            bytes: copies * matching.bytes.unwrap_or(0),
         };
         let sample = self.changed(table, matching.first_rows);
         let mut preview = transaction.foresee(target, foreseen, sample).await?;
@@ -155,47 +158,31 @@ async fn matching(
     let columns = &table.columns;
     let from = format!("FROM {} WHERE {condition}", table.hinted(Lock::Nothing));
     let past_limit = target.row_limit() + 1;
-    let size = sum_of(
-        columns
-            .iter()
-            .map(|it| size_of(&quote(&it.name), it).filter(|_| it.mask.is_none())),
-    );
-    let hash = transaction.key_hash(target);
+    let size_of_column = |column: &Column| match column.mask {
+        Some(_) => None,
+        None => size_of(&quote(&column.name), column),
+    };
+    let size = sum_of(columns.iter().map(size_of_column));
+    let (hash, key_sum) = match transaction.key_hash(target) {
+        Some(hash) => (hash, key_hash::as_text(&key_hash::sum("key_hash"))),
+        None => ("0".to_owned(), "NULL".to_owned()),
+    };
     let sql = format!(
-        "SELECT COUNT_BIG(*), SUM(bytes), {} \
-             FROM (SELECT TOP ({past_limit}) {size} AS bytes, {} AS key_hash {from}) AS matching; \
-             SELECT TOP ({}) {} {from};",
-        key_hash::as_text(&key_hash::sum("key_hash")),
-        hash.as_deref().unwrap_or("0"),
+        "SELECT COUNT_BIG(*) AS row_count, SUM(bytes) AS bytes, {key_sum} AS key_sum \
+         FROM (SELECT TOP ({past_limit}) {size} AS bytes, {hash} AS key_hash {from}) AS matching; \
+         SELECT TOP ({}) {} {from};",
         past_limit.min(DEFAULT_ROWS as u64),
         select_list(columns),
     );
-    let mut sets = read_own(
-        target.database,
-        &sql,
-        &transaction.callers_params,
-        DEFAULT_ROWS,
-    )
-    .await?
-    .sets
-    .into_iter();
-    let totals = sets
-        .next()
-        .and_then(|mut set| set.rows.pop())
-        .unwrap_or_default();
-    let total = |position: usize| totals.get(position)?.as_u64();
-    match total(0).zip(sets.next()) {
-        Some((count, first)) => Ok(Matching {
-            count,
-            bytes: total(1).unwrap_or(0),
-            key_sum: hash
-                .and(totals.get(2))
-                .and_then(driver::Value::as_str)
-                .map(str::to_owned),
-            first_rows: first.rows,
-        }),
-        None => Err(Error::internal("The server did not count the rows.")),
-    }
+    let params = &transaction.callers_params;
+    let output = read_own(target.database, &sql, params, DEFAULT_ROWS).await?;
+    let not_counted = || Error::internal("The server did not count the rows.");
+    let [totals, first] = output.sets.try_into().map_err(|_| not_counted())?;
+    let totals: Matching = totals.typed()?.pop().ok_or_else(not_counted)?;
+    Ok(Matching {
+        first_rows: first.rows,
+        ..totals
+    })
 }
 
 /// An insert shows only the columns that it lists.

@@ -5,6 +5,7 @@ use crate::catalog::{Column, Lock, Writable};
 use crate::driver::ParamValue;
 use crate::error::{Error, Result};
 use crate::tsql::quote;
+use crate::write::reports::Counts;
 use crate::write::supply::{equal, given};
 
 pub struct Plan {
@@ -15,59 +16,29 @@ pub struct Plan {
     pub key: Vec<usize>,
     pub identity: Option<usize>,
     pub rows_with_identity: u64,
-    /// Those whose identity, if the table has one, is left to the server.
+    /// The rows whose identity, if the table has one, is left to the server.
     pub other_rows: u64,
+}
+
+/// What the given rows find in the table.
+pub struct Matches {
+    /// The rows of the table that have a given key.
+    pub updated: u64,
+    /// The given rows that match none, and have an identity.
+    pub new_with_identity: u64,
+    pub other_new: u64,
+    pub key_sum: Option<String>,
 }
 
 impl Plan {
     pub fn new(table: Writable, given: &GivenRows, key: Option<&[String]>) -> Result<Self> {
         let key = match key {
+            Some(names) => key_among_given(&table, given, names)?,
             None => Vec::new(),
-            Some([]) if table.key.is_empty() => {
-                return Err(Error::invalid(
-                    format!("{} has no primary key.", table.object.full_name()),
-                    "Name the columns that tell its rows apart in `key`.",
-                ));
-            }
-            Some([]) => table.key.clone(),
-            Some(names) => positions_of(&table, names.iter())?,
         };
-        let among_given = |&at: &usize| {
-            given
-                .columns
-                .iter()
-                .position(|&given| given == at)
-                .ok_or_else(|| {
-                    Error::invalid(
-                        format!(
-                            "The rows lack {}, which is part of the key.",
-                            table.columns[at].name
-                        ),
-                        "Give it, or name other columns in `key`.",
-                    )
-                })
-        };
-        let key: Vec<usize> = key.iter().map(among_given).collect::<Result<_>>()?;
-        let identity = given
-            .columns
-            .iter()
-            .position(|&at| table.columns[at].is_identity);
-        let mut problems = Problems::default();
-        for &at in key.iter().filter(|&&at| Some(at) != identity) {
-            for (_, &number) in given
-                .rows
-                .iter()
-                .zip(&given.numbers)
-                .filter(|(row, _)| row[at] == ParamValue::Null)
-            {
-                problems.add(
-                    number,
-                    &table.columns[given.columns[at]],
-                    "is part of the key, and so needs a value",
-                );
-            }
-        }
-        problems.require_none()?;
+        let is_identity = |&at: &usize| table.columns[at].is_identity;
+        let identity = given.columns.iter().position(is_identity);
+        require_whole_keys(&table, given, &key)?;
         require_one_kind_in_each_variant(&table, given)?;
         let has_identity =
             |row: &&Vec<ParamValue>| identity.is_some_and(|at| row[at] != ParamValue::Null);
@@ -86,7 +57,7 @@ impl Plan {
                 "Give another column beside the identity.",
             ));
         }
-        if plan.key.is_empty() {
+        if !plan.is_upsert() {
             plan.require_complete()?;
         }
         Ok(plan)
@@ -107,19 +78,28 @@ impl Plan {
 
     /// The positions of the columns that an upsert sets in a row that exists.
     fn updated(&self) -> Vec<usize> {
-        let is_set = |at: &usize| {
-            !self.key.is_empty() && !self.key.contains(at) && Some(*at) != self.identity
-        };
+        let is_set =
+            |at: &usize| self.is_upsert() && !self.key.contains(at) && Some(*at) != self.identity;
         (0..self.columns.len()).filter(is_set).collect()
     }
 
-    /// Whether it has an update, an insert of given identities, and an insert of the other rows.
-    pub fn statements(&self) -> [bool; 3] {
-        [
-            !self.updated().is_empty(),
-            self.rows_with_identity > 0,
-            self.other_rows > 0,
-        ]
+    pub fn is_upsert(&self) -> bool {
+        !self.key.is_empty()
+    }
+
+    /// How many rows each of its statements would change.
+    pub fn counts(&self, matches: &Matches) -> Counts {
+        let mut rows = Vec::new();
+        if !self.updated().is_empty() {
+            rows.push(matches.updated);
+        }
+        if self.rows_with_identity > 0 {
+            rows.push(matches.new_with_identity);
+        }
+        if self.other_rows > 0 {
+            rows.push(matches.other_new);
+        }
+        Counts::of_each(&rows)
     }
 
     /// What follows `FROM` in a query that finds the rows to update, and locks them. `None` if it updates none.
@@ -166,9 +146,8 @@ impl Plan {
             )
         };
 
-        let [updates, keeps_identities, inserts_others] = self.statements();
         let mut sql = String::new();
-        if updates {
+        if !self.updated().is_empty() {
             let assignments: Vec<String> = self
                 .updated()
                 .into_iter()
@@ -180,7 +159,7 @@ impl Plan {
                 assignments.join(", ")
             );
         }
-        if keeps_identities {
+        if self.rows_with_identity > 0 {
             // IDENTITY_INSERT takes a right that is not needed unless such a row is new.
             let from = new_rows("NOT NULL");
             sql += &format!(
@@ -188,7 +167,7 @@ impl Plan {
                 insert((0..columns.len()).collect(), &from),
             );
         }
-        if inserts_others {
+        if self.other_rows > 0 {
             let draws_identity = self.table.columns.iter().any(|column| column.is_identity);
             let from = new_rows("NULL")
                 + if draws_identity {
@@ -205,6 +184,46 @@ impl Plan {
         }
         sql
     }
+}
+
+/// The positions, among the given columns, of the named ones. With no name, those of the table's own key.
+fn key_among_given(table: &Writable, given: &GivenRows, names: &[String]) -> Result<Vec<usize>> {
+    let key = match names {
+        [] => table.key.clone(),
+        names => positions_of(table, names.iter())?,
+    };
+    if key.is_empty() {
+        return Err(Error::invalid(
+            format!("{} has no primary key.", table.object.full_name()),
+            "Name the columns that tell its rows apart in `key`.",
+        ));
+    }
+    let mut positions = Vec::new();
+    for at in key {
+        let Some(position) = given.columns.iter().position(|&given| given == at) else {
+            let name = &table.columns[at].name;
+            return Err(Error::invalid(
+                format!("The rows lack {name}, which is part of the key."),
+                "Give it, or name other columns in `key`.",
+            ));
+        };
+        positions.push(position);
+    }
+    Ok(positions)
+}
+
+/// Only an identity may be null in a key, and then makes a new row.
+fn require_whole_keys(table: &Writable, given: &GivenRows, key: &[usize]) -> Result<()> {
+    let mut problems = Problems::default();
+    for &at in key {
+        let column = &table.columns[given.columns[at]];
+        for (row, &number) in given.rows.iter().zip(&given.numbers) {
+            if row[at] == ParamValue::Null && !column.is_identity {
+                problems.add(number, column, "is part of the key, and so needs a value");
+            }
+        }
+    }
+    problems.require_none()
 }
 
 /// A column's values travel in one type, so the text "007" beside a number would be stored as 7.

@@ -19,10 +19,10 @@ struct NewKeys {
 }
 
 impl Transaction {
-    /// An expression for the hash of a row of its first table, if its key can be read. A preview that only reads needs it.
+    /// An expression for the hash of a row's key, if a query finds its rows and their keys can be read.
     pub(in crate::write) fn key_hash(&self, target: &Target) -> Option<String> {
         let table = self.tables.first()?;
-        if key_obstacle(table, target).is_some() {
+        if !matches!(self.binding, Binding::ByQuery(_)) || key_obstacle(table, target).is_some() {
             return None;
         }
         let key: Vec<_> = key_of(table).map(|it| (quote(&it.name), it)).collect();

@@ -1,6 +1,7 @@
 //! What is stored of a commit: its steps in order, each with its rows as text.
 
 use std::collections::HashMap;
+use std::mem::take;
 
 use serde::{Deserialize, Serialize};
 
@@ -92,14 +93,10 @@ impl Record {
         };
         // Of the latest step, the position of each row by the values that it has now. Its key may not be unique.
         let mut positions = HashMap::new();
-        let mut rows = changed.into_iter().peekable();
-        while let Some((table, first)) = rows.next() {
-            let (number, event) = (first.step, first.event);
-            let mut step = Step::new(table, event);
-            step.add(first)?;
-            while let Some((_, row)) =
-                rows.next_if(|(_, row)| (row.step, row.event) == (number, event))
-            {
+        for rows in changed.chunk_by_mut(|(_, a), (_, b)| (a.step, a.event) == (b.step, b.event)) {
+            let (table, first) = &rows[0];
+            let mut step = Step::new(*table, first.event);
+            for (_, row) in rows {
                 step.add(row)?;
             }
             record.append(step, &mut positions);
@@ -158,8 +155,12 @@ impl Step {
         }
     }
 
-    fn add(&mut self, row: ChangedRow) -> Result<(), &'static str> {
-        for (values, side) in [(row.before, &mut self.before), (row.after, &mut self.after)] {
+    /// Takes the values out of the row.
+    fn add(&mut self, row: &mut ChangedRow) -> Result<(), &'static str> {
+        for (values, side) in [
+            (take(&mut row.before), &mut self.before),
+            (take(&mut row.after), &mut self.after),
+        ] {
             if !values.is_empty() {
                 side.push(values.into_iter().map(text_of).collect::<Result<_, _>>()?);
             }
