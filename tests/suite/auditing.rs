@@ -16,8 +16,7 @@ async fn a_cancelled_commit_is_audited_as_unknown() {
             counted(1)
         }
     });
-    let audited = Audited::of(&server);
-    let mcp = audited.settings.start().await;
+    let (mcp, audited) = Audited::of(&server).start().await;
     let (_, commit) = previewed(&mcp, "execute_write", update()).await;
     let (id, _) = mcp.send(
         "tools/call",
@@ -35,8 +34,7 @@ async fn a_cancelled_commit_is_audited_as_unknown() {
 #[tokio::test]
 async fn nothing_runs_without_its_audit_line_and_no_log_level_silences_one() {
     let server = serving(|_| counted(1));
-    let audited = Audited::of(&server);
-    let mcp = audited.settings.start().await;
+    let (mcp, audited) = Audited::of(&server).start().await;
     let (_, commit) = previewed(&mcp, "execute_write", update()).await;
     std::fs::remove_dir_all(audited.folder.path()).unwrap();
     server.seen().requests.clear();
@@ -72,10 +70,7 @@ async fn nothing_runs_without_its_audit_line_and_no_log_level_silences_one() {
 #[tokio::test]
 async fn a_write_that_never_starts_is_audited_too() {
     let server = serving(|_| counted(1));
-    let audited = Audited::of(&server);
-    let mcp = audited
-        .settings
-        .clone()
+    let (mcp, audited) = Audited::of(&server)
         .with("MSSQL_ACCESS_MODE", "dml")
         .start()
         .await;

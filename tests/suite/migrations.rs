@@ -4,17 +4,12 @@ use serde_json::json;
 
 use crate::support::assert_has;
 use crate::support::tokens::error;
-use crate::support::writes::{Audited, serving};
+use crate::support::writes::{serving, writer};
 
 #[tokio::test]
 async fn a_deadlock_on_a_new_type_says_to_send_the_type_first() {
     let server = serving(|_| error(1_205, "Transaction was deadlocked. Rerun the transaction."));
-    let audited = Audited::of(&server);
-    let settings = audited.settings.clone();
-    let mcp = settings
-        .with("MSSQL_REQUIRE_WRITE_PREVIEW", false)
-        .start()
-        .await;
+    let (mcp, _audited) = writer(&server).await;
     for (rest, is_to_blame) in [("DECLARE @ids dbo.[Ids]", true), ("DECLARE @id int", false)] {
         let statement = format!("CREATE TYPE dbo.Ids AS TABLE (id int)\nGO\n{rest}");
         for way in ["confirmed", "rehearse"] {

@@ -6,25 +6,17 @@ use crate::live_writing::{applied, previewed};
 use crate::support::server::Server;
 use crate::support::tokens::{Reply, error, info, table, transaction_rolled_back};
 use crate::support::writes::{
-    Audited, commits, counted, is_commit, serving, serving_with, stopped_at, update,
+    Audited, commits, counted, is_commit, serving, serving_with, stopped_at, update, writer,
 };
 use crate::support::{assert_has, assert_mentions};
 
 const MAY_HAVE_LASTED: &str = "after its ROLLBACK may have lasted";
 
 async fn run_procedure(server: &Server, confirmed: bool) -> Value {
-    let audited = Audited::of(server);
-    let settings = audited
-        .settings
-        .clone()
-        .with("MSSQL_ALLOWED_PROCEDURES", "test.*");
+    let (mcp, _audited) = writer(server).await;
     let arguments =
         json!({"procedure_name": "ordersof", "parameters": {"name": "x"}, "confirmed": confirmed});
-    settings
-        .start()
-        .await
-        .call("execute_procedure", arguments)
-        .await
+    mcp.call("execute_procedure", arguments).await
 }
 
 fn report(name: &str, value: Value) -> Reply {
@@ -71,13 +63,8 @@ async fn a_trigger_that_rolls_back_is_reported_so_and_not_run_again() {
         let ended = handled_inside().and(report("ended", json!(1)));
         ended.and(error(3_609, "The transaction ended in the trigger."))
     });
-    let audited = Audited::of(&server);
-    let reply = audited
-        .settings
-        .start()
-        .await
-        .call("execute_write", update())
-        .await;
+    let (mcp, audited) = Audited::of(&server).start().await;
+    let reply = mcp.call("execute_write", update()).await;
     assert_mentions(&reply["error"], MAY_HAVE_LASTED);
     assert_mentions(&reply["error"], "Error 547 in uspUpdate");
     assert_eq!(audited.events(), "unknown");
@@ -121,8 +108,7 @@ async fn a_write_runs_without_the_clause_that_the_server_refuses() {
             }
             stopped_at(0).and(error(number, "No."))
         });
-        let audited = Audited::of(&server);
-        let mcp = audited.settings.start().await;
+        let (mcp, _audited) = Audited::of(&server).start().await;
         let statement = json!({"statement": "UPDATE test.Products SET Stock = 1 WHERE Price > 2"});
         let preview = applied(&mcp, "execute_write", statement).await;
         assert_has(&preview, json!({"undoable": is_undoable}));
@@ -136,8 +122,7 @@ async fn a_graph_tables_internal_column_is_not_asked_for() {
     const INTERNAL: &str = "graph_id_0123456789ABCDEF0123456789ABCDEF";
     // The column that is renamed takes no NULL, and has no default.
     let server = serving_with(vec![("name=price", json!(INTERNAL))], |_| counted(1));
-    let audited = Audited::of(&server);
-    let mcp = audited.settings.start().await;
+    let (mcp, _audited) = Audited::of(&server).start().await;
     let insert = json!({"action": "insert", "table_name": "Products", "rows": [{"ProductID": 9, "Title": "a"}]});
     let (preview, _) = previewed(&mcp, "modify_rows", insert).await;
     assert_mentions(&preview["why_not_undoable"], "graph table");
@@ -147,13 +132,8 @@ async fn a_graph_tables_internal_column_is_not_asked_for() {
 async fn an_error_in_the_catalog_is_given_as_it_is() {
     let server =
         Server::start(|_| Some(error(229, "The SELECT permission was denied on 'columns'.")));
-    let audited = Audited::of(&server);
-    let reply = audited
-        .settings
-        .start()
-        .await
-        .call("execute_write", update())
-        .await;
+    let (mcp, _audited) = Audited::of(&server).start().await;
+    let reply = mcp.call("execute_write", update()).await;
     assert_has(&reply, json!({"code": "SQL_ERROR", "number": 229}));
     assert_eq!(server.seen().requests.len(), 1);
 }
@@ -167,16 +147,10 @@ async fn a_callers_error_does_not_pass_for_one_of_ours() {
         "A module has changed since the preview.",
     ] {
         let server = serving(move |_| stopped_at(0).and(error(50_000, message)));
-        let audited = Audited::of(&server);
-        let settings = audited.settings.clone();
-        let settings = settings.with("MSSQL_REQUIRE_WRITE_PREVIEW", false);
+        let (mcp, _audited) = writer(&server).await;
         let statement = format!("DELETE test.AllTypes WHERE id = 1; THROW 50000, '{message}', 1");
         let arguments = json!({"statement": statement, "confirmed": true});
-        let reply = settings
-            .start()
-            .await
-            .call("execute_write", arguments)
-            .await;
+        let reply = mcp.call("execute_write", arguments).await;
         assert_has(&reply, json!({"code": "SQL_ERROR", "error": message}));
         assert_eq!(commits(&server), 1, "{message}");
     }

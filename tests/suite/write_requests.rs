@@ -6,21 +6,10 @@ use serde_json::{Value, json};
 
 use crate::live_writing::{applied, committed, previewed};
 use crate::support::assert_has;
-use crate::support::client::Mcp;
 use crate::support::server::Server;
 use crate::support::tokens::{Reply, table};
 use crate::support::wire::Request;
-use crate::support::writes::{Audited, commits, counted, is_commit, serving, serving_with};
-
-async fn writer(server: &Server) -> (Mcp, Audited) {
-    let audited = Audited::of(server);
-    let settings = audited
-        .settings
-        .clone()
-        .with("MSSQL_ALLOWED_PROCEDURES", "test.*");
-    let settings = settings.with("MSSQL_REQUIRE_WRITE_PREVIEW", false);
-    (settings.start().await, audited)
-}
+use crate::support::writes::{Audited, commits, counted, is_commit, serving, serving_with, writer};
 
 fn writes_of(server: &Server) -> Vec<Request> {
     let mut requests = server.seen().requests.clone();
@@ -246,10 +235,7 @@ async fn no_value_takes_the_type_of_another_in_its_column() {
 #[tokio::test]
 async fn counting_a_write_that_is_over_the_cap_locks_nothing() {
     let server = serving(|_| counted(1));
-    let audited = Audited::of(&server);
-    let mcp = audited
-        .settings
-        .clone()
+    let (mcp, _audited) = Audited::of(&server)
         .with("MSSQL_MAX_WRITE_ROWS", 1)
         .start()
         .await;

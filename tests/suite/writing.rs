@@ -111,8 +111,7 @@ async fn a_changed_count_or_the_cap_is_reported_as_rolled_back() {
             stopped_at(total).and(halted("over_row_limit"))
         }
     });
-    let audited = Audited::of(&server);
-    let mcp = audited.settings.start().await;
+    let (mcp, audited) = Audited::of(&server).start().await;
     let (preview, commit) = previewed(&mcp, "execute_write", update()).await;
     assert_has(&preview, json!({"rows_affected": 2}));
     rows.store(3, Relaxed);
@@ -193,10 +192,7 @@ async fn a_commit_is_never_sent_twice_whatever_becomes_of_it() {
                 counted(1)
             }
         });
-        let audited = Audited::of(&server);
-        let mcp = audited
-            .settings
-            .clone()
+        let (mcp, audited) = Audited::of(&server)
             .with("MSSQL_REQUEST_TIMEOUT", 3)
             .start()
             .await;
@@ -270,8 +266,7 @@ async fn each_connection_has_its_own_access_and_a_write_empties_the_cache() {
 #[tokio::test]
 async fn structured_writes_preview_by_reading() {
     let server = serving(|_| counted(1));
-    let audited = Audited::of(&server);
-    let mcp = audited.settings.start().await;
+    let (mcp, _audited) = Audited::of(&server).start().await;
     let filters = json!([{"column": "orderid", "operator": "IN", "value": [10, "11"]}, {"column": "Quantity", "operator": "!=", "value": 1}, {"column": "ProductID", "operator": "<=", "value": 1}]);
     let (preview, commit) = previewed(
         &mcp,
@@ -385,8 +380,7 @@ async fn ddl_is_not_sent_for_a_preview_and_runs_bare_if_it_refuses_a_transaction
             info("Done.").and(table(&["mcp_outcome_counts"], json!([[""]])))
         }
     });
-    let audited = Audited::of(&server);
-    let mcp = audited.settings.start().await;
+    let (mcp, _audited) = Audited::of(&server).start().await;
     let preview = async |statement: &str| {
         previewed(&mcp, "execute_ddl", json!({"statement": statement})).await
     };
@@ -527,8 +521,7 @@ async fn a_commit_that_was_reported_stands_even_if_its_rows_are_lost() {
         true => counted(1).then(Step::Close),
         false => counted(1),
     });
-    let audited = Audited::of(&server);
-    let mcp = audited.settings.start().await;
+    let (mcp, _audited) = Audited::of(&server).start().await;
     let delete = json!({"statement": "DELETE test.AllTypes WHERE id = 1"});
     let (_, commit) = previewed(&mcp, "execute_write", delete).await;
     assert_has(
@@ -540,8 +533,7 @@ async fn a_commit_that_was_reported_stands_even_if_its_rows_are_lost() {
 #[tokio::test]
 async fn a_preview_that_fails_on_its_data_runs_once() {
     let server = serving(|_| stopped_at(0).and(error(9_999, "No.")));
-    let audited = Audited::of(&server);
-    let mcp = audited.settings.start().await;
+    let (mcp, _audited) = Audited::of(&server).start().await;
     assert_has(
         &mcp.call("execute_write", update()).await,
         json!({"number": 9_999}),

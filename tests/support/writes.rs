@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::client::Settings;
+use super::client::{Mcp, Settings};
 use super::recording::replay_with;
 use super::server::{Server, echo};
 use super::tokens::{Reply, error, table};
@@ -89,6 +89,15 @@ pub fn commits(server: &Server) -> usize {
         .count()
 }
 
+/// A server under test that may run the sample procedures, and commit without a preview.
+pub async fn writer(server: &Server) -> (Mcp, Audited) {
+    let audited = Audited::of(server).with("MSSQL_ALLOWED_PROCEDURES", "test.*");
+    audited
+        .with("MSSQL_REQUIRE_WRITE_PREVIEW", false)
+        .start()
+        .await
+}
+
 pub struct Audited {
     pub settings: Settings,
     pub folder: tempfile::TempDir,
@@ -105,6 +114,16 @@ impl Audited {
             settings: settings.with("MSSQL_AUDIT_LOG", folder.path().join("audit").display()),
             folder,
         }
+    }
+
+    pub fn with(mut self, name: &str, value: impl ToString) -> Self {
+        self.settings = self.settings.with(name, value);
+        self
+    }
+
+    /// Starts a server under test. The audit log lasts for as long as the second value is kept.
+    pub async fn start(self) -> (Mcp, Self) {
+        (self.settings.start().await, self)
     }
 
     pub fn lines(&self) -> Vec<Value> {
