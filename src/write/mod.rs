@@ -6,7 +6,7 @@
 //! | `change` | `Write`, which is every change but a procedure: a transaction and the way to preview it |
 //! | `row_edit`, `bulk/`, `migration/`, `undo/` | Each makes one kind of `Write` |
 //! | `transaction/` | Runs a script with a rollback, or commits it, and reads the reply |
-//! | `counting`, `capture`, `supply`, `wrapper`, `procedure` | The T-SQL that is sent |
+//! | `own_script`, `counting`, `capture`, `supply`, `wrapper`, `procedure` | The T-SQL that is sent |
 //! | `reports`, `aftermath`, `screen` | What came back, and how much of it may be told |
 
 mod aftermath;
@@ -20,6 +20,7 @@ mod effects;
 mod key_hash;
 pub mod migration;
 mod outcome;
+mod own_script;
 pub mod procedure;
 mod protocol;
 mod question;

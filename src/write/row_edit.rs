@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use super::capture::{BYTES_PER_VALUE, size_of, sum_of};
 use super::key_hash;
 use super::outcome::Outcome;
+use super::own_script::OwnScript;
 use super::reports::Counts;
 use super::row_statement::{Assignments, Builder};
 use super::sample::{Cell, Sample};
@@ -17,7 +18,7 @@ use crate::db::Database;
 use crate::db::rows::{DEFAULT_ROWS, read_own};
 use crate::driver;
 use crate::error::{Error, Result};
-use crate::guard::{Reach, Script};
+use crate::guard::Script;
 use crate::json;
 use crate::tsql::quote;
 
@@ -64,8 +65,7 @@ impl RowEdit {
         wanted: Wanted<'_>,
     ) -> Result<(Transaction, Self)> {
         let mut builder = Builder::new(&table);
-        let (sql, edit) = build(wanted, &table, &mut builder)?;
-        let script = Script::check(&sql, Reach::Rows, None)?;
+        let (script, edit) = build(wanted, &table, &mut builder)?;
         let stored = builder.stored.iter().map(|&(position, column)| {
             (
                 column.name.as_str(),
@@ -202,29 +202,26 @@ fn inserted(table: &Writable, rows: &[Assignments]) -> Sample {
     }
 }
 
-fn build(wanted: Wanted, table: &Writable, builder: &mut Builder) -> Result<(String, RowEdit)> {
-    let table = table.hinted(Lock::Nothing);
-    Ok(match wanted {
+fn build(wanted: Wanted, table: &Writable, builder: &mut Builder) -> Result<(Script, RowEdit)> {
+    let mut script = OwnScript::default();
+    let edit = match wanted {
         Wanted::Insert { rows } => {
             let rows = rows.iter().map(|row| builder.assignments(row));
             let rows = rows.collect::<Result<Vec<_>>>()?;
-            (builder.insert(&rows)?, RowEdit::Insert(rows))
+            script.insert(builder.insert(&rows)?);
+            RowEdit::Insert(rows)
         }
         Wanted::Update { set, filters } => {
             let condition = builder.condition(filters)?;
             let values = builder.assignments(set)?;
-            let sql = format!(
-                "UPDATE {table} SET {} WHERE {condition}",
-                builder.set_list(&values)?
-            );
-            (sql, RowEdit::Update { condition, values })
+            script.update(table, &builder.set_list(&values)?, None, &condition);
+            RowEdit::Update { condition, values }
         }
         Wanted::Delete { filters } => {
             let condition = builder.condition(filters)?;
-            (
-                format!("DELETE FROM {table} WHERE {condition}"),
-                RowEdit::Delete { condition },
-            )
+            script.delete(table, &condition);
+            RowEdit::Delete { condition }
         }
-    })
+    };
+    Ok((script.finish()?, edit))
 }

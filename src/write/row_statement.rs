@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 
 use super::bulk::{Problems, require_complete};
+use super::own_script::{Assignment, Insert, NewRows};
 use crate::catalog::{Column, Object, Writable, find_column};
 use crate::driver::{MAX_PARAMS, Param};
 use crate::error::{Code, Error, Result};
@@ -81,7 +82,7 @@ impl<'a> Builder<'a> {
     }
 
     /// A row that lacks one of the listed columns gets its default.
-    pub fn insert(&mut self, rows: &[Assignments]) -> Result<String> {
+    pub fn insert(&mut self, rows: &[Assignments]) -> Result<Insert<'a>> {
         if !(1..=MAX_INSERTED_ROWS).contains(&rows.len()) {
             return Err(Error::invalid(
                 format!("An insert takes 1 to {MAX_INSERTED_ROWS} `rows`."),
@@ -93,7 +94,7 @@ impl<'a> Builder<'a> {
             require_complete(self.writable, |column| row.contains_key(&column.id))?;
         }
         let is_given = |column: &&Column| rows.iter().any(|row| row.contains_key(&column.id));
-        let listed: Vec<&Column> = self.columns.iter().filter(is_given).collect();
+        let listed: Vec<&'a Column> = self.columns.iter().filter(is_given).collect();
         let mut tuples = Vec::new();
         for row in rows {
             let mut values = Vec::new();
@@ -103,30 +104,24 @@ impl<'a> Builder<'a> {
                     None => "DEFAULT".to_owned(),
                 });
             }
-            tuples.push(format!("({})", values.join(", ")));
+            tuples.push(values);
         }
-        let names: Vec<String> = listed.iter().map(|column| quote(&column.name)).collect();
-        let table = self.table.full_name();
-        Ok(format!(
-            "INSERT INTO {table} ({}) VALUES {}",
-            names.join(", "),
-            tuples.join(", ")
-        ))
+        Ok(Insert {
+            table: self.writable,
+            columns: listed,
+            rows: NewRows::Values(tuples),
+        })
     }
 
-    pub fn set_list(&mut self, assignments: &Assignments) -> Result<String> {
+    pub fn set_list(&mut self, assignments: &Assignments) -> Result<Vec<Assignment<'a>>> {
         self.check_values(std::slice::from_ref(assignments))?;
         let mut items = Vec::new();
         for column in self.columns {
             if let Some(value) = assignments.get(&column.id) {
-                items.push(format!(
-                    "{} = {}",
-                    quote(&column.name),
-                    self.store(column, value)?
-                ));
+                items.push((column, self.store(column, value)?));
             }
         }
-        Ok(items.join(", "))
+        Ok(items)
     }
 
     pub fn condition(&mut self, filters: &[Map<String, Value>]) -> Result<String> {

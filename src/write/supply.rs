@@ -1,7 +1,8 @@
 //! Rows of values as a table that a statement can read: as parameters while they are few, and
 //! through a temporary table once they are many.
 
-use crate::catalog::Column;
+use super::own_script::{Insert, NewRows};
+use crate::catalog::{Column, Writable};
 use crate::driver::{Carrier, Param, ParamValue, Staged};
 use crate::tsql::quote;
 
@@ -28,6 +29,21 @@ pub fn equal(columns: &[&Column], positions: impl Iterator<Item = usize>) -> Str
         .zip(positions)
         .map(|(column, at)| format!("{} = {}", quote(&column.name), given(at)));
     parts.collect::<Vec<_>>().join(" AND ")
+}
+
+/// An insert of the given values at these positions. `source` is what follows `FROM`.
+pub fn insert_given<'a>(
+    table: &'a Writable,
+    columns: &[&'a Column],
+    positions: &[usize],
+    source: &'a str,
+) -> Insert<'a> {
+    let values = positions.iter().copied().map(given).collect();
+    Insert {
+        table,
+        columns: positions.iter().map(|&at| columns[at]).collect(),
+        rows: NewRows::Query { values, source },
+    }
 }
 
 impl Supply {

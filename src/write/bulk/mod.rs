@@ -13,6 +13,7 @@ use self::matching::GivenKeys;
 use self::plan::{Matches, Plan};
 use super::capture::{BYTES_PER_VALUE, SAMPLE_ROWS};
 use super::outcome::Outcome;
+use super::own_script::OwnScript;
 use super::sample::{Cell, Sample};
 use super::supply::Supply;
 use super::target::Target;
@@ -22,7 +23,6 @@ use crate::catalog::{Column, Writable};
 use crate::db::Database;
 use crate::driver::{ParamValue, Value};
 use crate::error::Result;
-use crate::guard::{Reach, Script};
 use crate::identity::Digest;
 use crate::memory::Charge;
 
@@ -80,11 +80,12 @@ impl Bulk {
 
         let mut supply = Supply::for_values(rows.len() * plan.columns.len());
         let source = supply.add(&plan.columns(), rows);
-        // The name is there for the audit log. It cannot hold a star, and so cannot end the comment.
-        let heading = file
-            .map(|(name, _)| format!("/* From {name} */ "))
-            .unwrap_or_default();
-        let script = Script::check(&(heading + &plan.sql(&source)), Reach::Rows, None)?;
+        let mut script = OwnScript::default();
+        if let Some((name, _)) = file {
+            script.comment(&format!("From {name}"));
+        }
+        plan.add_statements(&mut script, &source);
+        let script = script.finish()?;
         let mut transaction = Transaction::supplied(vec![plan.table.clone()], script, supply);
         if let Some(rows) = plan.updated_rows(&source) {
             transaction.binding = Binding::ByQuery(rows);

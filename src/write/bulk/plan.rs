@@ -4,9 +4,9 @@ use super::given::{GivenRows, Problems, positions_of, require_complete};
 use crate::catalog::{Column, Lock, Writable};
 use crate::driver::ParamValue;
 use crate::error::{Error, Result};
-use crate::tsql::quote;
+use crate::write::own_script::OwnScript;
 use crate::write::reports::Counts;
-use crate::write::supply::{equal, given};
+use crate::write::supply::{equal, given, insert_given};
 
 pub struct Plan {
     pub table: Writable,
@@ -115,74 +115,44 @@ impl Plan {
         equal(&key, self.key.iter().copied())
     }
 
-    pub fn sql(&self, source: &str) -> String {
-        let name = self.table.object.full_name();
-        let locked = self.table.hinted(Lock::RowsAndGaps);
-        let columns = self.columns();
-        let same = self.same_key();
-        let new_rows = |identity_is: &str| {
-            let identity = self
-                .identity
-                .map(|at| format!("{} IS {identity_is}", given(at)));
-            let absent = (!self.key.is_empty())
-                .then(|| format!("NOT EXISTS (SELECT 1 FROM {locked} WHERE {same})"));
-            let conditions: Vec<String> = identity.into_iter().chain(absent).collect();
-            if conditions.is_empty() {
-                format!("FROM {source}")
-            } else {
-                format!("FROM {source} WHERE {}", conditions.join(" AND "))
-            }
-        };
-        let insert = |positions: Vec<usize>, from: &str| {
-            let names: Vec<String> = positions
-                .iter()
-                .map(|&at| quote(&columns[at].name))
-                .collect();
-            let values: Vec<String> = positions.into_iter().map(given).collect();
-            format!(
-                "INSERT INTO {name} ({}) SELECT {} {from};",
-                names.join(", "),
-                values.join(", ")
-            )
-        };
-
-        let mut sql = String::new();
-        if !self.updated().is_empty() {
-            let assignments: Vec<String> = self
-                .updated()
-                .into_iter()
-                .map(|at| equal(&[columns[at]], at..=at))
-                .collect();
-            sql += &format!(
-                "UPDATE {} SET {} FROM {source} WHERE {same};\n",
-                self.table.hinted(Lock::Nothing),
-                assignments.join(", ")
-            );
+    pub fn add_statements(&self, script: &mut OwnScript, source: &str) {
+        let (table, columns) = (&self.table, self.columns());
+        let updated = self.updated();
+        if !updated.is_empty() {
+            let assignment = |at: usize| (columns[at], given(at));
+            let assignments: Vec<_> = updated.into_iter().map(assignment).collect();
+            script.update(table, &assignments, Some(source), &self.same_key());
         }
+        let mut positions: Vec<usize> = (0..columns.len()).collect();
         if self.rows_with_identity > 0 {
-            // IDENTITY_INSERT takes a right that is not needed unless such a row is new.
-            let from = new_rows("NOT NULL");
-            sql += &format!(
-                "IF EXISTS (SELECT 1 {from}) BEGIN SET IDENTITY_INSERT {name} ON; {} SET IDENTITY_INSERT {name} OFF; END;\n",
-                insert((0..columns.len()).collect(), &from),
-            );
+            let rows = self.new_rows(source, "IS NOT NULL");
+            script.insert(insert_given(table, &columns, &positions, &rows));
         }
         if self.other_rows > 0 {
-            let draws_identity = self.table.columns.iter().any(|column| column.is_identity);
-            let from = new_rows("NULL")
-                + if draws_identity {
-                    " ORDER BY mcp_n"
-                } else {
-                    ""
-                };
-            sql += &insert(
-                (0..columns.len())
-                    .filter(|at| Some(*at) != self.identity)
-                    .collect(),
-                &from,
-            );
+            let mut rows = self.new_rows(source, "IS NULL");
+            if table.columns.iter().any(|column| column.is_identity) {
+                // Identities are then drawn in the order in which the rows were given.
+                rows += " ORDER BY mcp_n";
+            }
+            positions.retain(|&at| Some(at) != self.identity);
+            script.insert(insert_given(table, &columns, &positions, &rows));
         }
-        sql
+    }
+
+    /// What follows `FROM` in a query for the given rows that match none, and whose identity passes that test.
+    fn new_rows(&self, source: &str, identity_test: &str) -> String {
+        let mut conditions = Vec::new();
+        if let Some(at) = self.identity {
+            conditions.push(format!("{} {identity_test}", given(at)));
+        }
+        if self.is_upsert() {
+            let (locked, same) = (self.table.hinted(Lock::RowsAndGaps), self.same_key());
+            conditions.push(format!("NOT EXISTS (SELECT 1 FROM {locked} WHERE {same})"));
+        }
+        if conditions.is_empty() {
+            return source.to_owned();
+        }
+        format!("{source} WHERE {}", conditions.join(" AND "))
     }
 }
 

@@ -5,11 +5,12 @@ use super::record::{self, Record, Row, Step, Table};
 use crate::catalog::{Column, ForeignKey, Lock, Writable};
 use crate::driver::ParamValue;
 use crate::error::{Code, Error, Result};
-use crate::guard::{Action, Reach, Script};
+use crate::guard::{Action, Script};
 use crate::tsql::{ObjectName, quote};
 use crate::write::capture::Captured;
+use crate::write::own_script::OwnScript;
 use crate::write::reports::Counts;
-use crate::write::supply::{Supply, equal, given};
+use crate::write::supply::{Supply, equal, given, insert_given};
 
 const ROWS_DIFFER: &str = "Rows have changed since that write";
 const ROWS_DEPEND: &str = "Later rows refer to those that the write made";
@@ -34,15 +35,15 @@ impl Reversal {
     /// `tables` are those of the record, as they are now.
     pub(super) fn of(record: Record, tables: Vec<Writable>) -> Result<Self> {
         let mut supply = Supply::for_values(record.steps.iter().map(value_count).sum());
-        let mut sql = String::new();
+        let mut script = OwnScript::default();
         let mut rows = Vec::new();
         for step in record.steps.into_iter().rev() {
             rows.push(step.before.len().max(step.after.len()) as u64);
             let shape = Shape::of(&tables[step.table], &record.tables[step.table])?;
-            sql += &shape.reverse(step, &mut supply)?;
+            shape.reverse(step, &mut supply, &mut script)?;
         }
         Ok(Self {
-            script: Script::check(&sql, Reach::Rows, None)?,
+            script: script.finish()?,
             supply,
             tables,
             counts: Counts::of_each(&rows),
@@ -73,54 +74,39 @@ impl<'a> Shape<'a> {
         })
     }
 
-    fn reverse(&self, step: Step, supply: &mut Supply) -> Result<String> {
+    fn reverse(&self, step: Step, supply: &mut Supply, script: &mut OwnScript) -> Result<()> {
         match step.event {
-            Action::Insert => self.delete(step.after, supply),
-            Action::Delete => self.insert(step.before, supply),
-            Action::Update | Action::Merge => self.restore(step, supply),
+            Action::Insert => self.delete(step.after, supply, script),
+            Action::Delete => self.insert(step.before, supply, script),
+            Action::Update | Action::Merge => self.restore(step, supply, script),
         }
     }
 
-    fn delete(&self, rows: Vec<Row>, supply: &mut Supply) -> Result<String> {
+    fn delete(&self, rows: Vec<Row>, supply: &mut Supply, script: &mut OwnScript) -> Result<()> {
         let count = rows.len();
         let source = supply.add(&self.columns, self.values(&self.columns, rows)?);
-        let mut sql = self.require_unchanged(&source, count);
-        sql += &self.require_no_dependents(&source, |key| key.on_delete.is_some());
-        Ok(sql
-            + &format!(
-                "DELETE FROM {} WHERE EXISTS (SELECT 1 FROM {source} WHERE {});\n",
-                self.table.hinted(Lock::Nothing),
-                self.same_row()
-            ))
+        self.require_unchanged(script, &source, count);
+        self.require_no_dependents(script, &source, |key| key.on_delete.is_some());
+        let is_given = format!("EXISTS (SELECT 1 FROM {source} WHERE {})", self.same_row());
+        script.delete(self.table, &is_given);
+        Ok(())
     }
 
-    fn insert(&self, rows: Vec<Row>, supply: &mut Supply) -> Result<String> {
-        let name = &self.name;
+    fn insert(&self, rows: Vec<Row>, supply: &mut Supply, script: &mut OwnScript) -> Result<()> {
         let source = supply.add(&self.columns, self.values(&self.columns, rows)?);
-        let columns: Vec<String> = self
-            .columns
-            .iter()
-            .map(|column| quote(&column.name))
-            .collect();
-        let values: Vec<String> = (0..columns.len()).map(given).collect();
-        let mut sql = format!(
-            "INSERT INTO {name} ({}) SELECT {} FROM {source};",
-            columns.join(", "),
-            values.join(", ")
-        );
-        if self.columns.iter().any(|column| column.is_identity) {
-            sql = format!("SET IDENTITY_INSERT {name} ON; {sql} SET IDENTITY_INSERT {name} OFF;");
-        }
-        let taken = format!(
-            "EXISTS (SELECT 1 FROM {} JOIN {source} ON {})",
-            self.table.hinted(Lock::RowsAndGaps),
+        let locked = self.table.hinted(Lock::RowsAndGaps);
+        let is_taken = format!(
+            "EXISTS (SELECT 1 FROM {locked} JOIN {source} ON {})",
             self.same_row()
         );
-        Ok(format!("IF {taken} {}{sql}\n", self.throw(ROWS_DIFFER)))
+        self.refuse_if(script, &is_taken, ROWS_DIFFER);
+        let positions: Vec<usize> = (0..self.columns.len()).collect();
+        script.insert(insert_given(self.table, &self.columns, &positions, &source));
+        Ok(())
     }
 
     /// Sets only the columns that the step changed. Each row holds its values after, then those before.
-    fn restore(&self, step: Step, supply: &mut Supply) -> Result<String> {
+    fn restore(&self, step: Step, supply: &mut Supply, script: &mut OwnScript) -> Result<()> {
         let pairs = || step.before.iter().zip(&step.after);
         let is_changed = |&at: &usize| pairs().any(|(before, after)| before[at] != after[at]);
         let mut changed: Vec<usize> = (0..self.columns.len()).filter(is_changed).collect();
@@ -141,52 +127,53 @@ impl<'a> Shape<'a> {
             });
         let source = supply.add(&columns, self.values(&columns, joined.collect())?);
         let restored = &columns[self.columns.len()..];
-        let assignment =
-            |(column, at): (&&Column, usize)| format!("{} = {}", quote(&column.name), given(at));
-        let assignments: Vec<String> = restored
-            .iter()
-            .zip(self.columns.len()..)
+        self.require_unchanged(script, &source, count);
+        self.require_no_dependents(script, &source, |key| {
+            let is_referred_to = |column: &&Column| key.to.columns.contains(&column.name);
+            key.on_update.is_some() && restored.iter().any(is_referred_to)
+        });
+        let assignment = |at: usize| (columns[at], given(at));
+        let assignments: Vec<_> = (self.columns.len()..columns.len())
             .map(assignment)
             .collect();
-        let mut sql = self.require_unchanged(&source, count);
-        sql += &self.require_no_dependents(&source, |key| {
-            key.on_update.is_some()
-                && restored
-                    .iter()
-                    .any(|column| key.to.columns.contains(&column.name))
-        });
-        Ok(sql
-            + &format!(
-                "UPDATE {} SET {} FROM {source} WHERE {};\n",
-                self.table.hinted(Lock::Nothing),
-                assignments.join(", "),
-                self.same_row()
-            ))
+        script.update(self.table, &assignments, Some(&source), &self.same_row());
+        Ok(())
     }
 
-    fn require_unchanged(&self, source: &str, count: usize) -> String {
+    fn require_unchanged(&self, script: &mut OwnScript, source: &str, count: usize) {
         // Where keys may repeat, a row with a twin must not make up for one that is gone.
         let counted = if self.table.is_key_unique {
             "*"
         } else {
             "DISTINCT mcp_n"
         };
-        format!(
-            "IF (SELECT COUNT_BIG({counted}) FROM {} JOIN {source} ON {} WHERE {}) <> {count} {}",
+        let differs = format!(
+            "(SELECT COUNT_BIG({counted}) FROM {} JOIN {source} ON {} WHERE {}) <> {count}",
             self.table.hinted(Lock::RowsAndGaps),
             self.same_key(),
             self.same_values(),
-            self.throw(ROWS_DIFFER),
-        )
+        );
+        self.refuse_if(script, &differs, ROWS_DIFFER);
     }
 
     /// A foreign key with no action of its own makes the server refuse by itself.
     fn require_no_dependents(
         &self,
+        script: &mut OwnScript,
         source: &str,
         cascades: impl Fn(&ForeignKey) -> bool,
-    ) -> String {
-        let mut sql = String::new();
+    ) {
+        let is_given = |&at: &usize| {
+            format!(
+                "mcp_parent.{} = {}",
+                quote(&self.columns[at].name),
+                given(at)
+            )
+        };
+        let refers = |(from, to): (&String, &String)| {
+            format!("mcp_child.{} = mcp_parent.{}", quote(from), quote(to))
+        };
+        let own_key: Vec<String> = self.key.iter().map(is_given).collect();
         for key in self
             .table
             .reactions
@@ -194,27 +181,23 @@ impl<'a> Shape<'a> {
             .iter()
             .filter(|key| cascades(key))
         {
-            let pairs = key.from.columns.iter().zip(&key.to.columns);
-            let joins = pairs
-                .map(|(from, to)| format!("mcp_child.{} = mcp_parent.{}", quote(from), quote(to)));
-            let own_key = self.key.iter().map(|&at| {
-                format!(
-                    "mcp_parent.{} = {}",
-                    quote(&self.columns[at].name),
-                    given(at)
-                )
-            });
-            sql += &format!(
-                "IF EXISTS (SELECT 1 FROM {source} JOIN {} AS mcp_parent ON {} JOIN {} AS mcp_child{} ON {}) {}",
+            let joins: Vec<String> = key
+                .from
+                .columns
+                .iter()
+                .zip(&key.to.columns)
+                .map(refers)
+                .collect();
+            let has_dependents = format!(
+                "EXISTS (SELECT 1 FROM {source} JOIN {} AS mcp_parent ON {} JOIN {} AS mcp_child{} ON {})",
                 self.name,
-                own_key.collect::<Vec<_>>().join(" AND "),
+                own_key.join(" AND "),
                 key.from.table,
                 self.table.hint(Lock::RowsAndGaps),
-                joins.collect::<Vec<_>>().join(" AND "),
-                self.throw(ROWS_DEPEND),
+                joins.join(" AND "),
             );
+            self.refuse_if(script, &has_dependents, ROWS_DEPEND);
         }
-        sql
     }
 
     fn same_row(&self) -> String {
@@ -236,10 +219,8 @@ impl<'a> Shape<'a> {
         equal(&key, self.key.iter().copied())
     }
 
-    /// THROW takes % for a format.
-    fn throw(&self, message: &str) -> String {
-        let name = self.name.to_string().replace('\'', "''").replace('%', "%%");
-        format!("THROW 50000, N'{message} in {name}', 1;\n")
+    fn refuse_if(&self, script: &mut OwnScript, condition: &str, reason: &str) {
+        script.throw_if(condition, &format!("{reason} in {}", self.name));
     }
 
     fn values(&self, columns: &[&Column], rows: Vec<Row>) -> Result<Vec<Vec<ParamValue>>> {
