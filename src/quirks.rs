@@ -66,6 +66,20 @@ impl Engine {
         self == Self::Babelfish
     }
 
+    /// The condition on `sys.dm_exec_sessions AS s` that a session has no request, or cannot send its reply.
+    pub fn session_waits_for_client(self) -> &'static str {
+        match self {
+            Self::SqlServer => {
+                "LOWER(s.status) = 'sleeping' OR EXISTS (SELECT 1 FROM sys.dm_exec_requests AS r \
+                 WHERE r.session_id = s.session_id AND r.wait_type = 'ASYNC_NETWORK_IO')"
+            }
+            Self::Babelfish => {
+                "s.status LIKE 'idle%' OR EXISTS (SELECT 1 FROM pg_catalog.pg_stat_activity AS a \
+                 WHERE a.pid = s.session_id AND a.wait_event = 'ClientWrite')"
+            }
+        }
+    }
+
     /// The name that an index was made with.
     pub fn index_name<'a>(self, stored: &'a str, table: &str) -> &'a str {
         match self {
@@ -202,9 +216,6 @@ pub mod babelfish {
 
     /// Babelfish numbers its own errors from here on.
     pub const FIRST_ERROR_NUMBER: u32 = 1 << 24;
-
-    /// What `sys.dm_exec_sessions` shows in place of `sleeping`.
-    pub const IDLE_STATUS: &str = "idle";
 
     /// A `sql_variant` as text. It is converted here because a cast in SQL breaks the rest of the
     /// batch on Babelfish.

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::connection::{Borrower, Message};
 use super::lease::Lease;
-use super::pool::{Event, NoSocket, Patience, PoolKey, Waiter, WaiterId};
+use super::pool::{Event, NoSocket, Patience, PoolKey, Purpose, Waiter, WaiterId};
 use super::progress::Progress;
 use super::routing::Connection;
 
@@ -15,6 +15,7 @@ pub struct Wait {
     pub since: Instant,
     pub deadline: Instant,
     pub patience: Patience,
+    pub purpose: Purpose,
     pub progress: Progress,
 }
 
@@ -26,6 +27,7 @@ impl Connection {
             since: wait.since,
             deadline: wait.deadline,
             patience: wait.patience,
+            purpose: wait.purpose,
         };
         let borrow = |reply| {
             let progress = wait.progress.clone();

@@ -19,7 +19,7 @@ use super::pool::{
 use super::progress::Progress;
 use super::{ConnectionId, Tasks};
 use crate::config::ConnectionSettings;
-use crate::driver::{Credentials, Failure};
+use crate::driver::{Credentials, Failure, RoundTrip};
 use crate::identity::Caller;
 use crate::telemetry::metrics::METRICS;
 
@@ -33,6 +33,7 @@ pub struct Status {
     pub open_sockets: usize,
     /// What the server calls the login's default database, once that has been opened.
     pub default_database: Option<Arc<str>>,
+    pub round_trip: RoundTrip,
 }
 
 pub enum Message {
@@ -196,6 +197,7 @@ impl ConnectionActor {
                 let login = Login {
                     settings: self.settings.clone(),
                     credentials: owned.credentials.clone(),
+                    round_trip: self.status.borrow().round_trip.clone(),
                     key: key.clone(),
                     cooldown,
                 };

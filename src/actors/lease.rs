@@ -14,6 +14,8 @@ use super::pool::{Event, SocketId};
 use crate::driver::{Condition, Socket};
 
 const RESET_TIME: Duration = Duration::from_secs(3);
+/// A rollback, the reset, a look for triggers, and the options.
+const RESET_TRIPS: u32 = 4;
 
 pub struct PooledSocket {
     socket: Box<Socket>,
@@ -128,7 +130,8 @@ impl Returner {
     }
 
     async fn reset(self, mut socket: Box<Socket>, tasks: Tasks) {
-        let resetting = timeout(RESET_TIME, Box::pin(despite_panic(socket.reset())));
+        let time = socket.meter().round_trip.stretch(RESET_TIME, RESET_TRIPS);
+        let resetting = timeout(time, Box::pin(despite_panic(socket.reset())));
         tasks.stopping.run_until_cancelled(resetting).await;
         if socket.condition() == Condition::Clean {
             self.give_back(PooledSocket::just_proven(socket));

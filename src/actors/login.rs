@@ -6,20 +6,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::DropGuard;
 
 use super::Tasks;
 use super::pool::{Cooldown, PoolKey};
 use crate::config::ConnectionSettings;
-use crate::driver::{Credentials, Failure, Recovery, Socket};
+use crate::driver::{Credentials, Failure, Recovery, RoundTrip, Socket};
 
 /// A handshake that has stalled this long is given up for a new one.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(15);
+/// The round trips of a login that is redirected once.
+const TRIPS: u32 = 12;
 
 pub struct Login {
     pub settings: Arc<ConnectionSettings>,
     pub credentials: Arc<Credentials>,
+    pub round_trip: RoundTrip,
     pub key: PoolKey,
     pub cooldown: Option<Cooldown>,
 }
@@ -66,14 +69,21 @@ impl Login {
                     + 1,
             });
         }
-        let allowed = SHORTEST_ATTEMPT.max(self.settings.policy.connection_timeout / 2);
-        match timeout(allowed, self.open()).await {
-            Ok(Ok(socket)) => Ok(Box::new(socket)),
-            Ok(Err(failure)) => Err(self.with_password_oddity(failure)),
-            Err(_) => Err(Failure::Silent {
+        tokio::select! {
+            biased;
+            opened = self.open() => opened.map(Box::new).map_err(|failure| self.with_password_oddity(failure)),
+            () = self.time_runs_out() => Err(Failure::Silent {
                 address: self.settings.address.to_string(),
             }),
         }
+    }
+
+    async fn time_runs_out(&self) {
+        let started = Instant::now();
+        let allowed = SHORTEST_ATTEMPT.max(self.settings.policy.connection_timeout / 2);
+        sleep_until(started + allowed).await;
+        // By now this login has measured the round trip, if the server answers at all.
+        sleep_until(started + self.round_trip.stretch(allowed, TRIPS)).await;
     }
 
     /// A token from an earlier login that is now refused is replaced, once.
@@ -83,7 +93,13 @@ impl Login {
                 .credentials
                 .prove(&self.settings, &self.key.caller)
                 .await?;
-            let outcome = Socket::open(&self.settings, self.key.database.as_deref(), &proof).await;
+            let outcome = Socket::open(
+                &self.settings,
+                self.key.database.as_deref(),
+                &proof,
+                &self.round_trip,
+            )
+            .await;
             if outcome.as_ref().is_err_and(is_refusal) {
                 self.credentials.forget_token().await;
                 if proof.is_reused {

@@ -29,7 +29,7 @@ pub use self::connection::Status;
 pub use self::connection_id::ConnectionId;
 pub use self::delay::Delays;
 pub use self::lease::Lease;
-pub use self::pool::{NoSocket, Patience, PoolKey, State};
+pub use self::pool::{NoSocket, Patience, PoolKey, Purpose, State};
 pub use self::progress::Progress;
 pub use self::reload::{Widen, Widening};
 pub use self::router::Router;

@@ -153,7 +153,14 @@ async fn check_network(settings: &ConnectionSettings, report: &mut Report) -> Re
             .collect();
         report.ok("name lookup", addresses.join(", "));
     }
-    match driver::dial(&settings.address, &settings.link).await?.port {
+    match driver::dial(
+        &settings.address,
+        &settings.link,
+        &driver::RoundTrip::default(),
+    )
+    .await?
+    .port
+    {
         Some(port) if proxy.is_some() => {
             report.ok("TCP", format!("port {port}, through the proxy"))
         }

@@ -5,17 +5,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::OnceCell;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::error::DatabaseError;
 use super::query_list::QueryList;
-use super::silence::{Link, PING_TIME};
+use super::silence::{self, ANSWER_TIME, Watch};
 use crate::actors::{
-    Admission, Connection, CopyKey, Delays, Lease, NoSocket, Patience, PoolKey, Progress, Route,
-    RouteError, Subject, Wait,
+    Admission, Connection, CopyKey, Delays, Lease, NoSocket, Patience, PoolKey, Progress, Purpose,
+    Route, RouteError, Subject, Wait,
 };
 use crate::config::Policy;
-use crate::driver::{Failure, ReadRequest, Recovery, Remarks, Server, Sink, WriteRequest, Written};
+use crate::driver::{
+    Failure, ReadRequest, Receipt, Recovery, Remarks, RoundTrip, Server, Sink, Socket,
+    WriteRequest, Written,
+};
 use crate::guard::Part;
 use crate::identity::Caller;
 
@@ -80,10 +83,12 @@ impl Database {
         }
     }
 
-    /// The same, with at most `time` left.
+    /// The same, with `time` for its work. A slow network adds to that, but leaves the call time to end.
     pub fn within(&self, time: Duration) -> Self {
+        let left = self.time_left();
+        let stretched = self.round_trip().stretch(time, 1).min(left.mul_f32(0.9));
         let now = Instant::now();
-        self.between(now, now + time.min(self.time_left()))
+        self.between(now, now + stretched.max(time).min(left))
     }
 
     pub(super) fn between(&self, started: Instant, deadline: Instant) -> Self {
@@ -130,6 +135,10 @@ impl Database {
 
     pub fn time_left(&self) -> Duration {
         self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    pub fn round_trip(&self) -> RoundTrip {
+        self.connection.status().round_trip
     }
 
     pub fn policy(&self) -> &Policy {
@@ -184,8 +193,12 @@ impl Database {
         let mut delays = None;
         let mut lost_links = 0;
         loop {
-            let (lease, link) = self.borrow(Some(request)).await?;
-            let failure = match self.read_once(lease, link, request, sink).await {
+            let (mut lease, receipt) = self.borrow(Some(request)).await?;
+            let mut watch = self.watch(lease.socket());
+            watch.receipt = receipt;
+            // A network that drops the probes themselves would otherwise fail every slow query.
+            watch.probes = lost_links == 0;
+            let failure = match self.read_once(lease, watch, request, sink).await {
                 Ok(remarks) => return Ok(remarks),
                 Err(failure) => failure,
             };
@@ -212,23 +225,30 @@ impl Database {
     /// the rows that the write reads.
     pub async fn lease_for(&self, write: &WriteRequest) -> Result<Lease, DatabaseError> {
         let mut lease = self.borrow(None).await?.0;
-        let staged = timeout_at(self.deadline, Box::pin(lease.socket().stage(write))).await;
-        staged.unwrap_or_else(|_| Err(self.timed_out()))?;
-        Ok(lease)
+        let watch = self.watch(lease.socket());
+        let staged = tokio::select! {
+            biased;
+            staged = Box::pin(lease.socket().stage(write)) => staged,
+            failure = self.give_up(watch) => Err(failure),
+        };
+        match staged {
+            Ok(()) => Ok(lease),
+            Err(failure) => {
+                end_lease(lease, Some(&failure));
+                Err(failure.into())
+            }
+        }
     }
 
     /// Sends a write exactly once.
     pub async fn write(&self, mut lease: Lease, request: WriteRequest) -> Written {
         let started = Instant::now();
-        let written = timeout_at(self.deadline, Box::pin(lease.socket().write(request))).await;
-        let written = written.unwrap_or_else(|_| Written {
-            failure: Some(self.timed_out()),
-            ..Written::default()
-        });
-        let outcome = written
-            .failure
-            .as_ref()
-            .map_or(Ok(&written.output.remarks), Err);
+        let give_up = self.give_up(self.watch(lease.socket()));
+        let written = Box::pin(lease.socket().write(request, give_up)).await;
+        let outcome = match &written.failure {
+            Some(failure) => Err(failure),
+            None => Ok(&written.output.remarks),
+        };
         self.end_request(lease, started, outcome);
         // Only the end of its reply says whether a write applied, so it is never stopped for memory.
         let mut charge = self.admission.memory.charge();
@@ -240,24 +260,32 @@ impl Database {
     async fn read_once(
         &self,
         mut lease: Lease,
-        link: Link,
+        watch: Watch<'_>,
         request: &ReadRequest,
         sink: &mut impl Sink,
     ) -> Result<Remarks, Failure> {
         let started = Instant::now();
-        let socket = lease.socket();
-        let watch = self.watch_for_silence(link, socket);
         // The driver's future is large, and every caller's would otherwise hold it.
-        let reading = Box::pin(socket.read(request, link.receipt(), sink));
+        let reading = Box::pin(lease.socket().read(request, watch.receipt, sink));
         let outcome = tokio::select! {
             biased;
-            outcome = timeout_at(self.deadline, reading) => {
-                outcome.unwrap_or_else(|_| Err(self.timed_out()))
-            }
-            Some(failure) = watch => Err(failure),
+            outcome = reading => outcome,
+            failure = self.give_up(watch) => Err(failure),
         };
         self.end_request(lease, started, outcome.as_ref());
         outcome
+    }
+
+    fn watch(&self, socket: &Socket) -> Watch<'_> {
+        Watch::new(&self.connection, &self.key, self.deadline, socket)
+    }
+
+    /// Ends when a request is no longer worth waiting for, with the reason.
+    async fn give_up(&self, watch: Watch<'_>) -> Failure {
+        tokio::select! {
+            () = sleep_until(self.deadline) => self.timed_out(),
+            failure = watch.until_lost() => failure,
+        }
     }
 
     fn end_request(&self, lease: Lease, started: Instant, outcome: Result<&Remarks, &Failure>) {
@@ -273,28 +301,24 @@ impl Database {
                 .map(|error| error.number),
             "query"
         );
-        if failure.is_some_and(|failure| failure.recovery() == Recovery::NewLink) {
-            lease.report_link_lost();
-        }
+        end_lease(lease, failure);
     }
 
     /// Waits for a socket that `read` can be sent on. With no read, its link is proven.
-    pub(super) async fn borrow(
-        &self,
-        read: Option<&ReadRequest>,
-    ) -> Result<(Lease, Link), DatabaseError> {
+    async fn borrow(&self, read: Option<&ReadRequest>) -> Result<(Lease, Receipt), DatabaseError> {
         let since = Instant::now();
         loop {
             let mut lease = self.ask_pool(since).await?;
             let _ = self.server.set(lease.socket().server.clone());
-            if let Some(link) = self.link_without_ping(&mut lease, read) {
-                return Ok((lease, link));
+            if let Some(receipt) = silence::without_ping(&mut lease, read, self.started) {
+                return Ok((lease, receipt));
             }
-            let time = PING_TIME.min(self.time_left());
+            let ping_time = self.round_trip().stretch(ANSWER_TIME, 1);
+            let time = ping_time.min(self.time_left());
             match timeout(time, Box::pin(lease.socket().ping())).await {
-                Ok(true) => return Ok((lease, Link::Proven)),
+                Ok(true) => return Ok((lease, Receipt::NotWanted)),
                 // The call's time ran out first, which says little about the link.
-                Err(_) if time < PING_TIME => return Err(self.timed_out().into()),
+                Err(_) if time < ping_time => return Err(self.timed_out().into()),
                 _ => lease.report_link_lost(),
             }
         }
@@ -308,6 +332,7 @@ impl Database {
             since,
             deadline: self.deadline,
             patience: self.patience,
+            purpose: Purpose::Work,
             progress: self.progress.clone(),
         };
         let answer = self.connection.borrow(&self.key, wait).await;
@@ -320,5 +345,11 @@ impl Database {
                 NoSocket::Failed(failure) => failure.into(),
             }
         })
+    }
+}
+
+fn end_lease(lease: Lease, failure: Option<&Failure>) {
+    if failure.is_some_and(|failure| failure.recovery() == Recovery::NewLink) {
+        lease.report_link_lost();
     }
 }

@@ -12,14 +12,16 @@ use tokio::time::{sleep, timeout};
 use tokio_socks::tcp::Socks5Stream;
 
 use super::failure::Failure;
+use super::keep_alive::KeepAlive;
+use super::round_trip::RoundTrip;
 use crate::config::{Address, Link, Port, Proxy};
 
 const BROWSER_PORT: u16 = 1434;
-const BROWSER_TRIES: usize = 3;
+/// A late reply to any try counts. No round trip has been measured yet, so they must outlast a slow one.
+const BROWSER_TRIES: usize = 5;
 const BROWSER_WAIT: Duration = Duration::from_secs(1);
 /// The head start that each address of a host has on the next.
 const STAGGER: Duration = Duration::from_millis(250);
-const KEEP_ALIVE: Duration = Duration::from_secs(30);
 const MAX_PROXY_REPLY_BYTES: usize = 16 * 1024;
 
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
@@ -30,9 +32,14 @@ pub struct Dialed {
     pub stream: Box<dyn Stream>,
     /// The server's port as finally used. A pipe has none.
     pub port: Option<u16>,
+    pub(super) keep_alive: Option<KeepAlive>,
 }
 
-pub async fn dial(address: &Address, link: &Link) -> Result<Dialed, Failure> {
+pub async fn dial(
+    address: &Address,
+    link: &Link,
+    round_trip: &RoundTrip,
+) -> Result<Dialed, Failure> {
     #[cfg(windows)]
     if let Some(path) = address.local_pipe.as_ref().filter(|_| link.proxy.is_none())
         && let Ok(dialed) = open_pipe(path).await
@@ -53,25 +60,17 @@ pub async fn dial(address: &Address, link: &Link) -> Result<Dialed, Failure> {
         Some(proxy) => tunnel(proxy, &address.host, port).await?,
         None => connect(&address.host, port, link.multi_subnet_failover).await?,
     };
-    tune(&stream).map_err(|error| Failure::LinkLost {
+    let tuned = stream
+        .set_nodelay(true)
+        .and_then(|()| KeepAlive::of(&stream, round_trip));
+    let keep_alive = tuned.map_err(|error| Failure::LinkLost {
         cause: error.to_string(),
     })?;
     Ok(Dialed {
         stream: Box::new(stream),
         port: Some(port),
+        keep_alive: Some(keep_alive),
     })
-}
-
-fn tune(stream: &TcpStream) -> io::Result<()> {
-    let socket = socket2::SockRef::from(stream);
-    let keep_alive = socket2::TcpKeepalive::new()
-        .with_time(KEEP_ALIVE)
-        .with_interval(Duration::from_secs(5));
-    socket.set_tcp_keepalive(&keep_alive)?;
-    // Linux would send an unacknowledged request again for a quarter of an hour.
-    #[cfg(target_os = "linux")]
-    socket.set_tcp_user_timeout(Some(Duration::from_secs(10)))?;
-    stream.set_nodelay(true)
 }
 
 #[cfg(windows)]
@@ -79,6 +78,7 @@ async fn open_pipe(path: &str) -> Result<Dialed, Failure> {
     Ok(Dialed {
         stream: Box::new(super::pipe::open(path).await?),
         port: None,
+        keep_alive: None,
     })
 }
 

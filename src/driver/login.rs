@@ -10,6 +10,7 @@ use super::dial::{Dialed, dial};
 use super::failure::Failure;
 use super::meter::{Meter, Metered};
 use super::reader::SLACK_BYTES;
+use super::round_trip::RoundTrip;
 use super::tls::{self, TlsProblem};
 use crate::config::{Address, ConnectionSettings, Encryption};
 
@@ -31,6 +32,7 @@ struct Login<'a> {
     settings: &'a ConnectionSettings,
     database: Option<&'a str>,
     method: &'a AuthMethod,
+    round_trip: &'a RoundTrip,
     address: Address,
     /// As the login names the server. After a redirect it may hold an instance, by which a gateway routes.
     server_name: String,
@@ -47,11 +49,13 @@ pub async fn log_in(
     settings: &ConnectionSettings,
     database: Option<&str>,
     proof: &Proof,
+    round_trip: &RoundTrip,
 ) -> Result<LoggedIn, Failure> {
     let mut login = Login {
         settings,
         database,
         method: &proof.method,
+        round_trip,
         address: settings.address.clone(),
         server_name: settings.address.host.clone(),
         encryption: settings.encryption(),
@@ -81,8 +85,12 @@ pub async fn log_in(
 
 impl Login<'_> {
     async fn attempt(&self) -> Result<Outcome, Failure> {
-        let Dialed { stream, port, .. } = dial(&self.address, &self.settings.link).await?;
-        let meter = Arc::new(Meter::default());
+        let Dialed {
+            stream,
+            port,
+            keep_alive,
+        } = dial(&self.address, &self.settings.link, self.round_trip).await?;
+        let meter = Arc::new(Meter::new(self.round_trip.clone(), keep_alive));
         meter.allow(SLACK_BYTES);
         match Client::connect(self.config(port)?, Metered::new(stream, meter.clone())).await {
             Ok(client) => Ok(Outcome::LoggedIn(Box::new(LoggedIn { client, meter }))),

@@ -1,15 +1,20 @@
 //! Watches the bytes under the driver. It buffers each value whole, so only a budget here can stop a 2 GB one.
+//! Only here, too, can a silent link be told from a reader that has paused.
 
 use std::io;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use futures_util::io::{AsyncRead, AsyncWrite};
 use tokio::io::{AsyncRead as _, AsyncWrite as _, BufReader, ReadBuf};
+use tokio::time::Instant;
 
 use super::dial::Stream;
+use super::keep_alive::{CloseProbing, KeepAlive};
+use super::round_trip::RoundTrip;
 use super::tab::Tab;
 use crate::sync::locked;
 
@@ -23,9 +28,49 @@ pub struct Meter {
     allowance: AtomicUsize,
     bytes_read: AtomicUsize,
     is_closed: AtomicBool,
+    /// Since when the driver has been waiting for the link to take or bring a byte.
+    waiting_since: Mutex<Option<Instant>>,
+    pub round_trip: RoundTrip,
+    /// A pipe has none.
+    keep_alive: Option<KeepAlive>,
 }
 
 impl Meter {
+    pub(super) fn new(round_trip: RoundTrip, keep_alive: Option<KeepAlive>) -> Self {
+        Self {
+            round_trip,
+            keep_alive,
+            ..Self::default()
+        }
+    }
+
+    /// How long the driver has now waited on the link.
+    pub fn silence(&self) -> Duration {
+        locked(&self.waiting_since).map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    pub fn probe_closely(&self) -> Option<CloseProbing<'_>> {
+        self.keep_alive.as_ref()?.probe_closely().ok()
+    }
+
+    fn note_poll<T>(&self, poll: Poll<T>) -> Poll<T> {
+        let mut since = locked(&self.waiting_since);
+        if poll.is_ready() {
+            *since = None;
+        } else if since.is_none() {
+            *since = Some(Instant::now());
+        }
+        poll
+    }
+
+    /// The first reply on a link asks no work of the server, so it shows the round trip.
+    fn note_first_reply(&self, asked: Instant) {
+        self.round_trip.set(asked.elapsed());
+        if let Some(keep_alive) = &self.keep_alive {
+            let _ = keep_alive.relax();
+        }
+    }
+
     pub fn allow(&self, bytes: usize) {
         self.allowance.store(0, Relaxed);
         self.bytes_left.store(bytes as isize, Relaxed);
@@ -86,6 +131,8 @@ impl Drop for Charging<'_> {
 pub struct Metered {
     stream: BufReader<Box<dyn Stream>>,
     meter: Arc<Meter>,
+    /// Until the first reply.
+    opened: Option<Instant>,
 }
 
 impl Metered {
@@ -93,6 +140,7 @@ impl Metered {
         Self {
             stream: BufReader::with_capacity(READ_BUFFER_BYTES, stream),
             meter,
+            opened: Some(Instant::now()),
         }
     }
 }
@@ -108,8 +156,14 @@ impl AsyncRead for Metered {
             return Poll::Ready(Err(io::Error::other("the reply is larger than allowed")));
         }
         let mut buffer = ReadBuf::new(into);
-        let outcome = ready!(Pin::new(&mut self.stream).poll_read(context, &mut buffer));
+        let poll = Pin::new(&mut self.stream).poll_read(context, &mut buffer);
+        let outcome = ready!(self.meter.note_poll(poll));
         let length = buffer.filled().len();
+        if length > 0
+            && let Some(opened) = self.opened.take()
+        {
+            self.meter.note_first_reply(opened);
+        }
         if length == 0 && buffer.capacity() > 0 {
             self.meter.is_closed.store(true, Relaxed);
         }
@@ -125,7 +179,8 @@ impl AsyncWrite for Metered {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let outcome = ready!(Pin::new(&mut self.stream).poll_write(context, bytes));
+        let poll = Pin::new(&mut self.stream).poll_write(context, bytes);
+        let outcome = ready!(self.meter.note_poll(poll));
         if outcome.is_err() {
             self.meter.is_closed.store(true, Relaxed);
         }

@@ -100,7 +100,8 @@ impl<'a, S: Sink> Reader<'a, S> {
                 if skip_until.is_none() {
                     self.meter.allow(SKIP_BYTES);
                 }
-                let until = *skip_until.get_or_insert_with(|| Instant::now() + SKIP_TIME);
+                let time = self.meter.round_trip.stretch(SKIP_TIME, 1);
+                let until = *skip_until.get_or_insert_with(|| Instant::now() + time);
                 match timeout_at(until, items.try_next()).await {
                     Ok(next) if !self.meter.is_spent() => next,
                     _ => return self.stop_early().await,

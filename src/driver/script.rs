@@ -16,6 +16,8 @@ pub const PARAMS_TABLE: &str = "#mcp_params";
 pub(super) struct Script {
     /// Begins the transaction.
     pub opening: String,
+    /// False if the opening reads the catalog, and so may wait for a lock.
+    pub opens_at_once: bool,
     pub steps: Vec<Request>,
     /// Rolls it back.
     pub ending: String,
@@ -32,6 +34,7 @@ impl Script {
     ) -> Self {
         let mut script = Self {
             opening: opening.to_owned(),
+            opens_at_once: part.precondition().is_empty(),
             steps: Vec::new(),
             ending: ending.to_owned(),
         };

@@ -25,17 +25,15 @@ pub struct Server {
     pub engine: Engine,
     #[serde(skip)]
     pub is_sysadmin: bool,
+    /// Whether the login may see other sessions.
+    #[serde(skip)]
+    pub shows_sessions: bool,
 }
 
 impl Server {
     /// Azure SQL Database and its kin in Fabric, which have no server-wide views.
     pub fn is_azure_database(&self) -> bool {
         matches!(self.edition, Some(5 | 12))
-    }
-
-    /// Whether this login surely sees other sessions.
-    pub fn shows_sessions(&self) -> bool {
-        self.is_sysadmin
     }
 
     pub fn is_express(&self) -> bool {

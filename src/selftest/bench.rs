@@ -53,7 +53,8 @@ impl Bench {
             .prove(settings, self.database.caller())
             .await?;
         let name = self.database.key().database.as_deref();
-        Ok(Box::pin(Socket::open(settings, name, &proof)).await?)
+        let round_trip = self.database.round_trip();
+        Ok(Box::pin(Socket::open(settings, name, &proof, &round_trip)).await?)
     }
 
     pub fn limits(&self) -> Limits {

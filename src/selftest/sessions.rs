@@ -215,22 +215,34 @@ async fn seen_by_another(bench: &Bench) -> Check {
         )));
     }
     let (idle, mut witness) = (bench.socket().await?, bench.socket().await?);
-    let is_seen = witness
-        .sees_idle(idle.server.session_id.unwrap_or_default())
-        .await;
-    require(is_seen, "One session did not see that another is idle.")
+    let Some(mark) = idle.mark() else {
+        return require(false, "A session could not be told from the others.");
+    };
+    require(
+        witness.sees_waiting(&mark).await,
+        "One session did not see that another is idle.",
+    )?;
+    let own_mark = witness.mark().unwrap_or(mark);
+    require(
+        !witness.sees_waiting(&own_mark).await,
+        "A session at work was shown as idle.",
+    )
 }
 
 async fn cancel(bench: &Bench) -> Check {
     let mut socket = bench.socket().await?;
-    let waiting = socket.run_unguarded("WAITFOR DELAY '00:00:05'");
-    if let Ok(ended) = timeout(Duration::from_millis(500), waiting).await {
+    let time = bench
+        .database
+        .round_trip()
+        .stretch(Duration::from_millis(500), 1);
+    let waiting = socket.run_unguarded("WAITFOR DELAY '00:00:20'");
+    if let Ok(ended) = timeout(time, waiting).await {
         ended?;
         return require(false, "A WAITFOR did not wait.");
     }
     require(
         socket.close().await,
-        "The server did not confirm a cancel within a second.",
+        "The server did not confirm a cancel in time.",
     )
 }
 

@@ -59,6 +59,7 @@ mod scripts;
 mod selftest;
 mod sessions;
 mod settings;
+mod silence;
 mod soak;
 mod sockets;
 #[cfg(unix)]

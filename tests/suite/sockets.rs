@@ -8,8 +8,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use crate::live_writing::previewed;
-use crate::support::proxy::Proxy;
-use crate::support::server::{Server, echo, settings_for};
+use crate::support::server::{Server, echo};
 use crate::support::tokens::{Step, error, scalar, step, table};
 use crate::support::writes::{Audited, commits, counted, serving, update};
 use crate::support::{assert_has, assert_mentions, eventually};
@@ -119,35 +118,6 @@ async fn an_old_socket_that_fails_after_an_outage_does_not_close_the_new_ones() 
     is_held.store(false, Relaxed);
     assert_eq!(old.await["rows"], json!([[10]]));
     assert_eq!(server.seen().logins.len(), logins);
-}
-
-#[tokio::test]
-async fn a_link_that_goes_silent_just_after_a_call_is_replaced() {
-    let server = Server::echoing();
-    server.showing_sessions_as("sleeping");
-    let proxy = Proxy::to(server.port);
-    let mcp = settings_for(proxy.port).start().await;
-    mcp.query("SELECT 2").await;
-    mcp.query("SELECT 2").await;
-    proxy.silence_open_links();
-    let reply = mcp
-        .call("query", json!({"query": "SELECT 3", "timeout": 10}))
-        .await;
-    assert_eq!(reply["rows"], json!([[3]]), "{reply}");
-}
-
-#[tokio::test]
-async fn a_slow_query_is_not_taken_for_a_silent_link() {
-    let server = Server::start(|request| {
-        if request.sql == "SELECT 3" {
-            std::thread::sleep(Duration::from_secs(3));
-        }
-        echo(request)
-    });
-    let mcp = server.settings().start().await;
-    mcp.query("SELECT 2").await;
-    assert_eq!(mcp.query("SELECT 3").await["rows"], json!([[3]]));
-    assert_eq!(server.seen().requests.len(), 2);
 }
 
 #[tokio::test]

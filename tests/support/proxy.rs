@@ -6,6 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use socket2::{Domain, Socket, Type};
+use tokio::runtime::Handle;
+
+use super::skip_ahead;
 
 /// Where to cut, around one write of the client's.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -19,6 +22,8 @@ pub enum Cut {
 struct Link {
     ends: [TcpStream; 2],
     is_silent: AtomicBool,
+    /// Whether the client has written since the server last did.
+    awaits_reply: AtomicBool,
 }
 
 #[derive(Default)]
@@ -28,6 +33,10 @@ struct State {
     /// How many of the client's writes still pass before the cut.
     planned: Option<(usize, Cut)>,
     accepted: usize,
+    /// How many bytes of replies still pass before their link goes silent.
+    freeze_after: Option<usize>,
+    /// The seconds that each reply takes, on this runtime's clock.
+    round_trip: Option<(u64, Handle)>,
 }
 
 pub struct Proxy {
@@ -75,6 +84,7 @@ impl Proxy {
                 let link = Arc::new(Link {
                     ends,
                     is_silent: shared.silences_new_links.into(),
+                    awaits_reply: false.into(),
                 });
                 shared.links.retain(|link| Arc::strong_count(link) > 1);
                 shared.links.push(link.clone());
@@ -104,6 +114,28 @@ impl Proxy {
             .links
             .iter()
             .for_each(|link| link.is_silent.store(true, Relaxed));
+    }
+
+    /// The same, but here even the system answers nothing, as when a cable is pulled.
+    #[cfg(target_os = "linux")]
+    pub fn drop_packets_of_open_links(&self) {
+        const RETURN: u16 = 0x06;
+        let keep_nothing = [socket2::SockFilter::new(RETURN, 0, 0, 0)];
+        self.silence_open_links();
+        for link in &self.state.lock().unwrap().links {
+            socket2::SockRef::from(&link.ends[0])
+                .attach_filter(&keep_nothing)
+                .unwrap();
+        }
+    }
+
+    pub fn freeze_reply_after(&self, bytes: usize) {
+        self.state.lock().unwrap().freeze_after = Some(bytes);
+    }
+
+    /// Moves this runtime's clock on before each reply, so the test itself does not wait.
+    pub fn take_for_each_reply(&self, seconds: u64) {
+        self.state.lock().unwrap().round_trip = Some((seconds, Handle::current()));
     }
 
     pub fn cut_silent_links(&self) {
@@ -137,6 +169,10 @@ impl Link {
     fn relay(&self, from: usize, state: &Mutex<State>) {
         let (mut buffer, mut to) = (vec![0; 1 << 16], &self.ends[1 - from]);
         while let Ok(length @ 1..) = (&self.ends[from]).read(&mut buffer) {
+            let is_first_of_reply = self.awaits_reply.swap(from == 0, Relaxed) && from == 1;
+            if from == 1 {
+                self.hold_reply(is_first_of_reply, length, &mut state.lock().unwrap());
+            }
             let is_due = |(left, _): &mut (usize, Cut)| {
                 from == 0 && left.checked_sub(1).map(|fewer| *left = fewer).is_none()
             };
@@ -159,6 +195,16 @@ impl Link {
         }
         if from == 0 || !self.is_silent.load(Relaxed) {
             self.close();
+        }
+    }
+
+    fn hold_reply(&self, is_first: bool, length: usize, state: &mut State) {
+        if is_first && let Some((seconds, runtime)) = &state.round_trip {
+            let _ = runtime.block_on(runtime.spawn(skip_ahead(*seconds)));
+        }
+        if let Some(left) = state.freeze_after {
+            state.freeze_after = left.checked_sub(length);
+            self.is_silent.fetch_or(left < length, Relaxed);
         }
     }
 

@@ -1,6 +1,7 @@
 //! A scripted TDS server. It records what it receives, and fails the test on SQL that its script does not expect.
 //! It runs on threads, so a paused clock does not touch it.
 
+use std::collections::HashSet;
 use std::io;
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -8,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::json;
 
 use super::client::Settings;
-use super::session::Session;
+use super::session::{Session, login_time_of};
 use super::tls::{Acceptor, IDENTITY, Plain, Stream, ca_file};
 use super::tokens::{self, Reply, Step};
 use super::wire::{self, BulkLoad, Login, Request, read_message, write_packets};
@@ -56,6 +57,10 @@ pub struct Seen {
     pub open: usize,
     pub closed: usize,
     pub most_open: usize,
+    /// How often one session has asked about another.
+    pub witnesses: usize,
+    /// The sessions that are running a request.
+    running: HashSet<usize>,
     unexpected: Vec<String>,
 }
 
@@ -74,8 +79,8 @@ struct Behaviour {
     /// A plain batch with one of these in it fails.
     unsupported: &'static [&'static str],
     sends_receipts: bool,
-    /// What it says of any other session.
-    session_status: &'static str,
+    /// Whether the login has VIEW SERVER STATE.
+    shows_sessions: bool,
     /// Its product version and engine edition.
     version: (&'static str, u32),
 }
@@ -108,7 +113,7 @@ impl Server {
             resets_options: true,
             unsupported: &[],
             sends_receipts: true,
-            session_status: "running",
+            shows_sessions: false,
             on_login: Arc::new(|_| None),
             on_request: Arc::new(obeying_parse_only(script)),
             version: ("16.0.1000.6", 3),
@@ -178,8 +183,8 @@ impl Server {
         self
     }
 
-    pub fn showing_sessions_as(&self, status: &'static str) -> &Self {
-        self.behaviour.lock().unwrap().session_status = status;
+    pub fn showing_sessions(&self) -> &Self {
+        self.behaviour.lock().unwrap().shows_sessions = true;
         self
     }
 
@@ -246,7 +251,10 @@ impl Behaviour {
             write_packets(stream, wire::REPLY, &tokens::ntlm_challenge(), true)?;
             login.sspi = read_message(stream)?.1;
         }
-        seen.lock().unwrap().logins.push(login.clone());
+        let mut counts = seen.lock().unwrap();
+        counts.logins.push(login.clone());
+        let mut session = Session::new(50 + counts.logins.len());
+        drop(counts);
         if let Some(refusal) = (self.on_login)(&login) {
             return send(stream, refusal, seen);
         }
@@ -256,7 +264,6 @@ impl Behaviour {
         } else {
             &login.database
         };
-        let mut session = Session::new();
         loop {
             let (kind, message) = read_message(stream)?;
             if kind == wire::ATTENTION {
@@ -275,11 +282,13 @@ impl Behaviour {
                     request.isolation = session.isolation;
                 }
                 seen.lock().unwrap().messages += 1;
+                seen.lock().unwrap().running.insert(session.id);
                 if self.sends_receipts && requests[0].wrapper.starts_with("RAISERROR") {
                     let receipt = tokens::info("mssql-mcp: received");
                     send_steps(stream, receipt, seen)?;
                 }
                 send(stream, self.answer_all(requests, &mut session, seen), seen)?;
+                seen.lock().unwrap().running.remove(&session.id);
             }
         }
     }
@@ -396,8 +405,14 @@ impl Behaviour {
                 }
                 return Reply::default();
             }
-            status if status.starts_with("SELECT LOWER(status) FROM sys.dm_exec_sessions") => {
-                return tokens::scalar(self.session_status);
+            question if question.starts_with("SELECT COUNT(*) AS waiting") => {
+                let (_, rest) = question.split_once("session_id = ").unwrap();
+                let other = rest.split(' ').next().unwrap().parse().unwrap();
+                let mut seen = seen.lock().unwrap();
+                seen.witnesses += 1;
+                let is_waiting =
+                    question.contains(&login_time_of(other)) && !seen.running.contains(&other);
+                return tokens::scalar(i64::from(is_waiting));
             }
             // The check that a server really returns plans looks like a ping, but follows this.
             "SELECT 1"
@@ -449,9 +464,13 @@ impl Behaviour {
                 version,
                 edition,
                 self.month,
-                51
+                session.id
             ]);
             reply = tokens::table(&names, json!([row]));
+        }
+        if request.sql.contains("AS sysadmin") {
+            let rights = json!([[0, u8::from(self.shows_sessions)]]);
+            reply = reply.and(tokens::table(&["sysadmin", "server_state"], rights));
         }
         if request.sql.contains("transaction_isolation_level") {
             reply = reply.and(session.state());

@@ -17,6 +17,7 @@ const LEVELS: [&str; 5] = [
 ];
 
 pub struct Session {
+    pub id: usize,
     /// A plain batch sets it until it is set again, and a reset keeps it. A call's ends with the call.
     pub isolation: usize,
     /// A reset clears it, unless the server is told to be faulty.
@@ -27,9 +28,14 @@ pub struct Session {
     declared_types: Vec<String>,
 }
 
+pub fn login_time_of(session_id: usize) -> String {
+    format!("2024-01-01T00:00:00.{session_id:03}")
+}
+
 impl Session {
-    pub fn new() -> Self {
+    pub fn new(id: usize) -> Self {
         Self {
+            id,
             isolation: READ_COMMITTED,
             date_first: None,
             staged_types: Vec::new(),
@@ -63,8 +69,8 @@ impl Session {
 
     pub fn state(&self) -> Reply {
         tokens::table(
-            &["isolation", "date_first"],
-            json!([[self.isolation, self.date_first]]),
+            &["isolation", "date_first", "login_time"],
+            json!([[self.isolation, self.date_first, login_time_of(self.id)]]),
         )
     }
 

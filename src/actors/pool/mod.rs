@@ -1,7 +1,8 @@
 //! The decisions of one connection's pool, as a pure function from an event to actions. It holds
 //! no socket, task or clock, so it is tested without any.
 //!
-//! Each socket has a slot, and the slots never number more than the cap.
+//! Each socket has a slot, and the slots never number more than the cap. A witness may have one more,
+//! since it is needed most when every socket is taken.
 //!
 //! | A slot that is | Becomes | When |
 //! |---|---|---|
@@ -35,6 +36,9 @@ use crate::identity::Caller;
 
 /// After a refused login, a database that still has sockets makes do with them for this long.
 const NO_GROWTH: Duration = Duration::from_secs(4);
+/// A busy socket serves this long, or as long as its login took, before it gives way. Databases that share a
+/// full pool would otherwise log in for each call.
+const LEAST_SERVICE: Duration = Duration::from_millis(500);
 /// Past this many databases, those with no socket and no caller are forgotten.
 const KEPT_DATABASES: usize = 64;
 
@@ -73,6 +77,14 @@ pub struct Waiter {
     pub since: Instant,
     pub deadline: Instant,
     pub patience: Patience,
+    pub purpose: Purpose,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Work,
+    /// To ask the server about another socket that is silent. It goes before all work.
+    Witness,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -151,6 +163,8 @@ struct Slot {
     /// When it entered that stage.
     since: Instant,
     opened: Instant,
+    /// From when another database may have its place, though its own still has callers.
+    gives_way: Instant,
     generation: u64,
 }
 
@@ -298,7 +312,13 @@ impl Pool {
             last_attempt: None,
         });
         database.last_borrowed = now;
-        database.waiters.push_back(waiter);
+        let place = match waiter.purpose {
+            Purpose::Work => database.waiters.len(),
+            Purpose::Witness => database
+                .waiters
+                .partition_point(|other| other.purpose == Purpose::Witness),
+        };
+        database.waiters.insert(place, waiter);
     }
 
     /// A socket that comes back has just been used, so its link is a current one.
@@ -324,6 +344,7 @@ impl Pool {
             return self.actions.push(Action::Close(socket));
         };
         slot.opened = now;
+        slot.gives_way = now + LEAST_SERVICE.max(now - slot.since);
         let key = slot.key.clone();
         self.move_to(socket, Stage::Idle, now);
         self.gate.note_success(&key);

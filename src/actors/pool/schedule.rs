@@ -4,14 +4,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Action, Database, NoSocket, Pool, PoolKey, Slot, SocketId, Stage, Waiter};
+use super::{Action, Database, NoSocket, Pool, PoolKey, Purpose, Slot, SocketId, Stage, Waiter};
 use crate::driver::Failure;
 
 /// More would lock an account with a changed password at one blow.
 const MAX_LOGINS_AT_ONCE: usize = 3;
-/// How long a busy socket serves before it gives way, so that databases which take turns do not
-/// log in for each call.
-const TURN: Duration = Duration::from_millis(500);
 
 const AWAITED: Stage = Stage::LoggingIn {
     is_abandoned: false,
@@ -76,6 +73,7 @@ impl Pool {
             self.log_in_as_needed(key, now);
         }
         self.retire_unused(now);
+        self.retire_surplus();
     }
 
     /// The one that has gone longest without a try comes first, and then the one that came first.
@@ -103,14 +101,38 @@ impl Pool {
             let Some((&socket, _)) = idle.max_by_key(|(_, slot)| slot.since) else {
                 return;
             };
+            let is_at_cap = self.is_at_cap(key);
             let database = self.database(key);
             database.wants_replacement = false;
+            if is_at_cap {
+                return;
+            }
             let Some(waiter) = database.waiters.pop_front() else {
                 return;
             };
             self.move_to(socket, Stage::Lent, now);
             self.actions.push(Action::Lend(waiter.id, socket));
         }
+    }
+
+    /// How many sockets there may be, for the sake of the first waiter of this database.
+    fn cap_for(&self, key: &PoolKey) -> usize {
+        match self.databases[key].waiters.front() {
+            Some(first) if first.purpose == Purpose::Witness => self.rules.max_sockets + 1,
+            _ => self.rules.max_sockets,
+        }
+    }
+
+    /// Work cannot have the socket that was opened for a witness, while all the others are lent.
+    fn is_at_cap(&self, key: &PoolKey) -> bool {
+        self.lent_sockets() >= self.cap_for(key)
+    }
+
+    fn lent_sockets(&self) -> usize {
+        self.slots
+            .values()
+            .filter(|slot| slot.stage == Stage::Lent)
+            .count()
     }
 
     pub(super) fn note_overload(&mut self, now: Instant) {
@@ -197,6 +219,7 @@ impl Pool {
                 stage: AWAITED,
                 since: now,
                 opened: now,
+                gives_way: now,
                 generation: self.generation,
             };
             self.slots.insert(socket, slot);
@@ -252,7 +275,7 @@ impl Pool {
                 .iter()
                 .filter(|(_, slot)| slot.stage == ABANDONED)
         };
-        let is_full = self.slots.len() >= self.rules.max_sockets;
+        let is_full = self.slots.len() >= self.cap_for(key);
         let has_sockets = self.count(key, Stage::is_open) > 0;
         // The oldest is the likeliest to be stuck. One that only enlarges a pool is left to finish.
         let stuck = abandoned()
@@ -267,7 +290,7 @@ impl Pool {
         }
         let can_be_spared = |slot: &Slot| {
             let is_wanted = !self.databases[&slot.key].waiters.is_empty();
-            !is_wanted || (!has_sockets && slot.opened + TURN <= now)
+            !is_wanted || (!has_sockets && slot.gives_way <= now)
         };
         let others = self
             .slots
@@ -276,13 +299,26 @@ impl Pool {
         let spare = others
             .filter(|(_, slot)| can_be_spared(slot))
             .min_by_key(|(_, slot)| slot.since);
-        let is_awaited = !self.databases[key].waiters.is_empty();
+        let is_awaited = !self.databases[key].waiters.is_empty() && !self.is_at_cap(key);
         match spare {
             Some((&socket, _)) if is_awaited => {
                 self.close(socket);
                 true
             }
             _ => false,
+        }
+    }
+
+    /// The socket past the cap is kept while any other is lent, and so might need a witness again.
+    fn retire_surplus(&mut self) {
+        if self.slots.len() > self.rules.max_sockets && self.lent_sockets() == 0 {
+            let mut idle = self
+                .slots
+                .iter()
+                .filter(|(_, slot)| slot.stage == Stage::Idle);
+            if let (Some((&oldest, _)), Some(_)) = (idle.next(), idle.next()) {
+                self.close(oldest);
+            }
         }
     }
 

@@ -53,6 +53,7 @@ struct World {
     closing: BTreeSet<SocketId>,
     /// When each login that would reach the server began.
     attempts: Vec<Instant>,
+    has_had_witness: bool,
 }
 
 impl World {
@@ -81,6 +82,7 @@ impl World {
             resetting: BTreeSet::new(),
             closing: BTreeSet::new(),
             attempts: Vec::new(),
+            has_had_witness: false,
         }
     }
 
@@ -113,7 +115,7 @@ impl World {
                 Action::ReportLinkLost => {}
             }
             assert!(
-                self.keys.len() <= self.pool.rules.max_sockets,
+                self.keys.len() <= self.pool.rules.max_sockets + usize::from(self.has_had_witness),
                 "past the cap"
             );
         }
@@ -123,7 +125,8 @@ impl World {
         for (key, deadline) in self.waiting.values() {
             assert!(*deadline > self.now, "a waiter outlived its deadline");
             assert!(
-                self.idle.iter().all(|socket| self.keys[socket] != *key),
+                self.idle.iter().all(|socket| self.keys[socket] != *key)
+                    || self.lent.len() >= self.pool.rules.max_sockets,
                 "a lost wake-up"
             );
         }
@@ -153,6 +156,11 @@ impl World {
     }
 
     fn borrow(&mut self, database: &str, time: Duration) -> WaiterId {
+        self.borrow_for(Purpose::Work, key(database), time)
+    }
+
+    fn borrow_for(&mut self, purpose: Purpose, key: PoolKey, time: Duration) -> WaiterId {
+        self.has_had_witness |= purpose == Purpose::Witness;
         let id = WaiterId(self.next_waiter);
         self.next_waiter += 1;
         let waiter = Waiter {
@@ -160,9 +168,10 @@ impl World {
             deadline: self.now + time,
             since: self.now,
             patience: Patience::WaitsOutOutages,
+            purpose,
         };
-        self.waiting.insert(id, (key(database), waiter.deadline));
-        self.apply(Event::Borrow(key(database), waiter));
+        self.waiting.insert(id, (key.clone(), waiter.deadline));
+        self.apply(Event::Borrow(key, waiter));
         id
     }
 
@@ -217,7 +226,7 @@ impl World {
     }
 
     fn do_something(&mut self, random: &mut Rng) {
-        match random.u8(..20) {
+        match random.u8(..21) {
             0..5 => {
                 _ = self.borrow(
                     ["a", "a", "b", "c"][random.usize(..4)],
@@ -254,6 +263,13 @@ impl World {
                 if let Some((waiter, (key, _))) = self.waiting.pop_last() {
                     self.apply(Event::WaiterLeft(key, waiter));
                 }
+            }
+            18 => {
+                _ = self.borrow_for(
+                    Purpose::Witness,
+                    key(["a", "b"][random.usize(..2)]),
+                    9 * SECOND,
+                )
             }
             _ => self.pass(Duration::from_millis(random.u64(..5_000))),
         }
@@ -433,4 +449,26 @@ fn time_in_the_queue_is_not_time_spent_connecting() {
     world.end_login(None);
     assert_eq!(world.answers[&hurried], Err(NoSocket::Overload));
     assert!(world.answers[&patient].is_ok());
+}
+
+#[test]
+fn a_witness_passes_the_queue_of_a_full_pool_and_work_stays_within_the_cap() {
+    let mut world = World::new(1);
+    world.borrow("a", SECOND);
+    world.end_login(None);
+    let queued = world.borrow("a", 30 * SECOND);
+    for _ in 0..2 {
+        let witness = world.borrow_for(Purpose::Witness, key("a"), 30 * SECOND);
+        world.end_login(None);
+        let socket = world.answers[&witness].clone().unwrap();
+        world.lent.remove(&socket);
+        world.idle.insert(socket);
+        world.apply(Event::Returned(socket));
+        assert!(!world.answers.contains_key(&queued));
+    }
+    assert_eq!(world.attempts.len(), 2);
+    world.give_back();
+    assert!(world.answers[&queued].is_ok());
+    world.give_back();
+    assert_eq!(world.keys.len(), 1);
 }

@@ -5,6 +5,7 @@ mod reset;
 mod session;
 mod stage;
 mod steps;
+mod witness;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use tiberius::Client;
 
 use self::session::Session;
+pub use self::witness::SessionMark;
 use super::credentials::Proof;
 use super::failure::{Failure, Recovery};
 use super::login::{LoggedIn, log_in};
@@ -20,12 +22,12 @@ use super::output::{Collector, Limits, Output, Remarks, Sink};
 use super::param::ParamValue;
 use super::reader::{Reader, Reading, SLACK_BYTES};
 use super::request::{Body, ReadRequest, Request, Residue, Scoped, WriteRequest};
+use super::round_trip::RoundTrip;
 use super::server::Server;
 use super::tap;
 use super::value::Value;
 use super::written::{WriteSink, Written};
 use crate::config::ConnectionSettings;
-use crate::quirks::babelfish;
 
 const CANCEL_WAIT: Duration = Duration::from_secs(1);
 const PAUSE: &str = "WAITFOR DELAY '00:00:00.100'";
@@ -78,9 +80,10 @@ impl Socket {
         settings: &ConnectionSettings,
         database: Option<&str>,
         proof: &Proof,
+        round_trip: &RoundTrip,
     ) -> Result<Self, Failure> {
         tap::calibrate().await?;
-        let (logged_in, _) = tap::during(log_in(settings, database, proof)).await;
+        let (logged_in, _) = tap::during(log_in(settings, database, proof, round_trip)).await;
         let LoggedIn { client, meter } = logged_in?;
         let mut socket = Self {
             client,
@@ -121,15 +124,28 @@ impl Socket {
         self.run(&request.0, receipt, sink).await
     }
 
-    pub async fn write(&mut self, write: WriteRequest) -> Written {
+    /// If `give_up` ends first, that is the write's failure. What had arrived by then is kept.
+    pub async fn write(
+        &mut self,
+        write: WriteRequest,
+        give_up: impl Future<Output = Failure>,
+    ) -> Written {
         let mut sink = WriteSink::new(write.limits);
-        let outcome = self
-            .run(&write.request, Receipt::NotWanted, &mut sink)
-            .await;
+        let mut give_up = std::pin::pin!(give_up);
+        let outcome = tokio::select! {
+            biased;
+            outcome = self.run(&write.request, Receipt::NotWanted, &mut sink) => outcome,
+            failure = &mut give_up => Err(failure),
+        };
         if outcome.is_err() && self.condition != Condition::Unusable {
             // The caller is about to be told that nothing was written, and its locks must be gone by then.
             self.condition = Condition::Unusable;
-            if self.roll_back().await.is_ok() {
+            let is_rolled_back = tokio::select! {
+                biased;
+                outcome = self.roll_back() => outcome.is_ok(),
+                _ = give_up => false,
+            };
+            if is_rolled_back {
                 self.condition = Condition::Holds(write.request.residue.max(Residue::OfTriggers));
             }
         }
@@ -139,8 +155,13 @@ impl Socket {
     /// Whether the server answers this read at once, or has been seen to when asked, however long the
     /// work takes.
     pub fn acknowledges(&self, read: &ReadRequest) -> bool {
-        // Every other kind starts with a short batch of our own.
-        !matches!(read.0.body, Body::Call(..)) || self.sends_receipts == Some(true)
+        match &read.0.body {
+            Body::Call(..) => self.sends_receipts == Some(true),
+            Body::Script(script) => script.opens_at_once,
+            // These start with a SET in a batch of its own.
+            Body::Showplan(_) | Body::Syntax(_) => true,
+            Body::Batch(_) => false,
+        }
     }
 
     /// Whether the link works. The first one also finds out whether the server sends receipts at once.
@@ -161,19 +182,6 @@ impl Socket {
         self.condition == Condition::Clean
     }
 
-    /// Whether the server shows that session as waiting for a request. It shows nothing of other
-    /// sessions to a login without VIEW SERVER STATE.
-    pub async fn sees_idle(&mut self, session_id: i32) -> bool {
-        let sql = format!(
-            "SELECT LOWER(status) FROM sys.dm_exec_sessions \
-             WHERE session_id = {session_id} AND session_id <> @@SPID AND program_name = APP_NAME()"
-        );
-        let status = self.own_query(&sql).await;
-        status.is_ok_and(|status| {
-            matches!(status.as_str(), Some("sleeping" | babelfish::IDLE_STATUS))
-        })
-    }
-
     /// Asks the server to stop, and gives whether it said that it had. The driver cannot resume after that, so
     /// this ends the socket.
     pub async fn close(mut self) -> bool {
@@ -182,7 +190,8 @@ impl Socket {
         }
         self.meter.allow(SLACK_BYTES);
         let cancelling = tap::during(self.client.cancel_query());
-        let outcome = tokio::time::timeout(CANCEL_WAIT, cancelling).await;
+        let time = self.meter.round_trip.stretch(CANCEL_WAIT, 1);
+        let outcome = tokio::time::timeout(time, cancelling).await;
         matches!(outcome, Ok((Ok(()), _)))
     }
 

@@ -1,5 +1,7 @@
 //! A session's options: set at login, set again after a reset, and then compared with what the login had.
 
+use serde::Deserialize;
+
 use super::Socket;
 use crate::config::ConnectionSettings;
 use crate::driver::failure::Failure;
@@ -8,11 +10,11 @@ use crate::driver::server::{DESCRIBE_SERVER, Server};
 use crate::driver::value::Value;
 use crate::tsql::quote;
 
-const IS_SYSADMIN: &str = "SELECT IS_SRVROLEMEMBER('sysadmin') AS sysadmin;";
-/// What a request can change on a session. Every login may see its own row of this view.
-const READ_STATE: &str = "SELECT transaction_isolation_level AS [isolation], date_format, DB_NAME(), USER_NAME(), \
-    @@TRANCOUNT, @@OPTIONS, @@LOCK_TIMEOUT, @@LANGUAGE, @@DATEFIRST \
-    FROM sys.dm_exec_sessions WHERE session_id = @@SPID;";
+const READ_RIGHTS: &str = "SELECT IS_SRVROLEMEMBER('sysadmin') AS sysadmin, \
+    HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER STATE') AS server_state, \
+    HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER PERFORMANCE STATE') AS server_performance, \
+    HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DATABASE STATE') AS database_state;";
+pub(super) const LOGIN_TIME: &str = "CONVERT(varchar(30), login_time, 126)";
 /// As that view numbers them, from 1.
 const ISOLATION_LEVELS: [&str; 5] = [
     "READ UNCOMMITTED",
@@ -22,12 +24,23 @@ const ISOLATION_LEVELS: [&str; 5] = [
     "SNAPSHOT",
 ];
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Rights {
+    sysadmin: Option<u8>,
+    server_state: Option<u8>,
+    server_performance: Option<u8>,
+    database_state: Option<u8>,
+}
+
 #[derive(Default)]
 pub(super) struct Session {
     /// The statements that give it our options.
     options: String,
     /// As it was after the login. `None` where the server does not show it.
     state: Option<Vec<Value>>,
+    /// As the server last showed it. A reset may change it.
+    pub login_time: Option<String>,
     /// Each statement of the login that the server refused, with the refusal.
     pub skipped: Vec<(String, Failure)>,
 }
@@ -35,6 +48,13 @@ pub(super) struct Session {
 impl Session {
     pub fn can_be_checked(&self) -> bool {
         self.state.is_some()
+    }
+
+    /// Takes it off the end of a row of `read_state`, and gives the rest.
+    fn note_login_time(&mut self, row: Option<Vec<Value>>) -> Option<Vec<Value>> {
+        let mut state = row?;
+        self.login_time = state.pop()?.as_str().map(str::to_owned);
+        Some(state)
     }
 
     fn isolation_level(&self) -> Option<&'static str> {
@@ -55,7 +75,7 @@ impl Socket {
             self.batch(language).await?;
         }
         let mut statements = options.clone();
-        statements.extend([DESCRIBE_SERVER, IS_SYSADMIN, READ_STATE].map(str::to_owned));
+        statements.extend([DESCRIBE_SERVER, READ_RIGHTS, &read_state()].map(str::to_owned));
         let sets = self.run_those_supported(statements).await?;
 
         let set_of = |first_column: &str| {
@@ -72,15 +92,27 @@ impl Socket {
             address: settings.address.to_string(),
             cause: "it does not say which database is open".to_owned(),
         })?;
-        server.is_sysadmin =
-            set_of("sysadmin").is_some_and(|set| set.rows == [[Value::Integer(1)]]);
+        let rights = set_of("sysadmin").and_then(|set| set.clone().typed::<Rights>().ok()?.pop());
+        let rights = rights.unwrap_or_default();
+        server.is_sysadmin = rights.sysadmin == Some(1);
+        server.shows_sessions = if server.is_azure_database() {
+            rights.database_state == Some(1)
+        } else {
+            [
+                rights.sysadmin,
+                rights.server_state,
+                rights.server_performance,
+            ]
+            .contains(&Some(1))
+        };
         self.server = server.into();
 
         let skipped = &self.session.skipped;
         options.retain(|option| skipped.iter().all(|(statement, _)| statement != option));
         options.extend(language);
         self.session.options = options.join(" ");
-        self.session.state = set_of("isolation").and_then(|set| set.rows.first().cloned());
+        let row = set_of("isolation").and_then(|set| set.rows.first().cloned());
+        self.session.state = self.session.note_login_time(row);
         Ok(())
     }
 
@@ -91,9 +123,12 @@ impl Socket {
             return Ok(false);
         };
         let options = &self.session.options;
-        let sql = format!("{options} SET TRANSACTION ISOLATION LEVEL {level}; {READ_STATE}");
-        let state = self.batch(&sql).await?.into_first().rows.pop();
-        Ok(state == self.session.state)
+        let sql = format!(
+            "{options} SET TRANSACTION ISOLATION LEVEL {level}; {}",
+            read_state()
+        );
+        let row = self.batch(&sql).await?.into_first().rows.pop();
+        Ok(self.session.note_login_time(row) == self.session.state)
     }
 
     /// Runs them as one batch. Synapse and Fabric lack some, and then each runs alone.
@@ -116,6 +151,15 @@ impl Socket {
         }
         Ok(sets)
     }
+}
+
+/// What a request can change on a session, and when it logged in. Every login may see its own row of this view.
+fn read_state() -> String {
+    format!(
+        "SELECT transaction_isolation_level AS [isolation], date_format, DB_NAME(), USER_NAME(), \
+         @@TRANCOUNT, @@OPTIONS, @@LOCK_TIMEOUT, @@LANGUAGE, @@DATEFIRST, {LOGIN_TIME} \
+         FROM sys.dm_exec_sessions WHERE session_id = @@SPID;"
+    )
 }
 
 fn options_of(settings: &ConnectionSettings) -> Vec<String> {

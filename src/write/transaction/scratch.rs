@@ -148,7 +148,7 @@ impl<'a> Scratch<'a> {
     async fn send(&mut self, request: WriteRequest) -> Result<Written> {
         let request = request.replacing(Self::STAND_IN, Self::TABLE);
         self.socket.stage(&request).await?;
-        let mut written = self.socket.write(request).await;
+        let mut written = self.socket.write(request, std::future::pending()).await;
         match written.failure.take() {
             Some(failure) => Err(aftermath::of_commit(failure, &written)),
             None => Ok(written),
