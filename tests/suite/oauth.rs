@@ -357,6 +357,9 @@ async fn each_caller_logs_in_as_themselves_and_never_as_the_application() {
         &query("0123456789abcdef0123").await["error"],
         "has not signed in",
     );
+    let elsewhere = json!({"query": "SELECT 7", "database": "Other"});
+    let reply = call(port, &signed_in("eve"), "mssql_query", elsewhere).await;
+    assert_eq!(reply["rows"], json!([[7]]), "{reply}");
     for user in ["ann", "bob", "ann"] {
         assert_eq!(query(&signed_in(user)).await["rows"], json!([[7]]));
     }
@@ -366,5 +369,5 @@ async fn each_caller_logs_in_as_themselves_and_never_as_the_application() {
         .iter()
         .map(|login| login.token.clone().unwrap())
         .collect();
-    assert_eq!(tokens, ["sql-for-ann", "sql-for-bob"]);
+    assert_eq!(tokens, ["sql-for-eve", "sql-for-ann", "sql-for-bob"]);
 }

@@ -1,5 +1,5 @@
-//! Keeps a wrong password from locking the account. All of a connection's databases share one
-//! gate, as they share one login.
+//! Keeps a wrong password from locking the account. Each login has one gate for all its
+//! databases, so where callers log in as themselves, one's refusal never reaches another.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

@@ -148,7 +148,8 @@ pub struct Pool {
     slots: BTreeMap<SocketId, Slot>,
     next_socket: u64,
     databases: HashMap<PoolKey, Database>,
-    gate: Gate,
+    /// By the caller of a key.
+    gates: HashMap<Caller, Gate>,
     /// For failures of the link, which all databases share.
     backoff: Backoff,
     outage: Option<Failure>,
@@ -208,7 +209,7 @@ impl Stage {
 impl Pool {
     pub fn new(rules: Rules) -> Self {
         Self {
-            gate: Gate::new(&rules),
+            gates: HashMap::new(),
             rules,
             slots: BTreeMap::new(),
             next_socket: 0,
@@ -293,6 +294,12 @@ impl Pool {
             .expect("a database is kept while it has a slot or a waiter")
     }
 
+    fn gate(&mut self, key: &PoolKey) -> &mut Gate {
+        self.gates
+            .get_mut(&key.caller)
+            .expect("a gate is kept while its caller has a database")
+    }
+
     fn enqueue(&mut self, key: PoolKey, waiter: Waiter, now: Instant) {
         if self.databases.len() >= KEPT_DATABASES && !self.databases.contains_key(&key) {
             self.databases.retain(|key, database| {
@@ -300,6 +307,14 @@ impl Pool {
                     || !database.waiters.is_empty()
                     || self.slots.values().any(|slot| slot.key == *key)
             });
+            let has_database =
+                |caller: &Caller| self.databases.keys().any(|key| key.caller == *caller);
+            self.gates
+                .retain(|caller, _| caller.is_local() || has_database(caller));
+        }
+        if !self.gates.contains_key(&key.caller) {
+            self.gates
+                .insert(key.caller.clone(), Gate::new(&self.rules));
         }
         let database = self.databases.entry(key).or_insert_with(|| Database {
             waiters: VecDeque::new(),
@@ -347,7 +362,7 @@ impl Pool {
         slot.gives_way = now + LEAST_SERVICE.max(now - slot.since);
         let key = slot.key.clone();
         self.move_to(socket, Stage::Idle, now);
-        self.gate.note_success(&key);
+        self.gate(&key).note_success(&key);
         self.backoff.reset();
         self.outage = None;
         let database = self.database(&key);
@@ -366,13 +381,18 @@ impl Pool {
             return;
         };
         let recovery = failure.recovery();
+        // The token service may fail for one person, and work for the next.
+        let is_personal =
+            !key.caller.is_local() && matches!(failure, Failure::TokenServiceUnreachable { .. });
         match recovery {
-            Recovery::NewLink => {
+            Recovery::NewLink if !is_personal => {
                 self.backoff.note_failure(now);
                 self.outage = Some(failure.clone());
             }
-            Recovery::Wait => self.database(&key).backoff.note_failure(now),
-            Recovery::Cooldown => failure = self.gate.note_refusal(&key, failure, password, now),
+            Recovery::NewLink | Recovery::Wait => self.database(&key).backoff.note_failure(now),
+            Recovery::Cooldown => {
+                failure = self.gate(&key).note_refusal(&key, failure, password, now)
+            }
             Recovery::None => {}
         }
         let is_outage = matches!(recovery, Recovery::NewLink | Recovery::Wait);

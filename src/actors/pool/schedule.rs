@@ -227,7 +227,7 @@ impl Pool {
             self.actions.push(Action::LogIn(
                 socket,
                 key.clone(),
-                self.gate.cooldown(key, now),
+                self.gates[&key.caller].cooldown(key, now),
             ));
         }
     }
@@ -251,21 +251,16 @@ impl Pool {
         let database = &self.databases[key];
         let is_backing_off = self.backoff.is_waiting(now) || database.backoff.is_waiting(now);
         let makes_do = now < database.no_growth_until && self.count(key, Stage::is_open) > 0;
+        let awaited = || self.slots.values().filter(|slot| slot.stage == AWAITED);
         // While anything is in doubt a failure costs one attempt, however many wait.
-        let is_in_doubt = !self.gate.is_proven() || self.outage.is_some();
-        let awaited = self
-            .slots
-            .values()
-            .filter(|slot| slot.stage == AWAITED)
-            .count();
-        let has_turn = if is_in_doubt {
-            awaited == 0
-        } else if self.count(key, Stage::is_open) == 0 {
-            awaited < MAX_LOGINS_AT_ONCE && self.count(key, |stage| stage == AWAITED) == 0
+        let must_wait = if self.outage.is_some() {
+            awaited().next().is_some()
+        } else if !self.gates[&key.caller].is_proven() {
+            awaited().any(|slot| slot.key.caller == key.caller)
         } else {
-            awaited < MAX_LOGINS_AT_ONCE
+            self.count(key, Stage::is_open) == 0 && awaited().any(|slot| slot.key == *key)
         };
-        has_turn && !is_backing_off && !makes_do
+        !must_wait && awaited().count() < MAX_LOGINS_AT_ONCE && !is_backing_off && !makes_do
     }
 
     /// Whether there is now a free slot.

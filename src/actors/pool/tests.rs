@@ -472,3 +472,26 @@ fn a_witness_passes_the_queue_of_a_full_pool_and_work_stays_within_the_cap() {
     world.give_back();
     assert_eq!(world.keys.len(), 1);
 }
+
+#[test]
+fn one_persons_failed_exchange_reaches_nobody_else() {
+    let of = |name: &str| PoolKey {
+        caller: Caller::named(name),
+        ..key("other")
+    };
+    let cause = "AADSTS50076".to_owned();
+    for failure in [
+        Failure::NoToken {
+            cause: cause.clone(),
+        },
+        Failure::TokenServiceUnreachable { cause },
+    ] {
+        let mut world = World::new(5);
+        world.borrow_for(Purpose::Work, of("mallory"), 9 * SECOND);
+        world.end_login(Some(failure));
+        let ann = world.borrow_for(Purpose::Work, of("ann"), 9 * SECOND);
+        assert_eq!(world.attempts.len(), 2, "her login asks the server at once");
+        world.end_login(None);
+        assert!(world.answers[&ann].is_ok());
+    }
+}
