@@ -341,6 +341,10 @@ impl Database {
             let most = self.policy().pool_max;
             match cause {
                 NoSocket::Overload => DatabaseError::Overload { connection, most },
+                NoSocket::LoggingIn(latest_failure) => DatabaseError::LoggingIn {
+                    connection,
+                    latest_failure,
+                },
                 NoSocket::Outage(cause) => DatabaseError::Outage { connection, cause },
                 NoSocket::Failed(failure) => failure.into(),
             }

@@ -10,4 +10,11 @@ pub enum DatabaseError {
     Outage { connection: String, cause: Failure },
     #[error("All sockets of connection {connection} stayed in use. It may have {most}.")]
     Overload { connection: String, most: usize },
+    #[error(
+        "The call's time ended while it waited for a new socket of connection {connection} to log in."
+    )]
+    LoggingIn {
+        connection: String,
+        latest_failure: Option<Failure>,
+    },
 }

@@ -11,7 +11,7 @@ use crate::live_writing::previewed;
 use crate::support::server::{Server, echo};
 use crate::support::tokens::{Step, error, scalar, step, table};
 use crate::support::writes::{Audited, commits, counted, serving, update};
-use crate::support::{assert_has, assert_mentions, eventually};
+use crate::support::{assert_has, assert_mentions, eventually, skip_ahead};
 
 fn with_slow_logins(server: &Server, milliseconds: u64) {
     server.on_login(move |_| {
@@ -75,6 +75,21 @@ async fn a_login_slower_than_a_listing_goes_on_and_serves_the_next() {
     let second = mcp.call("list_databases", json!({})).await;
     assert_has(&second, json!({"databases": [{"name": "TestDB"}]}));
     assert_eq!(second["connections"][0]["state"], "ready");
+}
+
+#[tokio::test]
+async fn a_call_whose_time_ends_during_its_login_is_told_so() {
+    let server = Server::start(|_| Some(step(Step::Stall)));
+    let (mcp, _service) = server.settings().in_process().await;
+    let _running = mcp.call("query", json!({"query": "SELECT slow", "timeout": 60}));
+    eventually("the first query", || server.seen().requests.len() == 1).await;
+    server.on_login(|_| Some(step(Step::Stall)));
+    let second = mcp.call("query", json!({"query": "SELECT 2", "timeout": 10}));
+    eventually("the second login", || server.seen().logins.len() == 2).await;
+    skip_ahead(11).await;
+    let reply = second.await;
+    assert_eq!(reply["code"], "BUSY");
+    assert_mentions(&reply["error"], "to log in");
 }
 
 #[tokio::test]

@@ -127,6 +127,8 @@ pub enum Action {
 pub enum NoSocket {
     /// The server works, and every socket stayed in use.
     Overload,
+    /// The server works, and a new socket was not ready in time. With why the latest login failed, if it did.
+    LoggingIn(Option<Failure>),
     /// No login succeeded in time, for this reason.
     Outage(Failure),
     Failed(Failure),

@@ -153,11 +153,13 @@ impl Pool {
 
     fn refuse_overdue(&mut self, key: &PoolKey, now: Instant) {
         let database = &self.databases[key];
-        let is_due =
-            |waiter: &&Waiter| waiter.deadline.min(self.connect_deadline(database, waiter)) <= now;
-        let due: Vec<Waiter> = database.waiters.iter().filter(is_due).copied().collect();
-        for waiter in due {
-            let cause = self.why_it_waits(key, &waiter, now);
+        let mut due = Vec::new();
+        for (place, waiter) in database.waiters.iter().enumerate() {
+            if waiter.deadline.min(self.connect_deadline(database, waiter)) <= now {
+                due.push((*waiter, self.why_it_waits(key, waiter, place, now)));
+            }
+        }
+        for (waiter, cause) in due {
             let database = self.database(key);
             match &cause {
                 NoSocket::Outage(failure) => database.failure = Some(failure.clone()),
@@ -178,11 +180,18 @@ impl Pool {
         has_sockets || (others_have_sockets && !is_connecting)
     }
 
-    fn why_it_waits(&self, key: &PoolKey, waiter: &Waiter, now: Instant) -> NoSocket {
-        if self.is_overloaded(key) {
-            return NoSocket::Overload;
-        }
+    /// `place` is the waiter's place in its queue, from 0.
+    fn why_it_waits(&self, key: &PoolKey, waiter: &Waiter, place: usize, now: Instant) -> NoSocket {
         let database = &self.databases[key];
+        let has_room = self.slots.len() < self.rules.max_sockets;
+        let while_server_works = if has_room || place < self.count(key, Stage::is_logging_in) {
+            NoSocket::LoggingIn(database.failure.clone())
+        } else {
+            NoSocket::Overload
+        };
+        if self.is_overloaded(key) {
+            return while_server_works;
+        }
         let own_failure = database.backoff.until().and(database.failure.as_ref());
         if let Some(failure) = own_failure.or(self.outage.as_ref()) {
             return NoSocket::Outage(failure.clone());
@@ -193,7 +202,7 @@ impl Pool {
             .saturating_duration_since(waiter.since);
         let connecting = now - database.last_overloaded.max(waiter.since);
         if queued > connecting && connecting < self.rules.connect_timeout {
-            return NoSocket::Overload;
+            return while_server_works;
         }
         NoSocket::Outage(Failure::Silent {
             address: self.rules.address.clone(),

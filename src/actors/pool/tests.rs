@@ -141,7 +141,7 @@ impl World {
         let key = &self.waiting[&waiter].0;
         let mut in_use = self.lent.iter().chain(&self.resetting);
         match cause {
-            NoSocket::Overload => {
+            NoSocket::Overload | NoSocket::LoggingIn(_) => {
                 let has_sockets = self.keys.len() > self.logins.len();
                 assert!(
                     has_sockets || self.queued.contains(&waiter),
@@ -345,7 +345,7 @@ fn an_outage_backs_off_once_for_all_databases() {
 }
 
 #[test]
-fn a_busy_server_is_overloaded_and_not_out_of_reach() {
+fn a_pool_that_is_still_growing_is_neither_full_nor_out_of_reach() {
     let mut world = World::new(10);
     let waiters: Vec<_> = (0..90).map(|_| world.borrow("a", 4 * SECOND)).collect();
     world.end_login(None);
@@ -354,7 +354,7 @@ fn a_busy_server_is_overloaded_and_not_out_of_reach() {
     assert!(
         waiters[1..]
             .iter()
-            .all(|waiter| world.answers[waiter] == Err(NoSocket::Overload))
+            .all(|waiter| world.answers[waiter] == Err(NoSocket::LoggingIn(None)))
     );
 }
 
@@ -447,7 +447,7 @@ fn time_in_the_queue_is_not_time_spent_connecting() {
     world.end_closing();
     world.pass(2 * SECOND);
     world.end_login(None);
-    assert_eq!(world.answers[&hurried], Err(NoSocket::Overload));
+    assert_eq!(world.answers[&hurried], Err(NoSocket::LoggingIn(None)));
     assert!(world.answers[&patient].is_ok());
 }
 
@@ -494,4 +494,14 @@ fn one_persons_failed_exchange_reaches_nobody_else() {
         world.end_login(None);
         assert!(world.answers[&ann].is_ok());
     }
+}
+
+#[test]
+fn in_a_full_pool_only_the_waiter_with_a_login_of_its_own_is_told_of_it() {
+    let mut world = World::new(2);
+    let [_, second, third] = [(); 3].map(|()| world.borrow("a", SECOND));
+    world.end_login(None);
+    world.pass(SECOND);
+    assert_eq!(world.answers[&second], Err(NoSocket::LoggingIn(None)));
+    assert_eq!(world.answers[&third], Err(NoSocket::Overload));
 }

@@ -46,6 +46,22 @@ impl From<DatabaseError> for Error {
                     ..Error::new(Code::Unavailable, message, cause.hint)
                 }
             }
+            DatabaseError::LoggingIn {
+                latest_failure: None,
+                ..
+            } => Error::new(
+                Code::Busy,
+                message,
+                "The login goes on, so repeat the call.",
+            ),
+            DatabaseError::LoggingIn {
+                latest_failure: Some(failure),
+                ..
+            } => Error::new(
+                Code::Busy,
+                format!("{message} The latest login failed: {failure}"),
+                Error::from(failure).hint,
+            ),
             DatabaseError::Overload { .. } => Error::new(
                 Code::Busy,
                 message,
