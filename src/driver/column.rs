@@ -3,9 +3,7 @@
 use serde::Serialize;
 use tiberius::{ColumnType, ResultMetadata};
 
-use super::failure::Failure;
 use super::metadata::{self, TypeText};
-use super::tap;
 use crate::tsql::quote;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -38,18 +36,18 @@ impl Column {
         }
     }
 
-    pub(super) fn all_of(metadata: &ResultMetadata) -> Result<Vec<Self>, Failure> {
-        let described = tap::take_metadata();
-        let types = metadata::types(&described);
+    /// `described` is the driver's debug text of the same metadata. It is `None` if the two disagree.
+    pub(super) fn all_of(metadata: &ResultMetadata, described: &str) -> Option<Vec<Self>> {
+        let types = metadata::types(described);
         if types.len() != metadata.columns().len() {
-            return Err(Failure::Bug {
-                what: "Reading the column types",
-            });
+            return None;
         }
         let columns = metadata.columns().iter().zip(types);
-        Ok(columns
-            .map(|(column, details)| Self::new(column, details))
-            .collect())
+        Some(
+            columns
+                .map(|(column, details)| Self::new(column, details))
+                .collect(),
+        )
     }
 
     fn new(column: &tiberius::Column, details: TypeText) -> Self {

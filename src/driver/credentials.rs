@@ -57,7 +57,9 @@ impl Credentials {
             }
             Login::OnBehalfOf(application) => {
                 let (_, authority, scope) = cloud_of(&settings.address.host);
-                let token = on_behalf::exchange(application, caller, authority, scope).await?;
+                let secret = reveal(&application.secret)?;
+                let token =
+                    on_behalf::exchange(application, &secret, caller, authority, scope).await?;
                 AuthMethod::aad_token(token.expose_secret())
             }
             Login::Entra(identity) => {
@@ -100,7 +102,7 @@ impl Credentials {
     }
 }
 
-pub(super) fn reveal(password: &Password) -> Result<SecretString, Failure> {
+fn reveal(password: &Password) -> Result<SecretString, Failure> {
     password.reveal().map_err(|error| Failure::SecretFile {
         path: error.path,
         cause: error.cause,

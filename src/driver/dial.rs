@@ -41,7 +41,8 @@ pub async fn dial(
     round_trip: &RoundTrip,
 ) -> Result<Dialed, Failure> {
     #[cfg(windows)]
-    if let Some(path) = address.local_pipe.as_ref().filter(|_| link.proxy.is_none())
+    if link.proxy.is_none()
+        && let Some(path) = &address.local_pipe
         && let Ok(dialed) = open_pipe(path).await
     {
         return Ok(dialed);

@@ -2,7 +2,7 @@
 
 use super::column::Column;
 use super::numbers::Meaning;
-use super::tls::TlsProblem;
+use super::tls_problem::TlsProblem;
 use crate::halt::Halt;
 use crate::memory::Shortage;
 

@@ -11,8 +11,9 @@ use super::failure::Failure;
 use super::meter::{Meter, Metered};
 use super::reader::SLACK_BYTES;
 use super::round_trip::RoundTrip;
-use super::tls::{self, TlsProblem};
-use crate::config::{Address, ConnectionSettings, Encryption};
+use super::tls;
+use super::tls_problem::{TlsProblem, plain_cause, windows_code};
+use crate::config::{self, Address, ConnectionSettings, Encryption};
 
 const MAX_REDIRECTS: usize = 4;
 /// Windows hangs up without a word on a TLS hello that it cannot serve. A dropped link looks the same, but not this
@@ -150,6 +151,16 @@ impl Login<'_> {
         }
     }
 
+    fn uses_ntlm(&self) -> bool {
+        match self.settings.login {
+            config::Login::Windows { .. } => true,
+            #[cfg(windows)]
+            config::Login::Integrated => true,
+            _ => false,
+        }
+    }
+
+    /// The driver gives some causes only as text. Its version is pinned, and tests hold each phrase.
     fn explain(&self, error: DriverError, is_link_closed: bool) -> Failure {
         let address = self.address.to_string();
         let ca_file = self.settings.link.ca_file.as_ref();
@@ -167,14 +178,14 @@ impl Login<'_> {
                 Failure::Tls {
                     address,
                     problem,
-                    cause: tls::plain_cause(&cause),
+                    cause: plain_cause(&cause),
                 }
             }
             DriverError::Io { message, .. } if is_link_closed => Failure::HandshakeEnded {
                 address,
                 cause: message,
             },
-            DriverError::Io { message, kind } => match (tls::windows_code(&message), ca_file) {
+            DriverError::Io { message, kind } => match (windows_code(&message), ca_file) {
                 (_, Some(path))
                     if message.contains("CA source") || message.contains("CA bundle") =>
                 {
@@ -191,7 +202,7 @@ impl Login<'_> {
                 _ if matches!(
                     kind,
                     std::io::ErrorKind::InvalidData | std::io::ErrorKind::InvalidInput
-                ) && self.settings.login.method() == "NTLM" =>
+                ) && self.uses_ntlm() =>
                 {
                     Failure::WindowsAuthentication {
                         address,

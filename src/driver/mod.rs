@@ -19,6 +19,7 @@ mod param;
 #[cfg(windows)]
 mod pipe;
 mod program;
+mod read_request;
 mod reader;
 mod records;
 mod request;
@@ -31,9 +32,11 @@ mod staging;
 mod tab;
 mod tap;
 mod tls;
+mod tls_problem;
 mod value;
 #[cfg(all(windows, target_env = "gnu"))]
 mod wine;
+mod write_request;
 mod written;
 
 pub use self::tab::Tab;
@@ -45,13 +48,15 @@ pub use meter::Meter;
 pub use numbers::Meaning;
 pub use output::{Collector, Limits, Output, Remarks, ResultSet, Row, Sink};
 pub use param::{MAX_PARAMS, Param, ParamValue};
-pub use request::{ReadRequest, Residue, Scoped, WriteRequest};
+pub use read_request::ReadRequest;
+pub use request::{Residue, Scoped};
 pub use round_trip::RoundTrip;
 pub use script::PARAMS_TABLE;
 pub use sections::Section;
 pub use server::Server;
 pub use socket::{Condition, Receipt, SessionMark, Socket};
 pub use staging::{Carrier, Staged};
-pub use tls::TlsProblem;
+pub use tls_problem::TlsProblem;
 pub use value::{Decimal, Moment, Value};
+pub use write_request::WriteRequest;
 pub use written::{REPORT, Written};

@@ -3,7 +3,6 @@
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use super::credentials::reveal;
 use super::failure::Failure;
 use crate::config::Application;
 use crate::identity::Caller;
@@ -18,6 +17,7 @@ struct Answer {
 /// The caller's token goes to the authority that issued it, and nowhere else.
 pub async fn exchange(
     application: &Application,
+    secret: &SecretString,
     caller: &Caller,
     authority: &str,
     scope: &str,
@@ -29,10 +29,7 @@ pub async fn exchange(
         .append_pair("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer")
         .append_pair("requested_token_use", "on_behalf_of")
         .append_pair("client_id", &application.client)
-        .append_pair(
-            "client_secret",
-            reveal(&application.secret)?.expose_secret(),
-        )
+        .append_pair("client_secret", secret.expose_secret())
         .append_pair("assertion", assertion.get().expose_secret())
         .append_pair("scope", scope)
         .finish();

@@ -15,7 +15,7 @@ use super::meter::{Charging, Meter};
 use super::numbers::Meaning;
 use super::output::{Limits, Remarks, Sink};
 use super::request::Request;
-use super::tap::Tapped;
+use super::tap::{self, Tapped};
 use crate::halt::{self, Halt};
 
 /// What a row may take on the wire beyond the result's own cap.
@@ -154,7 +154,9 @@ impl<'a, S: Sink> Reader<'a, S> {
         }
         let mut columns = match self.request.shapes.get(self.sets) {
             Some(on_first_read) => on_first_read.clone(),
-            None => Column::all_of(metadata)?,
+            None => Column::all_of(metadata, &tap::take_metadata()).ok_or(Failure::Bug {
+                what: "Reading the column types",
+            })?,
         };
         self.sets += 1;
         if self.sets > MAX_SHAPES {
@@ -192,7 +194,7 @@ impl<'a, S: Sink> Reader<'a, S> {
             Destination::Halt => self.halt = first_text(&row).parse().ok(),
             Destination::Plans => {
                 let plan = first_text(&row);
-                // A loop sends a plan for each of its turns.
+                // A loop sends a plan each time round.
                 self.plan_bytes += plan.len();
                 if self.plan_bytes > self.request.limits.max_bytes {
                     return Err(Failure::TooManyPlans);

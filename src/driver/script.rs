@@ -6,22 +6,11 @@
 
 use super::output::Limits;
 use super::param::Param;
-use super::request::{Body, Request, Scoped, with_literal_nulls};
+use super::request::{Body, Request, Scoped, Script, with_literal_nulls};
 use crate::guard::Part;
 use crate::tsql::variables_in;
 
 pub const PARAMS_TABLE: &str = "#mcp_params";
-
-#[derive(Debug, Clone)]
-pub(super) struct Script {
-    /// Begins the transaction.
-    pub opening: String,
-    /// False if the opening reads the catalog, and so may wait for a lock.
-    pub opens_at_once: bool,
-    pub steps: Vec<Request>,
-    /// Rolls it back.
-    pub ending: String,
-}
 
 impl Script {
     pub fn new(

@@ -188,7 +188,9 @@ impl Tapped {
                 self.errors.push((fields.number, fields.text));
             }
             Level::DEBUG if fields.text == RECEIPT => {
-                _ = self.received.get_or_insert_with(Instant::now)
+                if self.received.is_none() {
+                    self.received = Some(Instant::now());
+                }
             }
             Level::DEBUG if self.messages.len() < MAX_MESSAGES => {
                 let message = abbreviate(fields.text.trim(), MAX_MESSAGE_BYTES);

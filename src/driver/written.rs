@@ -90,7 +90,9 @@ impl WriteSink {
                 (remarks, Some(failure))
             }
         };
-        if let Some(last) = reports.last_mut().filter(|_| failure.is_some()) {
+        if failure.is_some()
+            && let Some(last) = reports.last_mut()
+        {
             last.truncated = true;
         }
         let remarks = Remarks {

@@ -3,6 +3,7 @@
 mod findings;
 mod reset;
 mod session;
+mod set_up;
 mod stage;
 mod steps;
 mod witness;
@@ -20,12 +21,14 @@ use super::login::{LoggedIn, log_in};
 use super::meter::{Meter, Metered};
 use super::output::{Collector, Limits, Output, Remarks, Sink};
 use super::param::ParamValue;
+use super::read_request::ReadRequest;
 use super::reader::{Reader, Reading, SLACK_BYTES};
-use super::request::{Body, ReadRequest, Request, Residue, Scoped, WriteRequest};
+use super::request::{Body, Request, Residue, Scoped};
 use super::round_trip::RoundTrip;
 use super::server::Server;
 use super::tap;
 use super::value::Value;
+use super::write_request::WriteRequest;
 use super::written::{WriteSink, Written};
 use crate::config::ConnectionSettings;
 
@@ -45,7 +48,8 @@ pub struct Socket {
     session: Session,
     condition: Condition,
     awaits_reply: bool,
-    may_be_in_transaction: bool,
+    /// Whether a request failed, and so may have left its transaction open.
+    needs_rollback: bool,
     /// Why the server refused to reset a session, once it has.
     reset_refusal: Option<Failure>,
     /// Why the server refused a bulk load, once it has.
@@ -91,7 +95,7 @@ impl Socket {
             session: Session::default(),
             condition: Condition::Clean,
             awaits_reply: false,
-            may_be_in_transaction: false,
+            needs_rollback: false,
             reset_refusal: None,
             bulk_refusal: None,
             obeys_showplan: false,
@@ -227,7 +231,7 @@ impl Socket {
             Residue::Nothing => Condition::Clean,
             residue => Condition::Holds(residue),
         };
-        self.may_be_in_transaction = outcome.is_err() && request.has_transaction;
+        self.needs_rollback = outcome.is_err() && request.has_transaction;
         outcome
     }
 

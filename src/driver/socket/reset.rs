@@ -51,7 +51,8 @@ impl Socket {
     }
 
     pub(super) async fn roll_back(&mut self) -> Result<(), Failure> {
-        if std::mem::take(&mut self.may_be_in_transaction) {
+        if self.needs_rollback {
+            self.needs_rollback = false;
             self.batch(ROLLBACK).await?;
         }
         Ok(())

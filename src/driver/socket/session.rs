@@ -1,19 +1,8 @@
-//! A session's options: set at login, set again after a reset, and then compared with what the login had.
+//! What is known of a session from its login, for comparing it with after a reset.
 
-use serde::Deserialize;
-
-use super::Socket;
-use crate::config::ConnectionSettings;
 use crate::driver::failure::Failure;
-use crate::driver::output::ResultSet;
-use crate::driver::server::{DESCRIBE_SERVER, Server};
 use crate::driver::value::Value;
-use crate::tsql::quote;
 
-const READ_RIGHTS: &str = "SELECT IS_SRVROLEMEMBER('sysadmin') AS sysadmin, \
-    HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER STATE') AS server_state, \
-    HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER PERFORMANCE STATE') AS server_performance, \
-    HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DATABASE STATE') AS database_state;";
 pub(super) const LOGIN_TIME: &str = "CONVERT(varchar(30), login_time, 126)";
 /// As that view numbers them, from 1.
 const ISOLATION_LEVELS: [&str; 5] = [
@@ -24,21 +13,12 @@ const ISOLATION_LEVELS: [&str; 5] = [
     "SNAPSHOT",
 ];
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Rights {
-    sysadmin: Option<u8>,
-    server_state: Option<u8>,
-    server_performance: Option<u8>,
-    database_state: Option<u8>,
-}
-
 #[derive(Default)]
 pub(super) struct Session {
     /// The statements that give it our options.
-    options: String,
+    pub options: String,
     /// As it was after the login. `None` where the server does not show it.
-    state: Option<Vec<Value>>,
+    pub state: Option<Vec<Value>>,
     /// As the server last showed it. A reset may change it.
     pub login_time: Option<String>,
     /// Each statement of the login that the server refused, with the refusal.
@@ -51,13 +31,13 @@ impl Session {
     }
 
     /// Takes it off the end of a row of `read_state`, and gives the rest.
-    fn note_login_time(&mut self, row: Option<Vec<Value>>) -> Option<Vec<Value>> {
+    pub fn note_login_time(&mut self, row: Option<Vec<Value>>) -> Option<Vec<Value>> {
         let mut state = row?;
         self.login_time = state.pop()?.as_str().map(str::to_owned);
         Some(state)
     }
 
-    fn isolation_level(&self) -> Option<&'static str> {
+    pub fn isolation_level(&self) -> Option<&'static str> {
         let number = self.state.as_ref()?.first()?.as_u64()?;
         ISOLATION_LEVELS
             .get(number.checked_sub(1)? as usize)
@@ -65,113 +45,11 @@ impl Session {
     }
 }
 
-impl Socket {
-    pub(super) async fn set_up(&mut self, settings: &ConnectionSettings) -> Result<(), Failure> {
-        let mut options = options_of(settings);
-        let language = settings.link.language.as_ref();
-        let language = language.map(|name| format!("SET LANGUAGE {};", quote(name)));
-        // In a batch of its own, since the next must be compiled in that language.
-        if let Some(language) = &language {
-            self.batch(language).await?;
-        }
-        let mut statements = options.clone();
-        statements.extend([DESCRIBE_SERVER, READ_RIGHTS, &read_state()].map(str::to_owned));
-        let sets = self.run_those_supported(statements).await?;
-
-        let set_of = |first_column: &str| {
-            let mut sets = sets.iter();
-            sets.find(|set| {
-                set.columns
-                    .first()
-                    .is_some_and(|it| it.name == first_column)
-            })
-        };
-        let described =
-            set_of("database").and_then(|set| set.clone().typed::<Server>().ok()?.pop());
-        let mut server = described.ok_or_else(|| Failure::NotSqlServer {
-            address: settings.address.to_string(),
-            cause: "it does not say which database is open".to_owned(),
-        })?;
-        let rights = set_of("sysadmin").and_then(|set| set.clone().typed::<Rights>().ok()?.pop());
-        let rights = rights.unwrap_or_default();
-        server.is_sysadmin = rights.sysadmin == Some(1);
-        server.shows_sessions = if server.is_azure_database() {
-            rights.database_state == Some(1)
-        } else {
-            [
-                rights.sysadmin,
-                rights.server_state,
-                rights.server_performance,
-            ]
-            .contains(&Some(1))
-        };
-        self.server = server.into();
-
-        let skipped = &self.session.skipped;
-        options.retain(|option| skipped.iter().all(|(statement, _)| statement != option));
-        options.extend(language);
-        self.session.options = options.join(" ");
-        let row = set_of("isolation").and_then(|set| set.rows.first().cloned());
-        self.session.state = self.session.note_login_time(row);
-        Ok(())
-    }
-
-    /// Sets our options again. It is true if the session is then as it was after the login.
-    pub(super) async fn restore(&mut self) -> Result<bool, Failure> {
-        // On premises, a reset keeps the isolation level.
-        let Some(level) = self.session.isolation_level() else {
-            return Ok(false);
-        };
-        let options = &self.session.options;
-        let sql = format!(
-            "{options} SET TRANSACTION ISOLATION LEVEL {level}; {}",
-            read_state()
-        );
-        let row = self.batch(&sql).await?.into_first().rows.pop();
-        Ok(self.session.note_login_time(row) == self.session.state)
-    }
-
-    /// Runs them as one batch. Synapse and Fabric lack some, and then each runs alone.
-    async fn run_those_supported(
-        &mut self,
-        statements: Vec<String>,
-    ) -> Result<Vec<ResultSet>, Failure> {
-        match self.batch(&statements.join(" ")).await {
-            Err(failure) if failure.is_refusal() => {}
-            outcome => return Ok(outcome?.sets),
-        }
-        let mut sets = Vec::new();
-        for statement in statements {
-            match self.batch(&statement).await {
-                Err(failure) if failure.is_refusal() && statement != DESCRIBE_SERVER => {
-                    self.session.skipped.push((statement, failure));
-                }
-                outcome => sets.extend(outcome?.sets),
-            }
-        }
-        Ok(sets)
-    }
-}
-
 /// What a request can change on a session, and when it logged in. Every login may see its own row of this view.
-fn read_state() -> String {
+pub(super) fn read_state() -> String {
     format!(
         "SELECT transaction_isolation_level AS [isolation], date_format, DB_NAME(), USER_NAME(), \
          @@TRANCOUNT, @@OPTIONS, @@LOCK_TIMEOUT, @@LANGUAGE, @@DATEFIRST, {LOGIN_TIME} \
          FROM sys.dm_exec_sessions WHERE session_id = @@SPID;"
     )
-}
-
-fn options_of(settings: &ConnectionSettings) -> Vec<String> {
-    let lock_timeout = settings.policy.lock_timeout.as_millis();
-    // TEXTSIZE cuts silently, so it is set just past the point where we cut and say so. It counts
-    // the bytes of UTF-16.
-    let text_size = 2 * settings.policy.max_result_bytes + 16;
-    vec![
-        format!("SET LOCK_TIMEOUT {lock_timeout};"),
-        "SET DEADLOCK_PRIORITY LOW;".to_owned(),
-        "SET ARITHABORT ON;".to_owned(),
-        "SET QUOTED_IDENTIFIER ON;".to_owned(),
-        format!("SET TEXTSIZE {text_size};"),
-    ]
 }

@@ -3,9 +3,10 @@
 use super::{Condition, Socket};
 use crate::driver::failure::Failure;
 use crate::driver::reader::{Reading, SLACK_BYTES};
-use crate::driver::request::{Residue, WriteRequest};
+use crate::driver::request::Residue;
 use crate::driver::staging::{Staged, fits_bulk_load};
 use crate::driver::tap;
+use crate::driver::write_request::WriteRequest;
 
 impl Socket {
     pub async fn stage(&mut self, write: &WriteRequest) -> Result<(), Failure> {

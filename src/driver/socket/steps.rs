@@ -4,8 +4,7 @@ use super::{Prelude, Socket};
 use crate::driver::failure::Failure;
 use crate::driver::numbers::Meaning;
 use crate::driver::output::{Remarks, Sink};
-use crate::driver::request::Request;
-use crate::driver::script::Script;
+use crate::driver::request::{Request, Script};
 
 impl Socket {
     pub(super) async fn script(
@@ -15,7 +14,7 @@ impl Socket {
         sink: &mut impl Sink,
     ) -> Result<Remarks, Failure> {
         self.batch(&format!("{prelude}{}", script.opening)).await?;
-        let remarks = self.in_turn(&script.steps, sink).await?;
+        let remarks = self.in_order(&script.steps, sink).await?;
         if !self.awaits_reply {
             self.batch(&script.ending).await?;
         }
@@ -23,7 +22,7 @@ impl Socket {
     }
 
     /// Stops at the first error, which may have ended the transaction.
-    async fn in_turn(
+    async fn in_order(
         &mut self,
         requests: &[Request],
         sink: &mut impl Sink,
@@ -62,7 +61,7 @@ impl Socket {
             });
         }
         self.obeys_showplan = true;
-        self.in_turn(batches, sink).await
+        self.in_order(batches, sink).await
     }
 
     pub(super) async fn parse_only(
@@ -76,6 +75,6 @@ impl Socket {
             return Err(Failure::NoSyntaxCheck);
         }
         self.obeys_parse_only = true;
-        self.in_turn(batches, sink).await
+        self.in_order(batches, sink).await
     }
 }
