@@ -11,7 +11,7 @@ use tokio_util::sync::DropGuard;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::cache::{Cache, Stale};
-use super::lease::{Lease, PooledSocket};
+use super::lease::{Lease, Lender, Notice, PooledSocket};
 use super::login::{Login, LoginOutcome};
 use super::pool::{
     Action, Event, NoSocket, Pool, PoolKey, Rules, SocketId, State, Waiter, WaiterId,
@@ -39,7 +39,7 @@ pub struct Status {
 pub enum Message {
     Borrow(PoolKey, Waiter, Borrower),
     LoginEnded(SocketId, LoginOutcome),
-    Returned(SocketId, PooledSocket),
+    FromLease(Notice),
     /// Any event that carries no socket and no caller.
     Event(Event),
 }
@@ -65,6 +65,7 @@ pub struct Owned {
     /// Dropping its guard stops a login.
     logins: HashMap<SocketId, (PoolKey, DropGuard)>,
     credentials: Arc<Credentials>,
+    lender: Lender,
     timer: Option<(Instant, AbortOnDropHandle<()>)>,
 }
 
@@ -73,7 +74,11 @@ impl Actor for ConnectionActor {
     type State = Owned;
     type Arguments = ();
 
-    async fn pre_start(&self, _: ActorRef<Message>, (): ()) -> Result<Owned, ActorProcessingErr> {
+    async fn pre_start(
+        &self,
+        myself: ActorRef<Message>,
+        (): (),
+    ) -> Result<Owned, ActorProcessingErr> {
         let policy = &self.settings.policy;
         let rules = Rules {
             address: self.settings.address.to_string(),
@@ -91,6 +96,7 @@ impl Actor for ConnectionActor {
             borrowers: HashMap::new(),
             logins: HashMap::new(),
             credentials: Arc::default(),
+            lender: Arc::new(move |notice| _ = myself.cast(Message::FromLease(notice))),
             timer: None,
         };
         self.publish(&owned.pool);
@@ -135,7 +141,8 @@ impl ConnectionActor {
                 owned.borrowers.insert(waiter.id, borrower);
                 Event::Borrow(key, waiter)
             }
-            Message::Returned(id, socket) => {
+            Message::FromLease(Notice::Event(event)) => event,
+            Message::FromLease(Notice::Returned(id, socket)) => {
                 owned.idle.insert(id, socket);
                 Event::Returned(id)
             }
@@ -184,7 +191,12 @@ impl ConnectionActor {
                 // A lease that nobody takes is dropped, and so comes back.
                 owned.answer(
                     waiter,
-                    Ok(Lease::new(id, socket, myself.clone(), self.tasks.clone())),
+                    Ok(Lease::new(
+                        id,
+                        socket,
+                        owned.lender.clone(),
+                        self.tasks.clone(),
+                    )),
                 );
             }
             Action::Refuse(waiter, cause) => owned.answer(waiter, Err(cause)),

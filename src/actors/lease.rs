@@ -2,20 +2,28 @@
 //! panic, its request is cancelled and it is closed.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use ractor::ActorRef;
 use tokio::time::{Instant, timeout};
 
 use super::Tasks;
-use super::connection::Message;
 use super::pool::{Event, SocketId};
 use crate::driver::{Condition, Socket};
 
 const RESET_TIME: Duration = Duration::from_secs(3);
 /// A rollback, the reset, a look for triggers, and the options.
 const RESET_TRIPS: u32 = 4;
+
+/// Reaches the actor that lent a socket.
+pub type Lender = Arc<dyn Fn(Notice) + Send + Sync>;
+
+/// What has become of a lent socket.
+pub enum Notice {
+    Returned(SocketId, PooledSocket),
+    Event(Event),
+}
 
 pub struct PooledSocket {
     socket: Box<Socket>,
@@ -31,7 +39,7 @@ pub struct Lease {
     pooled: Option<PooledSocket>,
     bytes_read_before: usize,
     /// The incarnation that lent it. A later one would not know its id.
-    lender: ActorRef<Message>,
+    lender: Lender,
     tasks: Tasks,
 }
 
@@ -46,12 +54,7 @@ impl PooledSocket {
 }
 
 impl Lease {
-    pub(super) fn new(
-        id: SocketId,
-        socket: PooledSocket,
-        lender: ActorRef<Message>,
-        tasks: Tasks,
-    ) -> Self {
+    pub(super) fn new(id: SocketId, socket: PooledSocket, lender: Lender, tasks: Tasks) -> Self {
         Self {
             id,
             bytes_read_before: socket.socket.bytes_read(),
@@ -76,7 +79,7 @@ impl Lease {
     /// Drops the socket without a word to the server, which would not hear it.
     pub fn report_link_lost(mut self) {
         self.pooled = None;
-        let _ = self.lender.cast(Message::Event(Event::LinkLost(self.id)));
+        (self.lender)(Notice::Event(Event::LinkLost(self.id)));
     }
 
     fn pooled(&mut self) -> &mut PooledSocket {
@@ -117,16 +120,16 @@ impl Drop for Lease {
 /// Sees a socket back to the actor that lent it.
 struct Returner {
     id: SocketId,
-    lender: ActorRef<Message>,
+    lender: Lender,
 }
 
 impl Returner {
     fn give_back(self, pooled: PooledSocket) {
-        let _ = self.lender.cast(Message::Returned(self.id, pooled));
+        (self.lender)(Notice::Returned(self.id, pooled));
     }
 
     fn report(&self, event: fn(SocketId) -> Event) {
-        let _ = self.lender.cast(Message::Event(event(self.id)));
+        (self.lender)(Notice::Event(event(self.id)));
     }
 
     async fn reset(self, mut socket: Box<Socket>, tasks: Tasks) {

@@ -1,7 +1,7 @@
 //! Execution plans, and each of our own queries on the system views.
 
-use super::Runner;
 use super::bench::{Bench, texts};
+use super::runner::Runner;
 use super::verdict::{Check, Flaw, require};
 use crate::catalog::definitions::Definitions;
 use crate::catalog::table::{Table, all_objects};

@@ -5,8 +5,8 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::time::timeout;
 
-use super::Runner;
 use super::bench::{Bench, texts};
+use super::runner::Runner;
 use super::verdict::{Check, Flaw, require};
 use crate::catalog::{Grant, Source};
 use crate::db::sources::unfiltered;

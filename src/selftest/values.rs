@@ -3,8 +3,8 @@
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 
-use super::Runner;
 use super::bench::{Bench, texts};
+use super::runner::Runner;
 use super::types::{self, Sample};
 use super::verdict::{Check, Flaw, require};
 use crate::catalog::Source;

@@ -1,7 +1,7 @@
 //! What a write rests on: counting, rolling back, binding rows, staging, capture and undo. It all runs on a temporary table.
 
-use super::Runner;
 use super::bench::{Bench, texts};
+use super::runner::Runner;
 use super::types::Sample;
 use super::verdict::{Check, Flaw, require};
 use crate::catalog::{Column, SqlType};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{PoolKey, Rules};
+use super::rules::{PoolKey, Rules};
 use crate::actors::delay::Delays;
 use crate::driver::{Failure, Meaning};
 

@@ -18,18 +18,19 @@
 //! | `Closing` | free | Its request has been cancelled |
 
 mod gate;
+mod rules;
 mod schedule;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 pub use self::gate::Cooldown;
 use self::gate::Gate;
+pub use self::rules::{PoolKey, Rules};
 use super::delay::Backoff;
 use crate::driver::{Failure, Recovery};
 use crate::identity::Caller;
@@ -42,34 +43,12 @@ const LEAST_SERVICE: Duration = Duration::from_millis(500);
 /// Past this many databases, those with no socket and no caller are forgotten.
 const KEPT_DATABASES: usize = 64;
 
-/// Sockets are shared only under one key. Each database has its own, since Azure SQL has no `USE`.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct PoolKey {
-    pub caller: Caller,
-    /// `None` is the login's default database.
-    pub database: Option<Arc<str>>,
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SocketId(u64);
 
 /// Counts up in order of arrival.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WaiterId(pub u64);
-
-#[derive(Debug, Clone)]
-pub struct Rules {
-    /// For messages.
-    pub address: String,
-    pub own_database: Option<Arc<str>>,
-    pub uses_token: bool,
-    pub max_sockets: usize,
-    pub min_sockets: usize,
-    /// How long a waiter gives a server that is out of reach, and not just busy.
-    pub connect_timeout: Duration,
-    pub idle_timeout: Duration,
-    pub lifetime: Duration,
-}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Waiter {
@@ -194,7 +173,7 @@ struct Database {
     last_borrowed: Instant,
     /// The latest moment at which it waited behind working sockets.
     last_overloaded: Instant,
-    /// The latest socket that was tried for it, so that databases take turns.
+    /// The latest socket that was tried for it, so that every database gets a try.
     last_attempt: Option<SocketId>,
 }
 

@@ -1,7 +1,5 @@
 //! What the pool does after every event: lend, give up, log in and retire.
 
-use std::time::Duration;
-
 use tokio::time::Instant;
 
 use super::{Action, Database, NoSocket, Pool, PoolKey, Purpose, Slot, SocketId, Stage, Waiter};
@@ -282,10 +280,11 @@ impl Pool {
         let is_full = self.slots.len() >= self.cap_for(key);
         let has_sockets = self.count(key, Stage::is_open) > 0;
         // The oldest is the likeliest to be stuck. One that only enlarges a pool is left to finish.
-        let stuck = abandoned()
-            .next()
-            .filter(|_| !has_sockets && (is_full || abandoned().count() > 1));
-        if let Some((&socket, _)) = stuck {
+        let oldest = abandoned().next().map(|(&socket, _)| socket);
+        if let Some(socket) = oldest
+            && !has_sockets
+            && (is_full || abandoned().count() > 1)
+        {
             self.close(socket);
             return true;
         }
