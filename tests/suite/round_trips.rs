@@ -1,7 +1,8 @@
 //! How often each job waits on the network, counted as the requests that reach the server.
 
-use std::time::Duration;
+use std::sync::Arc;
 
+use mssql_mcp::call::Service;
 use serde_json::{Value, json};
 
 use crate::live_writing::previewed;
@@ -11,7 +12,7 @@ use crate::support::recording::replay;
 use crate::support::server::{Server, echo, settings_for};
 use crate::support::tokens::{Step, error, scalar, step, table};
 use crate::support::writes::{Audited, counted, serving, update};
-use crate::support::{assert_has, assert_mentions, eventually, skip_ahead};
+use crate::support::{Hold, assert_has, assert_mentions, eventually, skip_ahead};
 
 /// On a second call, which finds its socket open.
 async fn requests_for(server: &Server, mcp: &Mcp, tool: &str, arguments: Value) -> usize {
@@ -23,13 +24,13 @@ async fn requests_for(server: &Server, mcp: &Mcp, tool: &str, arguments: Value) 
 }
 
 /// Its one socket has been pinged once, and has idled since.
-async fn after_a_first_ping(settings: &Settings) -> Mcp {
-    let mcp = settings.start().await;
+async fn after_a_first_ping(settings: &Settings) -> (Mcp, Arc<Service>) {
+    let (mcp, service) = settings.in_process().await;
     for _ in 0..2 {
         mcp.query("SELECT 2").await;
-        tokio::time::sleep(Duration::from_millis(1_100)).await;
+        skip_ahead(2).await;
     }
-    mcp
+    (mcp, service)
 }
 
 #[tokio::test]
@@ -133,21 +134,22 @@ async fn a_preview_its_commit_and_the_next_query_take_five_requests() {
 #[tokio::test]
 async fn a_slow_query_after_idling_runs_once_and_needs_a_ping_only_without_receipts() {
     for (sends_receipts, requests) in [(true, 1), (false, 2)] {
-        let server = Server::start(|request| {
+        let hold = Hold::default();
+        let held = hold.clone();
+        let server = Server::start(move |request| {
             if request.sql == "SELECT 3" {
-                std::thread::sleep(Duration::from_secs(3));
+                held.wait();
             }
             echo(request)
         });
         if !sends_receipts {
             server.without_receipts();
         }
-        let mcp = after_a_first_ping(&server.settings()).await;
+        let (mcp, _service) = after_a_first_ping(&server.settings()).await;
         let before = server.seen().messages;
-        assert_has(
-            &mcp.query("SELECT 3").await,
-            json!({"rows": [[3]], "messages": null}),
-        );
+        let slow = mcp.query("SELECT 3");
+        hold.for_seconds(3).await;
+        assert_has(&slow.await, json!({"rows": [[3]], "messages": null}));
         let seen = server.seen();
         assert_eq!((seen.messages - before, seen.logins.len()), (requests, 1));
         // Compiling a plain batch would hold the receipt up.
@@ -159,7 +161,7 @@ async fn a_slow_query_after_idling_runs_once_and_needs_a_ping_only_without_recei
 async fn a_missing_receipt_shows_a_silent_link() {
     let server = Server::echoing();
     let proxy = Proxy::to(server.port);
-    let mcp = after_a_first_ping(&settings_for(proxy.port)).await;
+    let (mcp, _service) = after_a_first_ping(&settings_for(proxy.port)).await;
     proxy.silence_open_links();
     let reply = mcp
         .call("query", json!({"query": "SELECT 3", "timeout": 4}))
@@ -169,15 +171,22 @@ async fn a_missing_receipt_shows_a_silent_link() {
 
 #[tokio::test]
 async fn checks_that_find_no_socket_at_first_still_run() {
-    let server = Server::start(|request| {
+    let hold = Hold::default();
+    let held = hold.clone();
+    let server = Server::start(move |request| {
         if request.sql.contains("dm_db_stats_properties") {
-            std::thread::sleep(Duration::from_millis(3_500));
+            held.wait();
         }
         Some(table(&["sysadmin"], json!([[1]])))
     });
-    let mcp = server.settings().with("MSSQL_POOL_MAX", 1).start().await;
-    let health = mcp.call("diagnose", json!({"timeout": 60})).await;
-    assert_has(&health, json!({"topic": "health", "code": null}));
+    let (mcp, _service) = server
+        .settings()
+        .with("MSSQL_POOL_MAX", 1)
+        .in_process()
+        .await;
+    let health = mcp.call("diagnose", json!({"timeout": 60}));
+    hold.for_seconds(4).await;
+    assert_has(&health.await, json!({"topic": "health", "code": null}));
 }
 
 #[tokio::test]

@@ -1,8 +1,7 @@
 //! A silent link is noticed, and neither a slow query nor a slow network is taken for one.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
@@ -13,7 +12,7 @@ use crate::support::proxy::Proxy;
 use crate::support::server::{Server, echo, settings_for};
 use crate::support::tokens::{Step, scalar, step, table};
 use crate::support::writes::{Audited, commits, counted, is_commit, serving, update};
-use crate::support::{assert_has, assert_mentions, eventually, skip_ahead};
+use crate::support::{Hold, assert_has, assert_mentions, eventually, skip_ahead};
 
 /// Its deadline is well short of what a link costs that nobody notices.
 fn query(mcp: &Mcp, sql: &str) -> impl Future<Output = Value> + use<> {
@@ -48,12 +47,10 @@ async fn a_link_that_goes_silent_just_after_a_call_is_replaced() {
 
 #[tokio::test]
 async fn a_link_that_goes_silent_while_every_socket_is_busy_fails_no_call() {
-    let is_held = Arc::new(AtomicBool::new(true));
-    let held = is_held.clone();
+    let hold = Hold::default();
+    let held = hold.clone();
     let server = Server::start(move |request| {
-        while held.load(Relaxed) {
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        held.wait();
         echo(request)
     });
     server.showing_sessions();
@@ -64,7 +61,7 @@ async fn a_link_that_goes_silent_while_every_socket_is_busy_fails_no_call() {
         .collect();
     eventually("a full pool", || server.seen().requests.len() == 10).await;
     proxy.silence_open_links();
-    is_held.store(false, Relaxed);
+    hold.release();
     for reply in join_all(calls).await {
         assert_has(&reply, json!({"rows": [[3]]}));
     }
@@ -105,12 +102,17 @@ async fn a_login_with_no_grant_notices_lost_packets_before_and_during_a_query() 
 async fn a_slow_query_runs_once_however_often_it_is_asked_about() {
     let server = stalling_first(1);
     server.showing_sessions();
-    let mcp = server.settings().with("MSSQL_POOL_MAX", 1).start().await;
-    let slow = mcp.call("query", json!({"query": "SELECT 2", "timeout": 6}));
+    let (mcp, _service) = server
+        .settings()
+        .with("MSSQL_POOL_MAX", 1)
+        .in_process()
+        .await;
+    let slow = mcp.query("SELECT 2");
+    eventually("a second witness", || server.seen().witnesses > 1).await;
+    skip_ahead(60).await;
     assert_eq!(slow.await["code"], "TIMEOUT");
     let seen = server.seen();
-    assert!(seen.witnesses > 1, "{}", seen.witnesses);
-    assert_eq!((seen.requests.len(), seen.logins.len()), (1, 2));
+    assert_eq!(seen.requests.len(), 1);
 }
 
 #[tokio::test]

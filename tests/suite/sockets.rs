@@ -11,7 +11,7 @@ use crate::live_writing::previewed;
 use crate::support::server::{Server, echo};
 use crate::support::tokens::{Step, error, scalar, step, table};
 use crate::support::writes::{Audited, commits, counted, serving, update};
-use crate::support::{assert_has, assert_mentions, eventually, skip_ahead};
+use crate::support::{Hold, assert_has, assert_mentions, eventually, skip_ahead};
 
 fn with_slow_logins(server: &Server, milliseconds: u64) {
     server.on_login(move |_| {
@@ -110,14 +110,12 @@ async fn two_databases_share_a_pool_of_two_while_logins_are_slow() {
 
 #[tokio::test]
 async fn an_old_socket_that_fails_after_an_outage_does_not_close_the_new_ones() {
-    let is_held = Arc::new(AtomicBool::new(true));
-    let held = is_held.clone();
+    let hold = Hold::default();
+    let held = hold.clone();
     let is_first = [AtomicBool::new(true), AtomicBool::new(true)];
     let server = Server::start(move |request| {
         if request.sql == "SELECT 10" && is_first[0].swap(false, Relaxed) {
-            while held.load(Relaxed) {
-                std::thread::sleep(Duration::from_millis(5));
-            }
+            held.wait();
             return Some(step(Step::Close));
         }
         if request.sql == "SELECT 20" && is_first[1].swap(false, Relaxed) {
@@ -130,7 +128,7 @@ async fn an_old_socket_that_fails_after_an_outage_does_not_close_the_new_ones() 
     eventually("the old query", || server.seen().requests.len() == 1).await;
     assert_eq!(mcp.query("SELECT 20").await["rows"], json!([[20]]));
     let logins = server.seen().logins.len();
-    is_held.store(false, Relaxed);
+    hold.release();
     assert_eq!(old.await["rows"], json!([[10]]));
     assert_eq!(server.seen().logins.len(), logins);
 }

@@ -14,7 +14,38 @@ pub mod tokens;
 pub mod wire;
 pub mod writes;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+
+/// Keeps a scripted server from answering until the test lets it.
+#[derive(Clone, Default)]
+pub struct Hold {
+    is_reached: Arc<AtomicBool>,
+    is_released: Arc<AtomicBool>,
+}
+
+impl Hold {
+    pub fn wait(&self) {
+        self.is_reached.store(true, Relaxed);
+        while !self.is_released.load(Relaxed) {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    pub fn release(&self) {
+        self.is_released.store(true, Relaxed);
+    }
+
+    /// Makes the request that reaches it take this long, on the runtime's clock.
+    pub async fn for_seconds(&self, seconds: u64) {
+        eventually("the held request", || self.is_reached.load(Relaxed)).await;
+        // What the server sent before it began to wait is read before the clock moves.
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        skip_ahead(seconds).await;
+        self.release();
+    }
+}
 
 /// Waits for something that is about to happen. The limit only keeps a broken test from hanging.
 pub async fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
