@@ -131,8 +131,8 @@ impl Drop for Charging<'_> {
 pub struct Metered {
     stream: BufReader<Box<dyn Stream>>,
     meter: Arc<Meter>,
-    /// Until the first reply.
-    opened: Option<Instant>,
+    /// When the first bytes were sent, until they are answered.
+    first_asked: Option<Instant>,
 }
 
 impl Metered {
@@ -140,7 +140,7 @@ impl Metered {
         Self {
             stream: BufReader::with_capacity(READ_BUFFER_BYTES, stream),
             meter,
-            opened: Some(Instant::now()),
+            first_asked: None,
         }
     }
 }
@@ -160,9 +160,9 @@ impl AsyncRead for Metered {
         let outcome = ready!(self.meter.note_poll(poll));
         let length = buffer.filled().len();
         if length > 0
-            && let Some(opened) = self.opened.take()
+            && let Some(asked) = self.first_asked.take()
         {
-            self.meter.note_first_reply(opened);
+            self.meter.note_first_reply(asked);
         }
         if length == 0 && buffer.capacity() > 0 {
             self.meter.is_closed.store(true, Relaxed);
@@ -179,6 +179,9 @@ impl AsyncWrite for Metered {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        if self.meter.bytes_read() == 0 && self.first_asked.is_none() {
+            self.first_asked = Some(Instant::now());
+        }
         let poll = Pin::new(&mut self.stream).poll_write(context, bytes);
         let outcome = ready!(self.meter.note_poll(poll));
         if outcome.is_err() {

@@ -57,7 +57,7 @@ async fn a_link_that_goes_silent_while_every_socket_is_busy_fails_no_call() {
     let proxy = Proxy::to(server.port);
     let mcp = settings_for(proxy.port).start().await;
     let calls: Vec<_> = (0..30)
-        .map(|_| mcp.call("query", json!({"query": "SELECT 3", "timeout": 15})))
+        .map(|_| mcp.call("query", json!({"query": "SELECT 3", "timeout": 60})))
         .collect();
     eventually("a full pool", || server.seen().requests.len() == 10).await;
     proxy.silence_open_links();

@@ -7,7 +7,7 @@
 //! | A slot that is | Becomes | When |
 //! |---|---|---|
 //! | `LoggingIn` | `Idle` | The login succeeds. It goes on even if its caller has left |
-//! | | free | The login fails, or it was abandoned and its place is needed |
+//! | | free | The login fails; or its place is needed, and it was abandoned or holds up a witness |
 //! | `Idle` | `Lent` | A caller of its database waits |
 //! | | free | It is too old, another database needs its place, or a sibling lost its link |
 //! | `Lent` | `Idle` | It comes back clean |
@@ -37,9 +37,6 @@ use crate::identity::Caller;
 
 /// After a refused login, a database that still has sockets makes do with them for this long.
 const NO_GROWTH: Duration = Duration::from_secs(4);
-/// A busy socket serves this long, or as long as its login took, before it gives way. Databases that share a
-/// full pool would otherwise log in for each call.
-const LEAST_SERVICE: Duration = Duration::from_millis(500);
 /// Past this many databases, those with no socket and no caller are forgotten.
 const KEPT_DATABASES: usize = 64;
 
@@ -134,6 +131,8 @@ pub struct Pool {
     /// For failures of the link, which all databases share.
     backoff: Backoff,
     outage: Option<Failure>,
+    /// How long the latest login took.
+    login_time: Duration,
     /// Counts lost links. A socket from before the latest says nothing about those opened since.
     generation: u64,
     actions: Vec<Action>,
@@ -145,8 +144,6 @@ struct Slot {
     /// When it entered that stage.
     since: Instant,
     opened: Instant,
-    /// From when another database may have its place, though its own still has callers.
-    gives_way: Instant,
     generation: u64,
 }
 
@@ -197,6 +194,7 @@ impl Pool {
             databases: HashMap::new(),
             backoff: Backoff::default(),
             outage: None,
+            login_time: Duration::ZERO,
             generation: 0,
             actions: Vec::new(),
         }
@@ -340,7 +338,7 @@ impl Pool {
             return self.actions.push(Action::Close(socket));
         };
         slot.opened = now;
-        slot.gives_way = now + LEAST_SERVICE.max(now - slot.since);
+        self.login_time = now - slot.since;
         let key = slot.key.clone();
         self.move_to(socket, Stage::Idle, now);
         self.gate(&key).note_success(&key);

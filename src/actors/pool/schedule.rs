@@ -1,5 +1,7 @@
 //! What the pool does after every event: lend, give up, log in and retire.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use super::{Action, Database, NoSocket, Pool, PoolKey, Purpose, Slot, SocketId, Stage, Waiter};
@@ -7,6 +9,10 @@ use crate::driver::Failure;
 
 /// More would lock an account with a changed password at one blow.
 const MAX_LOGINS_AT_ONCE: usize = 3;
+/// A busy socket serves this long, or as long as its login took, before it gives way. Databases that share a
+/// full pool would otherwise log in for each call.
+const LEAST_SERVICE: Duration = Duration::from_millis(500);
+const LEAST_STALL: Duration = Duration::from_millis(1_500);
 
 const AWAITED: Stage = Stage::LoggingIn {
     is_abandoned: false,
@@ -42,8 +48,14 @@ impl Pool {
                 .chain(self.backoff.until());
             deadlines.chain(retries).chain([database.no_growth_until])
         });
+        let logins = self
+            .slots
+            .values()
+            .filter(|slot| slot.stage.is_logging_in());
+        let stalls = logins.map(|slot| slot.since + self.stall_time());
         retirements
             .chain(waits)
+            .chain(stalls)
             .filter(|&moment| moment > now)
             .min()
     }
@@ -53,6 +65,9 @@ impl Pool {
         self.close_where(|slot| slot.stage == Stage::Idle && slot.opened + lifetime <= now);
 
         let mut keys = self.keys_in_need();
+        if keys.iter().any(|key| self.has_witness_waiting(key)) {
+            self.stop_stalled_logins(now);
+        }
         // A database with no socket comes first, or a busy one would never let go of its own.
         for key in &keys {
             if self.count(key, Stage::is_open) == 0 {
@@ -113,12 +128,29 @@ impl Pool {
         }
     }
 
+    fn has_witness_waiting(&self, key: &PoolKey) -> bool {
+        let first = self.databases[key].waiters.front();
+        first.is_some_and(|waiter| waiter.purpose == Purpose::Witness)
+    }
+
+    /// Whatever silenced a socket may have caught a login too.
+    fn stop_stalled_logins(&mut self, now: Instant) {
+        let time = self.stall_time();
+        let is_stalled = |slot: &Slot| slot.stage.is_logging_in() && slot.since + time <= now;
+        if self.slots.values().any(is_stalled) {
+            self.close_where(is_stalled);
+            // If logins have only become slow, the next gets longer.
+            self.login_time = time;
+        }
+    }
+
+    fn stall_time(&self) -> Duration {
+        LEAST_STALL.max(3 * self.login_time)
+    }
+
     /// How many sockets there may be, for the sake of the first waiter of this database.
     fn cap_for(&self, key: &PoolKey) -> usize {
-        match self.databases[key].waiters.front() {
-            Some(first) if first.purpose == Purpose::Witness => self.rules.max_sockets + 1,
-            _ => self.rules.max_sockets,
-        }
+        self.rules.max_sockets + usize::from(self.has_witness_waiting(key))
     }
 
     /// Work cannot have the socket that was opened for a witness, while all the others are lent.
@@ -226,7 +258,6 @@ impl Pool {
                 stage: AWAITED,
                 since: now,
                 opened: now,
-                gives_way: now,
                 generation: self.generation,
             };
             self.slots.insert(socket, slot);
@@ -293,7 +324,7 @@ impl Pool {
         }
         let can_be_spared = |slot: &Slot| {
             let is_wanted = !self.databases[&slot.key].waiters.is_empty();
-            !is_wanted || (!has_sockets && slot.gives_way <= now)
+            !is_wanted || (!has_sockets && slot.opened + LEAST_SERVICE.max(self.login_time) <= now)
         };
         let others = self
             .slots

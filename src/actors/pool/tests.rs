@@ -505,3 +505,15 @@ fn in_a_full_pool_only_the_waiter_with_a_login_of_its_own_is_told_of_it() {
     assert_eq!(world.answers[&second], Err(NoSocket::LoggingIn(None)));
     assert_eq!(world.answers[&third], Err(NoSocket::Overload));
 }
+
+#[test]
+fn a_witness_does_not_wait_for_a_login_that_has_stalled() {
+    let mut world = World::new(1);
+    world.borrow("a", SECOND);
+    world.end_login(None);
+    world.borrow_for(Purpose::Witness, key("a"), 30 * SECOND);
+    world.pass(2 * SECOND);
+    assert_eq!((world.attempts.len(), world.logins.len()), (3, 1));
+    world.pass(3 * SECOND);
+    assert_eq!(world.attempts.len(), 3, "the next one gets longer");
+}
