@@ -49,7 +49,7 @@ pub use numbers::Meaning;
 pub use output::{Collector, Limits, Output, Remarks, ResultSet, Row, Sink};
 pub use param::{MAX_PARAMS, Param, ParamValue};
 pub use read_request::ReadRequest;
-pub use request::{Residue, Scoped};
+pub use request::{Leftover, Scoped};
 pub use round_trip::RoundTrip;
 pub use script::PARAMS_TABLE;
 pub use sections::Section;

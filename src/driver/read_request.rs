@@ -5,7 +5,7 @@ use super::dates::DateForms;
 use super::output::Limits;
 use super::param::Param;
 use super::request::{
-    BEGIN_IN_SNAPSHOT, Body, Request, Residue, Scoped, Script, WHOLE_VALUES, with_literal_nulls,
+    BEGIN_IN_SNAPSHOT, Body, Leftover, Request, Scoped, Script, WHOLE_VALUES, with_literal_nulls,
 };
 use super::sections::{self, Section};
 use crate::guard::{Part, ScriptBatch};
@@ -74,7 +74,7 @@ impl ReadRequest {
             });
         }
         Self(Request {
-            residue: Residue::Showplan,
+            leftover: Leftover::Showplan,
             has_transaction: false,
             ..Request::new(Body::Showplan(batches), limits)
         })
@@ -87,7 +87,7 @@ impl ReadRequest {
             ..Request::new(Body::Batch(batch.sql.clone()), limits)
         };
         Self(Request {
-            residue: Residue::ParseOnly,
+            leftover: Leftover::ParseOnly,
             has_transaction: false,
             ..Request::new(Body::Syntax(batches.iter().map(request).collect()), limits)
         })
@@ -119,7 +119,7 @@ impl ReadRequest {
             let script = Script::new(part, params, opening, ending, limits, drains);
             return Self(Request {
                 // Plain batches have no scope that would end their options.
-                residue: Residue::Anything,
+                leftover: Leftover::Anything,
                 dates: DateForms::of(&texts.join("\n"), params),
                 ..Request::new(Body::Script(script), limits)
             });
@@ -128,10 +128,10 @@ impl ReadRequest {
         let wrapper = format!("{opening} {}{ending}", scoped.call);
         Self(Request {
             drains,
-            residue: if part.changes_session() {
-                Residue::Anything
+            leftover: if part.changes_session() {
+                Leftover::Anything
             } else {
-                Residue::Nothing
+                Leftover::Nothing
             },
             lines_before: batch.lines_before,
             recheck: part.postcondition().to_owned(),

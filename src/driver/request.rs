@@ -22,7 +22,7 @@ pub(super) struct Request {
     /// Whether the reply must be read to its end, past the caps.
     pub drains: bool,
     pub has_transaction: bool,
-    pub residue: Residue,
+    pub leftover: Leftover,
     pub dates: DateForms,
     /// How many lines of the caller's text come before this one's.
     pub lines_before: u32,
@@ -59,7 +59,7 @@ pub(super) struct Script {
 /// What a request may leave on its session. `SET` options and temporary tables end with their scope.
 /// Removing a later kind also ends a transaction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Residue {
+pub enum Leftover {
     Nothing,
     /// Some errors end a batch before its ROLLBACK.
     Transaction,
@@ -163,7 +163,7 @@ impl Request {
             limits,
             drains: true,
             has_transaction: true,
-            residue: Residue::Nothing,
+            leftover: Leftover::Nothing,
             dates: DateForms::default(),
             lines_before: 0,
             shapes: Vec::new(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::output::Limits;
 use super::param::ParamValue;
-use super::request::{BEGIN_IN_SNAPSHOT, Body, Request, Residue, Scoped, WHOLE_VALUES};
+use super::request::{BEGIN_IN_SNAPSHOT, Body, Leftover, Request, Scoped, WHOLE_VALUES};
 use super::staging::Staged;
 use super::written::WriteSink;
 
@@ -19,11 +19,11 @@ pub struct WriteRequest {
 
 impl WriteRequest {
     /// `wrapper` holds the scoped statement's call.
-    pub fn new(scoped: Scoped, wrapper: &str, residue: Residue, limits: Limits) -> Self {
+    pub fn new(scoped: Scoped, wrapper: &str, leftover: Leftover, limits: Limits) -> Self {
         // The session's TEXTSIZE would also cut what a trigger or procedure stores by INSERT … EXEC.
         let wrapper = format!("{WHOLE_VALUES} {wrapper}");
         let request = Request {
-            residue,
+            leftover,
             ..scoped.wrapped_in(wrapper, WriteSink::reading_limits(limits))
         };
         Self {
@@ -36,7 +36,7 @@ impl WriteRequest {
     /// The same, with temporary tables that must be filled first.
     pub fn reading(mut self, staged: &Arc<[Staged]>) -> Self {
         if !staged.is_empty() {
-            self.request.residue = Residue::Anything;
+            self.request.leftover = Leftover::Anything;
         }
         self.staged = staged.clone();
         self

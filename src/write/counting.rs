@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::capture::Capture;
 use super::reports::{BATCH, COUNTS, Counts, FAILURE, KEY_SUM};
 use super::wrapper::{NESTED_DEPTH, ROLLBACK, report_if_ended, rolled_back};
-use crate::driver::{Limits, Param, REPORT, Residue, Scoped, Staged, WriteRequest};
+use crate::driver::{Leftover, Limits, Param, REPORT, Scoped, Staged, WriteRequest};
 use crate::guard::{Effect, Piece, Script, ScriptBatch};
 use crate::halt::Halt;
 use crate::tsql::literal;
@@ -120,14 +120,14 @@ impl<'a> Counted<'a> {
         if self.may_fire_triggers && depth > 0 {
             failure_reports += &format!(" {}", report_if_ended(depth));
         }
-        let residue = if self.script.changes_schema() || self.script.changes_session() {
-            Residue::Anything
+        let leftover = if self.script.changes_schema() || self.script.changes_session() {
+            Leftover::Anything
         } else if self.may_fire_triggers {
-            Residue::OfTriggers
+            Leftover::OfTriggers
         } else {
-            Residue::Nothing
+            Leftover::Nothing
         };
-        let forget = if residue == Residue::Nothing {
+        let forget = if leftover == Leftover::Nothing {
             FORGET_IDENTITY
         } else {
             ""
@@ -139,7 +139,7 @@ impl<'a> Counted<'a> {
              BEGIN CATCH {failure_reports} {ROLLBACK} THROW; END CATCH; {reports}; {closing}{removals}{forget}",
             work(&call),
         );
-        let request = WriteRequest::new(scoped, wrapper.trim_end(), residue, self.limits)
+        let request = WriteRequest::new(scoped, wrapper.trim_end(), leftover, self.limits)
             .reading(self.staged);
         if self.script.sets_snapshot() {
             request.in_snapshot()

@@ -5,7 +5,7 @@ use super::reports::KEPT;
 use super::wrapper::{
     BEGIN_NESTED, Commit, Fallback, NESTED_DEPTH, ROLLBACK, Rehearsal, report_if_ended, rolled_back,
 };
-use crate::driver::{Limits, Param, REPORT, Residue, Scoped, WriteRequest};
+use crate::driver::{Leftover, Limits, Param, REPORT, Scoped, WriteRequest};
 use crate::tsql::{ObjectName, quote};
 
 /// The report of a procedure's return value and output parameters.
@@ -91,7 +91,7 @@ impl ProcedureCall {
         }
         let scoped = Scoped::new(&(statement + ";"), &self.params()).in_logins_date_format();
         let wrapper = wrap(&scoped.call);
-        let request = WriteRequest::new(scoped, &wrapper, Residue::Anything, limits);
+        let request = WriteRequest::new(scoped, &wrapper, Leftover::Anything, limits);
         if self.sets_snapshot {
             request.in_snapshot()
         } else {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::aftermath::Failed;
 use super::reports::ENDED;
-use crate::driver::{Limits, Param, REPORT, Residue, Scoped, Staged, WriteRequest};
+use crate::driver::{Leftover, Limits, Param, REPORT, Scoped, Staged, WriteRequest};
 use crate::halt::Halt;
 
 /// The transaction is two deep, so that one unmatched COMMIT inside keeps nothing, and a new transaction cannot pass
@@ -40,7 +40,7 @@ impl Rehearsal {
     ) -> Self {
         let scoped = Scoped::new(sql, params).in_logins_date_format();
         let wrapper = scoped.call.clone();
-        Self(WriteRequest::new(scoped, &wrapper, Residue::Nothing, limits).reading(staged))
+        Self(WriteRequest::new(scoped, &wrapper, Leftover::Nothing, limits).reading(staged))
     }
 }
 

@@ -23,7 +23,7 @@ use super::output::{Collector, Limits, Output, Remarks, Sink};
 use super::param::ParamValue;
 use super::read_request::ReadRequest;
 use super::reader::{Reader, Reading, SLACK_BYTES};
-use super::request::{Body, Request, Residue, Scoped};
+use super::request::{Body, Leftover, Request, Scoped};
 use super::round_trip::RoundTrip;
 use super::server::Server;
 use super::tap;
@@ -68,7 +68,7 @@ pub enum Condition {
     /// No reply is unread, no transaction is open, and nothing is left on the session.
     Clean,
     /// After `reset`.
-    Holds(Residue),
+    Holds(Leftover),
     Unusable,
 }
 
@@ -150,7 +150,7 @@ impl Socket {
                 _ = give_up => false,
             };
             if is_rolled_back {
-                self.condition = Condition::Holds(write.request.residue.max(Residue::OfTriggers));
+                self.condition = Condition::Holds(write.request.leftover.max(Leftover::OfTriggers));
             }
         }
         sink.finish(outcome)
@@ -221,15 +221,15 @@ impl Socket {
             Body::Syntax(batches) => Box::pin(self.parse_only(batches, sink)).await,
             Body::Batch(_) | Body::Call(..) => self.exchange(prelude, request, sink).await,
         };
-        let residue = match &outcome {
+        let leftover = match &outcome {
             _ if self.awaits_reply => return outcome,
             Err(failure) if failure.recovery() == Recovery::NewLink => return outcome,
-            Err(_) if request.has_transaction => request.residue.max(Residue::Transaction),
-            _ => request.residue,
+            Err(_) if request.has_transaction => request.leftover.max(Leftover::Transaction),
+            _ => request.leftover,
         };
-        self.condition = match residue {
-            Residue::Nothing => Condition::Clean,
-            residue => Condition::Holds(residue),
+        self.condition = match leftover {
+            Leftover::Nothing => Condition::Clean,
+            leftover => Condition::Holds(leftover),
         };
         self.needs_rollback = outcome.is_err() && request.has_transaction;
         outcome

@@ -5,7 +5,7 @@ use tiberius::Command;
 use super::{Condition, Socket};
 use crate::driver::failure::Failure;
 use crate::driver::reader::{Reading, SLACK_BYTES};
-use crate::driver::request::Residue;
+use crate::driver::request::Leftover;
 use crate::driver::tap;
 use crate::driver::value::Value;
 
@@ -19,34 +19,34 @@ const COUNT_POSSIBLE_TRIGGERS: &str = "SELECT (SELECT COUNT(*) FROM sys.triggers
 impl Socket {
     /// Removes what the last request may have left. Afterwards the socket is clean or unusable.
     pub async fn reset(&mut self) {
-        let Condition::Holds(residue) = self.condition else {
+        let Condition::Holds(leftover) = self.condition else {
             return;
         };
         self.condition = Condition::Unusable;
-        if self.remove(residue).await == Ok(true) {
+        if self.remove(leftover).await == Ok(true) {
             self.condition = Condition::Clean;
         }
     }
 
     /// Whether the session is known to be clean again.
-    async fn remove(&mut self, residue: Residue) -> Result<bool, Failure> {
+    async fn remove(&mut self, leftover: Leftover) -> Result<bool, Failure> {
         self.roll_back().await?;
-        match residue {
-            Residue::Nothing | Residue::Transaction => Ok(true),
-            Residue::ParseOnly => {
+        match leftover {
+            Leftover::Nothing | Leftover::Transaction => Ok(true),
+            Leftover::ParseOnly => {
                 self.batch("SET PARSEONLY OFF").await?;
                 self.restore().await
             }
-            Residue::Showplan => {
+            Leftover::Showplan => {
                 self.batch("SET SHOWPLAN_XML OFF").await?;
                 self.restore().await
             }
             _ if self.reset_session().await? => self.restore().await,
-            Residue::OfTriggers => {
+            Leftover::OfTriggers => {
                 let has_none = self.scalar(COUNT_POSSIBLE_TRIGGERS).await? == Value::Integer(0);
                 Ok(has_none && self.restore().await?)
             }
-            Residue::Anything => Ok(false),
+            Leftover::Anything => Ok(false),
         }
     }
 

@@ -3,7 +3,7 @@
 use super::{Condition, Socket};
 use crate::driver::failure::Failure;
 use crate::driver::reader::{Reading, SLACK_BYTES};
-use crate::driver::request::Residue;
+use crate::driver::request::Leftover;
 use crate::driver::staging::{Staged, fits_bulk_load};
 use crate::driver::tap;
 use crate::driver::write_request::WriteRequest;
@@ -20,7 +20,7 @@ impl Socket {
             for insert in staged.inserts(left.collect()) {
                 self.own_request(insert).await?;
             }
-            self.condition = Condition::Holds(Residue::Anything);
+            self.condition = Condition::Holds(Leftover::Anything);
         }
         Ok(())
     }
