@@ -469,8 +469,8 @@ impl Behaviour {
             reply = tokens::table(&names, json!([row]));
         }
         if request.sql.contains("AS sysadmin") {
-            let rights = json!([[0, u8::from(self.shows_sessions)]]);
-            reply = reply.and(tokens::table(&["sysadmin", "server_state"], rights));
+            let rights = json!([[u8::from(self.shows_sessions)]]);
+            reply = reply.and(tokens::table(&["server_state"], rights));
         }
         if request.sql.contains("transaction_isolation_level") {
             reply = reply.and(session.state());

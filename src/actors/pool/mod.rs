@@ -144,6 +144,8 @@ struct Slot {
     /// When it entered that stage.
     since: Instant,
     opened: Instant,
+    /// What it was last lent for.
+    purpose: Purpose,
     generation: u64,
 }
 
@@ -397,14 +399,19 @@ impl Pool {
         }
     }
 
-    /// The idle sockets went through the same network, so they are probably dead too.
+    /// The idle sockets went through the same network, so they are probably dead too. A witness has just
+    /// shown that it is not.
     fn note_lost_link(&mut self, socket: SocketId) {
-        let lost = self.slots.remove(&socket);
-        if lost.is_none_or(|slot| slot.generation != self.generation) {
+        let Some(lost) = self.slots.remove(&socket) else {
+            return;
+        };
+        if lost.generation != self.generation {
             return;
         }
         self.generation += 1;
-        self.close_where(|slot| slot.stage == Stage::Idle);
+        let has_testified =
+            |slot: &Slot| slot.purpose == Purpose::Witness && slot.since > lost.since;
+        self.close_where(|slot| slot.stage == Stage::Idle && !has_testified(slot));
         self.actions.push(Action::ReportLinkLost);
     }
 

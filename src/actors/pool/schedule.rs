@@ -124,6 +124,9 @@ impl Pool {
                 return;
             };
             self.move_to(socket, Stage::Lent, now);
+            if let Some(slot) = self.slots.get_mut(&socket) {
+                slot.purpose = waiter.purpose;
+            }
             self.actions.push(Action::Lend(waiter.id, socket));
         }
     }
@@ -258,6 +261,7 @@ impl Pool {
                 stage: AWAITED,
                 since: now,
                 opened: now,
+                purpose: Purpose::Work,
                 generation: self.generation,
             };
             self.slots.insert(socket, slot);

@@ -517,3 +517,19 @@ fn a_witness_does_not_wait_for_a_login_that_has_stalled() {
     world.pass(3 * SECOND);
     assert_eq!(world.attempts.len(), 3, "the next one gets longer");
 }
+
+#[test]
+fn the_witness_of_a_lost_link_serves_the_next_try() {
+    let mut world = World::new(5);
+    let first = world.borrow("a", SECOND);
+    world.end_login(None);
+    world.pass(SECOND);
+    world.borrow_for(Purpose::Witness, key("a"), SECOND);
+    world.end_login(None);
+    let witness = world.lent.pop_last().unwrap();
+    world.idle.insert(witness);
+    world.apply(Event::Returned(witness));
+    world.lose_link(world.answers[&first].clone().unwrap());
+    let again = world.borrow("a", SECOND);
+    assert_eq!(world.answers[&again], Ok(witness));
+}

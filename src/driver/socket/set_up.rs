@@ -8,20 +8,30 @@ use crate::config::ConnectionSettings;
 use crate::driver::failure::Failure;
 use crate::driver::output::ResultSet;
 use crate::driver::server::{DESCRIBE_SERVER, Server};
+use crate::driver::value::Value;
 use crate::tsql::quote;
 
-const READ_RIGHTS: &str = "SELECT IS_SRVROLEMEMBER('sysadmin') AS sysadmin, \
+const READ_RIGHTS: &str = "SELECT IS_SRVROLEMEMBER('sysadmin') AS sysadmin; \
+    IF ISNULL(IS_SRVROLEMEMBER('sysadmin'), 0) = 0 SELECT \
     HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER STATE') AS server_state, \
     HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER PERFORMANCE STATE') AS server_performance, \
     HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DATABASE STATE') AS database_state;";
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 struct Rights {
-    sysadmin: Option<u8>,
     server_state: Option<u8>,
     server_performance: Option<u8>,
     database_state: Option<u8>,
+}
+
+impl Rights {
+    fn show_sessions(&self, server: &Server) -> bool {
+        if server.is_azure_database() {
+            self.database_state == Some(1)
+        } else {
+            self.server_state == Some(1) || self.server_performance == Some(1)
+        }
+    }
 }
 
 impl Socket {
@@ -51,19 +61,12 @@ impl Socket {
             address: settings.address.to_string(),
             cause: "it does not say which database is open".to_owned(),
         })?;
-        let rights = set_of("sysadmin").and_then(|set| set.clone().typed::<Rights>().ok()?.pop());
-        let rights = rights.unwrap_or_default();
-        server.is_sysadmin = rights.sysadmin == Some(1);
-        server.shows_sessions = if server.is_azure_database() {
-            rights.database_state == Some(1)
-        } else {
-            [
-                rights.sysadmin,
-                rights.server_state,
-                rights.server_performance,
-            ]
-            .contains(&Some(1))
-        };
+        server.is_sysadmin =
+            set_of("sysadmin").is_some_and(|set| set.rows == [[Value::Integer(1)]]);
+        let rights =
+            set_of("server_state").and_then(|set| set.clone().typed::<Rights>().ok()?.pop());
+        server.shows_sessions =
+            server.is_sysadmin || rights.is_some_and(|it| it.show_sessions(&server));
         self.server = server.into();
 
         let skipped = &self.session.skipped;
