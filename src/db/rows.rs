@@ -76,7 +76,9 @@ async fn send_protected(
     for age in [first, Age::Fresh, Age::Fresh] {
         let protected = privacy::protect(database, read, age).await?;
         let mut params = params.to_vec();
-        params.extend(protected.needs_key.then(|| key_param(&key)));
+        if protected.needs_key {
+            params.push(key_param(&key));
+        }
         let read = &protected.read;
         let mut remarks = match send_checked(database, want, read, &params, limits, sink).await {
             Ok(remarks) => remarks,
