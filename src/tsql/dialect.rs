@@ -2,7 +2,7 @@
 
 use super::keywords;
 use super::lexer::lex;
-use super::tokens::{TokenKind, Tokens, before};
+use super::tokens::{Tokens, before};
 
 const CALLS: [(&str, &str); 14] = [
     (
@@ -78,6 +78,8 @@ fn foreign_syntax(tokens: &Tokens, index: usize) -> Option<&'static str> {
         && !tokens.is(previous, "hierarchyid geography geometry")
     {
         Some("value::type is CAST(value AS type)")
+    } else if tokens.reads(index, &["IF", "("]) && tokens.depth(index) > 0 {
+        Some("IF(a, b, c) is IIF(a, b, c)")
     } else if tokens.reads(index, &["|", "|"]) {
         Some("text is joined with + or CONCAT(a, b)")
     } else if tokens.is(index, "INTERVAL") && tokens.is_value(next) {
@@ -140,7 +142,7 @@ fn may_start_expression(tokens: &Tokens, index: usize) -> bool {
 /// Whether a count such as `5`, `@count`, `?` or `(5)` starts here. A string would be an alias.
 fn is_row_count(tokens: &Tokens, index: usize) -> bool {
     let count = tokens.skip_one(index, "(");
-    tokens.is_value(count) && tokens.kind(count) != Some(TokenKind::Text)
+    tokens.is_value(count) && !tokens.is_string(count)
 }
 
 fn holds_table_hints(tokens: &Tokens, open: usize) -> bool {

@@ -1,4 +1,4 @@
-//! The words that the guard's rules turn on, from Microsoft's list of reserved keywords.
+//! The words that the readers turn on, from Microsoft's list of reserved keywords.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -51,12 +51,6 @@ pub const WEAK_TABLE_HINTS: &str = "NOLOCK READUNCOMMITTED READCOMMITTED READCOM
 /// Table functions whose `WITH (…)` declares columns.
 pub const FUNCTIONS_WITH_COLUMNS: &str = "OPENJSON OPENXML PREDICT";
 
-/// Built-in functions that read the server's files or call another service.
-pub const OUTSIDE_FUNCTIONS: &str = "fn_get_audit_file fn_get_audit_file_v2 \
-    fn_xe_file_target_read_file fn_xe_telemetry_blob_target_read_file fn_MSxe_read_event_stream \
-    fn_trace_gettable fn_dump_dblog fn_dump_dblog_xtp fn_db_backup_file_snapshots \
-    dm_os_enumerate_filesystem dm_os_file_exists AI_GENERATE_EMBEDDINGS";
-
 /// Functions whose arguments name a table.
 pub const TABLE_ARGUMENT_FUNCTIONS: &str = "CONTAINSTABLE FREETEXTTABLE CHANGETABLE \
     SEMANTICKEYPHRASETABLE SEMANTICSIMILARITYDETAILSTABLE SEMANTICSIMILARITYTABLE PREDICT \
@@ -93,18 +87,30 @@ pub fn classify(word: &str) -> WordClass {
         .unwrap_or(WordClass::Unreserved)
 }
 
-/// Whether `word` is in a space-separated list, in any letter case.
-pub fn listed(word: &str, list: &str) -> bool {
-    list.as_bytes()
-        .split(|&byte| byte == b' ')
-        .any(|entry| entry.eq_ignore_ascii_case(word.as_bytes()))
+pub fn is_controlled(word: &str) -> bool {
+    classify(word) == WordClass::Controlled
 }
 
-/// The name as the most forgiving collation would match it: width, accents and weightless
-/// characters removed.
-pub fn fold(name: &str) -> String {
-    use unicode_normalization::UnicodeNormalization;
-    name.nfkd()
-        .filter(|c| c.is_ascii_alphanumeric() || *c == '_')
-        .collect()
+/// Whether `word` is in a space-separated list, in any letter case.
+pub fn listed(word: &str, list: &str) -> bool {
+    lists(list, word.as_bytes())
+}
+
+/// The readers ask this many times of each token, so most answers must come from a length or a first letter.
+#[inline]
+pub fn lists(list: &str, word: &[u8]) -> bool {
+    let list = list.as_bytes();
+    let (Some(first), Some(last_start)) = (word.first(), list.len().checked_sub(word.len())) else {
+        return false;
+    };
+    // The two cases of a letter differ in this bit alone.
+    const CASE: u8 = 0x20;
+    (0..=last_start).any(|start| {
+        let end = start + word.len();
+        list[start] | CASE == first | CASE
+            && (start == 0 || list[start - 1] == b' ')
+            && list.get(end).is_none_or(|&next| next == b' ')
+            && list[start..end].eq_ignore_ascii_case(word)
+            && !word.contains(&b' ')
+    })
 }

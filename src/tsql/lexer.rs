@@ -3,7 +3,7 @@
 use unicode_normalization::UnicodeNormalization;
 
 use super::flaw::{Flaw, MAX_BYTES, Place, Unreadable};
-use super::keywords::{self, WordClass};
+use super::keywords::{self, is_controlled};
 use super::tokens::{Token, TokenKind, Tokens};
 
 type Result<T> = std::result::Result<T, Unreadable>;
@@ -13,16 +13,16 @@ const CONTINUATIONS: [&str; 2] = ["\\\n", "\\\r\n"];
 /// Characters that some engines take as the end of a line, and others do not.
 const AMBIGUOUS_LINE_ENDS: [char; 6] = ['\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}'];
 
-pub fn lex(text: &str) -> Result<Tokens<'_>> {
+pub fn lex(text: &str) -> Result<Tokens> {
     if text.len() > MAX_BYTES {
         return Err(Unreadable::TooLong { bytes: text.len() });
     }
     let mut lexer = Lexer {
         text,
         at: 0,
-        depth: 0,
         tokens: Vec::new(),
-        odd_spaces: Vec::new(),
+        open_groups: Vec::new(),
+        placeholders: 0,
     };
     if let Some(at) = text.find('\0') {
         return Err(lexer.refuse(at, "A NUL character", Flaw::NulCharacter));
@@ -33,15 +33,16 @@ pub fn lex(text: &str) -> Result<Tokens<'_>> {
             lexer.push(kind, start)?;
         }
     }
-    Ok(Tokens::new(text, lexer.tokens, lexer.odd_spaces))
+    Ok(Tokens::new(text, lexer.tokens))
 }
 
 struct Lexer<'a> {
     text: &'a str,
     at: usize,
-    depth: u16,
     tokens: Vec<Token>,
-    odd_spaces: Vec<usize>,
+    /// The index of each `(` that is not closed yet.
+    open_groups: Vec<usize>,
+    placeholders: u32,
 }
 
 impl<'a> Lexer<'a> {
@@ -82,12 +83,7 @@ impl<'a> Lexer<'a> {
         let start = self.at;
         let rest = self.rest();
         let kind = match first {
-            ' ' | '\t' | '\n' | '\r' => {
-                self.at += 1;
-                return Ok(None);
-            }
             _ if is_space(first) => {
-                self.odd_spaces.push(start);
                 self.at += first.len_utf8();
                 return Ok(None);
             }
@@ -163,21 +159,29 @@ impl<'a> Lexer<'a> {
 
     fn push(&mut self, kind: TokenKind, start: usize) -> Result<()> {
         let text = &self.text[start..self.at];
+        let index = self.tokens.len();
         if text == ")" {
-            if self.depth == 0 {
+            let Some(opening) = self.open_groups.pop() else {
                 return Err(self.refuse(start, "A `)` with no `(`", Flaw::UnopenedParenthesis));
-            }
-            self.depth -= 1;
+            };
+            self.tokens[opening].number = (index - opening) as u32;
+        }
+        let mut number = 0;
+        if kind == TokenKind::Placeholder {
+            self.placeholders += 1;
+            number = self.placeholders;
         }
         self.tokens.push(Token {
             kind,
             start: start as u32,
             end: self.at as u32,
-            depth: self.depth,
+            depth: self.open_groups.len() as u16,
+            number,
+            is_starter: false,
         });
         if text == "(" {
-            self.depth += 1;
-            if self.depth > MAX_NESTING {
+            self.open_groups.push(index);
+            if self.open_groups.len() > MAX_NESTING.into() {
                 let found = format!("Nesting deeper than {MAX_NESTING} parentheses");
                 return Err(self.refuse(start, &found, Flaw::NestedTooDeeply));
             }
@@ -334,11 +338,7 @@ impl<'a> Lexer<'a> {
     }
 }
 
-fn is_controlled(word: &str) -> bool {
-    keywords::classify(word) == WordClass::Controlled
-}
-
-fn is_space(c: char) -> bool {
+pub fn is_space(c: char) -> bool {
     c.is_whitespace() || c.is_control() || matches!(c, '\u{180e}' | '\u{200b}' | '\u{feff}')
 }
 

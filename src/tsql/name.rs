@@ -1,7 +1,77 @@
 //! Names of database objects: reading them as people type them, and quoting them for SQL.
 
+use super::collation::is_ordinary;
 use super::keywords::{self, WordClass};
 use super::lexer::lex;
+use super::span::Span;
+use super::tokens::Tokens;
+
+/// A name as a text writes it.
+#[derive(Debug, Clone)]
+pub struct Name {
+    pub span: Span,
+    /// Without their quotes. One that is left out is empty.
+    pub parts: Vec<String>,
+    /// Whether it is a variable, which only a target can be.
+    pub is_variable: bool,
+}
+
+impl Name {
+    pub(super) fn read(tokens: &Tokens, start: usize) -> Self {
+        if tokens.is_variable(start) && !tokens.is(start + 1, ".") {
+            return Self {
+                span: Span::at(start),
+                parts: vec![tokens.text(start).to_owned()],
+                is_variable: true,
+            };
+        }
+        let (parts, end) = tokens.dotted_name(start);
+        Self {
+            span: Span::of(start..end),
+            parts,
+            is_variable: false,
+        }
+    }
+
+    pub fn last(&self) -> &str {
+        self.parts.last().map_or("", String::as_str)
+    }
+
+    /// Its only part, if it has no schema.
+    pub fn alone(&self) -> Option<&str> {
+        match &self.parts[..] {
+            [name] if !name.is_empty() && !self.is_variable => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn schema(&self) -> Option<&str> {
+        match &self.parts[..] {
+            [.., schema, _] if !schema.is_empty() => Some(schema),
+            _ => None,
+        }
+    }
+
+    pub fn object(&self) -> ObjectName {
+        ObjectName::from_parts(self.parts.clone())
+    }
+
+    /// Whether it is a `#local` table and nothing more. In `#a.b`, `#a` is a schema or a database.
+    pub fn is_temporary(&self) -> bool {
+        self.alone().is_some_and(is_temporary)
+    }
+
+    /// Whether it is a temporary table or a table variable.
+    pub fn is_local(&self) -> bool {
+        self.is_variable || self.is_temporary()
+    }
+}
+
+/// A second `#` makes a table shared, and so might a character that a collation ignores.
+pub fn is_temporary(name: &str) -> bool {
+    name.strip_prefix('#')
+        .is_some_and(|rest| rest.starts_with(is_ordinary))
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct ObjectName {

@@ -1,8 +1,9 @@
-//! Lexed text, with the look-around that the rules are written in. Every index may be out of range.
+//! Lexed text, with the look-around that the readers are written in. Every index may be out of range.
 
-use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::flaw::Place;
 use super::keywords::{self, WordClass};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,21 +27,20 @@ pub struct Token {
     pub end: u32,
     /// How many parentheses are open around it.
     pub depth: u16,
+    /// For a `(`, how many tokens later it is closed. For a `?`, its number. Otherwise 0.
+    pub number: u32,
+    /// Whether it can start a statement other than a query. `starters::mark` sets this.
+    pub is_starter: bool,
 }
 
-pub struct Tokens<'a> {
-    text: &'a str,
+#[derive(Debug)]
+pub struct Tokens {
+    source: Arc<str>,
     list: Vec<Token>,
-    /// Offsets of spaces on which engines may disagree.
-    odd_spaces: Vec<usize>,
-    /// The bytes of the text that these tokens stand for.
+    /// The bytes of the source that these tokens stand for.
     bounds: Range<usize>,
-}
-
-/// Text to send in place of some tokens.
-pub struct Replacement {
-    pub tokens: Range<usize>,
-    pub text: String,
+    /// How many lines of the source come before those bytes.
+    lines_before: u32,
 }
 
 /// The index `steps` tokens earlier. Before the first token it gives an index that matches nothing,
@@ -49,62 +49,95 @@ pub fn before(index: usize, steps: usize) -> usize {
     index.checked_sub(steps).unwrap_or(usize::MAX / 2)
 }
 
-impl<'a> Tokens<'a> {
-    pub fn new(text: &'a str, list: Vec<Token>, odd_spaces: Vec<usize>) -> Self {
+impl Tokens {
+    pub fn new(text: &str, list: Vec<Token>) -> Self {
         Self {
-            text,
+            source: text.into(),
             list,
-            odd_spaces,
             bounds: 0..text.len(),
+            lines_before: 0,
         }
     }
 
-    /// Some of the tokens, numbered from 0. A refusal still names its place in the whole text.
-    pub fn slice(&self, range: Range<usize>) -> Self {
-        let bounds = self.bytes_of(range.clone());
-        let first_space = self.odd_spaces.partition_point(|&at| at < bounds.start);
-        let spaces = self.odd_spaces[first_space..].iter().copied();
+    /// Some of the tokens, numbered from 0. They keep their places in the whole text.
+    pub fn slice(&self, range: Range<usize>, bounds: Range<usize>, lines_before: u32) -> Self {
         Self {
-            text: self.text,
+            source: self.source.clone(),
             list: self.list[range].to_vec(),
-            odd_spaces: spaces.take_while(|&at| at < bounds.end).collect(),
             bounds,
+            lines_before,
         }
-    }
-
-    /// The text of some of the tokens, with the spacing and comments before each.
-    pub fn excerpt(&self, range: Range<usize>) -> &'a str {
-        &self.text[self.bytes_of(range)]
-    }
-
-    fn bytes_of(&self, range: Range<usize>) -> Range<usize> {
-        let end_before = |index: usize| match index.checked_sub(1) {
-            Some(previous) => self.span(previous).end,
-            None => self.bounds.start,
-        };
-        end_before(range.start)..end_before(range.end)
     }
 
     pub fn len(&self) -> usize {
         self.list.len()
     }
 
+    pub fn lines_before(&self) -> u32 {
+        self.lines_before
+    }
+
     pub fn kind(&self, index: usize) -> Option<TokenKind> {
         self.list.get(index).map(|token| token.kind)
     }
 
-    /// Whether spacing or a comment stands before it.
-    pub fn has_gap_before(&self, index: usize) -> bool {
-        index > 0 && self.list[index - 1].end < self.list[index].start
+    pub fn depth(&self, index: usize) -> u16 {
+        self.list.get(index).map_or(0, |token| token.depth)
+    }
+
+    pub fn is_starter(&self, index: usize) -> bool {
+        self.list.get(index).is_some_and(|token| token.is_starter)
+    }
+
+    pub fn set_starter(&mut self, index: usize, is_starter: bool) {
+        self.list[index].is_starter = is_starter;
+    }
+
+    /// Which `?` of the whole text it is, from 1.
+    pub fn placeholder_number(&self, index: usize) -> u32 {
+        self.list[index].number
+    }
+
+    pub fn text(&self, index: usize) -> &str {
+        &self.source[self.bytes(index)]
+    }
+
+    /// Where the token is in the source.
+    pub fn bytes(&self, index: usize) -> Range<usize> {
+        let end = self.bounds.end;
+        self.list
+            .get(index)
+            .map_or(end..end, |token| token.start as usize..token.end as usize)
+    }
+
+    pub fn bounds(&self) -> Range<usize> {
+        self.bounds.clone()
     }
 
     /// The spacing and comments before it.
-    pub fn gap_before(&self, index: usize) -> &'a str {
-        &self.text[self.bytes_of(index..index).start..self.span(index).start]
+    pub fn gap_before(&self, index: usize) -> &str {
+        let start = match index.checked_sub(1) {
+            Some(previous) => self.bytes(previous).end,
+            None => self.bounds.start,
+        };
+        &self.source[start..self.bytes(index).start]
     }
 
-    pub fn source(&self) -> &'a str {
-        self.text
+    /// Whether spacing or a comment parts it from the token before it.
+    pub fn has_gap_before(&self, index: usize) -> bool {
+        index > 0 && !self.gap_before(index).is_empty()
+    }
+
+    pub fn starts_line(&self, index: usize) -> bool {
+        index == 0 || index >= self.len() || self.gap_before(index).contains(['\n', '\r'])
+    }
+
+    pub fn line_breaks(&self, bytes: Range<usize>) -> u32 {
+        self.source[bytes].matches('\n').count() as u32
+    }
+
+    pub fn place(&self, index: usize) -> Place {
+        Place::of(&self.source, self.bytes(index).start)
     }
 
     /// What a string literal stands for.
@@ -117,30 +150,27 @@ impl<'a> Tokens<'a> {
             .replace("\\\n", "")
     }
 
-    pub fn depth(&self, index: usize) -> u16 {
-        self.list.get(index).map_or(0, |token| token.depth)
-    }
-
-    pub fn text(&self, index: usize) -> &'a str {
-        self.list.get(index).map_or("", |token| {
-            &self.text[token.start as usize..token.end as usize]
-        })
-    }
-
-    /// Where the token is in the text, in bytes.
-    pub fn span(&self, index: usize) -> Range<usize> {
-        let end = self.bounds.end;
-        self.list
-            .get(index)
-            .map_or(end..end, |token| token.start as usize..token.end as usize)
+    /// The name without its quotes.
+    pub fn name(&self, index: usize) -> String {
+        let text = self.text(index);
+        match self.kind(index) {
+            Some(TokenKind::Quoted) if text.starts_with('[') => {
+                text[1..text.len() - 1].replace("]]", "]")
+            }
+            Some(TokenKind::Quoted) => text[1..text.len() - 1].replace("\"\"", "\""),
+            _ => text.to_owned(),
+        }
     }
 
     /// Whether the token is one of these space-separated bare words or symbols.
     pub fn is(&self, index: usize, choices: &str) -> bool {
-        matches!(
-            self.kind(index),
-            Some(TokenKind::Word(_) | TokenKind::Symbol)
-        ) && keywords::listed(self.text(index), choices)
+        match self.list.get(index) {
+            Some(token) if matches!(token.kind, TokenKind::Word(_) | TokenKind::Symbol) => {
+                let word = &self.source.as_bytes()[token.start as usize..token.end as usize];
+                keywords::lists(choices, word)
+            }
+            _ => false,
+        }
     }
 
     /// Whether the tokens from `index` on match one set of choices each.
@@ -162,6 +192,18 @@ impl<'a> Tokens<'a> {
         )
     }
 
+    pub fn is_variable(&self, index: usize) -> bool {
+        self.kind(index) == Some(TokenKind::Variable)
+    }
+
+    pub fn is_string(&self, index: usize) -> bool {
+        self.kind(index) == Some(TokenKind::Text)
+    }
+
+    pub fn is_number(&self, index: usize) -> bool {
+        self.kind(index) == Some(TokenKind::Number)
+    }
+
     pub fn is_value(&self, index: usize) -> bool {
         matches!(
             self.kind(index),
@@ -177,18 +219,6 @@ impl<'a> Tokens<'a> {
             || self.is_value(index)
             || self.is(index, ") }")
             || self.is(index, keywords::ENDS_OPERAND)
-    }
-
-    /// The name without its quotes.
-    pub fn name(&self, index: usize) -> String {
-        let text = self.text(index);
-        match self.kind(index) {
-            Some(TokenKind::Quoted) if text.starts_with('[') => {
-                text[1..text.len() - 1].replace("]]", "]")
-            }
-            Some(TokenKind::Quoted) => text[1..text.len() - 1].replace("\"\"", "\""),
-            _ => text.to_owned(),
-        }
     }
 
     /// The parts of the dotted name that starts here (empty where left out), and the index after
@@ -209,16 +239,27 @@ impl<'a> Tokens<'a> {
         }
     }
 
-    /// The index after the parenthesis that closes the one at `index`.
+    /// The index after the parenthesis that closes the one at `index`. Where none opens there, it is
+    /// `index` itself.
     pub fn after_group(&self, index: usize) -> usize {
-        (index + 1..self.len())
-            .find(|&at| self.depth(at) == self.depth(index))
-            .map_or(self.len(), |at| at + 1)
+        if !self.is(index, "(") {
+            return index;
+        }
+        match self.list[index].number {
+            0 => self.len(),
+            length => index + length as usize + 1,
+        }
     }
 
-    /// The first token from `index` on that is outside all parentheses and one of `choices`.
-    pub fn find_outermost(&self, index: usize, choices: &str) -> Option<usize> {
-        (index..self.len()).find(|&at| self.depth(at) == 0 && self.is(at, choices))
+    /// The tokens in `range` that no parenthesis inside it holds. A `(` stands for its whole group.
+    pub fn outermost(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
+        let next = |&index: &usize| Some(self.after_group(index).max(index + 1));
+        let end = range.end.min(self.len());
+        std::iter::successors(Some(range.start), next).take_while(move |&index| index < end)
+    }
+
+    pub fn find_outermost(&self, range: Range<usize>, choices: &str) -> Option<usize> {
+        self.outermost(range).find(|&at| self.is(at, choices))
     }
 
     /// The first token in `range` that is one of `choices`.
@@ -228,11 +269,7 @@ impl<'a> Tokens<'a> {
 
     /// The index after this token if it is one of `choices`, and otherwise `index` itself.
     pub fn skip_one(&self, index: usize, choices: &str) -> usize {
-        if self.is(index, choices) {
-            index + 1
-        } else {
-            index
-        }
+        self.skip_sequence(index, &[choices])
     }
 
     /// The index after `sequence` if it starts here, and otherwise `index` itself.
@@ -243,6 +280,7 @@ impl<'a> Tokens<'a> {
             index
         }
     }
+
     /// The first token from `index` on that is none of `choices`.
     pub fn skip(&self, index: usize, choices: &str) -> usize {
         (index..self.len())
@@ -250,61 +288,37 @@ impl<'a> Tokens<'a> {
             .unwrap_or(self.len())
     }
 
-    pub fn starts_line(&self, index: usize) -> bool {
-        match (self.list.get(before(index, 1)), self.list.get(index)) {
-            (Some(previous), Some(token)) => {
-                self.text[previous.end as usize..token.start as usize].contains(['\n', '\r'])
+    /// The items of a list with commas between.
+    pub fn items(&self, list: Range<usize>) -> Vec<Range<usize>> {
+        let mut items = Vec::new();
+        let mut start = list.start;
+        for index in self.outermost(list.clone()) {
+            if self.is(index, ",") {
+                items.push(start..index);
+                start = index + 1;
             }
-            _ => true,
         }
-    }
-
-    pub fn line_breaks(&self, span: Range<usize>) -> u32 {
-        self.text[span].matches('\n').count() as u32
-    }
-
-    pub fn placeholders(&self) -> usize {
-        self.list
-            .iter()
-            .filter(|token| token.kind == TokenKind::Placeholder)
-            .count()
-    }
-
-    /// The text to send: with each `?` numbered, and odd spaces made plain.
-    pub fn render(&self) -> String {
-        self.render_part(0, &[])
-    }
-
-    /// The same, for a part of a script that has had `placeholders` before it.
-    pub fn render_part(&self, mut placeholders: usize, replacements: &[Replacement]) -> String {
-        let mut replaced = HashMap::new();
-        for Replacement { tokens, text } in replacements {
-            replaced.extend(tokens.clone().map(|index| (index, " ".to_owned())));
-            replaced.insert(tokens.start, format!(" {text} "));
+        if start < list.end {
+            items.push(start..list.end);
         }
-        let mut out = String::with_capacity(self.bounds.len() + 64);
-        let mut odd_spaces = self.odd_spaces.iter().copied().peekable();
-        let mut copied = self.bounds.start;
-        for index in 0..=self.len() {
-            let span = self.span(index);
-            while let Some(at) = odd_spaces.next_if(|&at| at < span.start) {
-                out.push_str(&self.text[copied..at]);
-                out.push(' ');
-                copied = self.text.ceil_char_boundary(at + 1);
-            }
-            out.push_str(&self.text[copied..span.start]);
-            if let Some(text) = replaced.get(&index) {
-                out.push_str(text);
-                // Errors must still name the caller's own lines.
-                out.extend(self.text(index).matches('\n'));
-            } else if self.kind(index) == Some(TokenKind::Placeholder) {
-                placeholders += 1;
-                out.push_str(&format!(" @p{placeholders} "));
-            } else {
-                out.push_str(self.text(index));
-            }
-            copied = span.end;
+        items
+    }
+
+    /// The items in the parentheses that open at `index`.
+    pub fn items_in_group(&self, index: usize) -> Vec<Range<usize>> {
+        self.items(index + 1..self.after_group(index).saturating_sub(1))
+    }
+
+    /// Without the parentheses around all of it.
+    pub fn unwrapped(&self, mut range: Range<usize>) -> Range<usize> {
+        while self.is(range.start, "(") && self.after_group(range.start) == range.end {
+            range = range.start + 1..range.end - 1;
         }
-        out
+        range
+    }
+
+    pub fn names_in(&self, range: Range<usize>) -> Vec<String> {
+        let names = range.filter(|&index| self.is_name(index));
+        names.map(|index| self.name(index)).collect()
     }
 }

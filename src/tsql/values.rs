@@ -1,10 +1,14 @@
 //! The values in a text that the guard has accepted: its strings, and parameters that stand for
 //! NULL.
 
+use std::collections::HashSet;
+
+use super::edits::{Edits, Layout};
 use super::keywords::listed;
 use super::lexer::lex;
-use super::name::quote;
-use super::tokens::{Replacement, TokenKind, Tokens, before};
+use super::span::Span;
+use super::tokens::before;
+use super::word::Variable;
 use crate::text::same_name;
 
 #[derive(Default)]
@@ -20,8 +24,8 @@ pub fn literals(sql: &str) -> Literals<'_> {
         return literals;
     };
     for index in 0..tokens.len() {
-        if tokens.kind(index) == Some(TokenKind::Text) {
-            let quoted = tokens.text(index).trim_start_matches(['N', 'n']);
+        if tokens.is_string(index) {
+            let quoted = sql[tokens.bytes(index)].trim_start_matches(['N', 'n']);
             literals.strings.push(quoted.trim_matches('\''));
         }
         if tokens.reads(index, &["SET", "DATEFORMAT LANGUAGE"]) {
@@ -38,15 +42,15 @@ pub fn sets_snapshot(sql: &str) -> bool {
 }
 
 /// The variables that a text names, in lower case and without their `@`.
-pub fn variables_in(sql: &str) -> std::collections::HashSet<String> {
+pub fn variables_in(sql: &str) -> HashSet<String> {
     let Ok(tokens) = lex(sql) else {
-        return Default::default();
+        return HashSet::new();
     };
-    let variables =
-        (0..tokens.len()).filter(|&index| tokens.kind(index) == Some(TokenKind::Variable));
-    variables
-        .map(|index| tokens.text(index)[1..].to_ascii_lowercase())
-        .collect()
+    tokens.variables(tokens.all()).map(key_of).collect()
+}
+
+fn key_of(variable: Variable) -> String {
+    variable.text()[1..].to_ascii_lowercase()
 }
 
 /// The text with each of these parameters replaced by the items of its list. An error gives the name
@@ -55,22 +59,19 @@ pub fn with_lists<'a>(sql: &str, lists: &[(&'a str, String)]) -> Result<String, 
     let Ok(tokens) = lex(sql) else {
         return Ok(sql.to_owned());
     };
-    let mut out = String::with_capacity(sql.len());
-    let mut copied = 0;
-    for index in (0..tokens.len()).filter(|&index| tokens.kind(index) == Some(TokenKind::Variable))
-    {
-        let used = &tokens.text(index)[1..];
+    let mut edits = Edits::default();
+    for variable in tokens.variables(tokens.all()) {
+        let used = &variable.text()[1..];
         let Some((name, items)) = lists.iter().find(|(name, _)| same_name(name, used)) else {
             continue;
         };
+        let index = variable.index;
         if !tokens.reads(before(index, 2), &["IN", "("]) || !tokens.is(index + 1, ")") {
             return Err(name);
         }
-        out.push_str(&sql[copied..tokens.span(index).start]);
-        out.push_str(items);
-        copied = tokens.span(index).end;
+        edits.replace(variable.span(), items.as_str());
     }
-    Ok(out + &sql[copied..])
+    Ok(edits.print_all(&tokens, Layout::AsWritten))
 }
 
 /// The text with NULL in place of each of these parameters. A parameter must have a type, and
@@ -80,81 +81,23 @@ pub fn with_nulls(sql: &str, names: &[&str]) -> String {
     let Ok(tokens) = lex(sql) else {
         return sql.to_owned();
     };
-    let key = |index: usize| tokens.text(index)[1..].to_ascii_lowercase();
-    let variables =
-        || (0..tokens.len()).filter(|&index| tokens.kind(index) == Some(TokenKind::Variable));
-    let mut nulls: std::collections::HashSet<String> =
-        names.iter().map(|name| name.to_ascii_lowercase()).collect();
-    for index in variables().filter(|&index| is_assigned(&tokens, index)) {
-        nulls.remove(&key(index));
+    let variables = || tokens.variables(tokens.all());
+    let mut nulls: HashSet<String> = names.iter().map(|name| name.to_ascii_lowercase()).collect();
+    for variable in variables().filter(|variable| variable.is_assigned()) {
+        nulls.remove(&key_of(variable));
     }
 
-    let mut out = String::with_capacity(sql.len());
-    let mut copied = 0;
-    for index in variables().filter(|&index| nulls.contains(&key(index))) {
+    let mut edits = Edits::default();
+    for variable in variables().filter(|&variable| nulls.contains(&key_of(variable))) {
+        let index = variable.index;
         // SQL Server refuses NULLIF(NULL, x), whose value is NULL.
-        let starts_nullif =
-            tokens.reads(before(index, 2), &["NULLIF", "("]) && tokens.is(index + 1, ",");
-        let replaced = if starts_nullif {
-            let closing = tokens.after_group(index - 1) - 1;
-            tokens.span(index - 2).start..tokens.span(closing).end
+        if tokens.reads(before(index, 2), &["NULLIF", "("]) && tokens.is(index + 1, ",") {
+            edits.replace(Span::of(index - 2..tokens.after_group(index - 1)), " NULL ");
         } else {
-            tokens.span(index)
-        };
-        if replaced.start < copied {
-            continue;
+            edits.replace(variable.span(), " NULL ");
         }
-        out.push_str(&sql[copied..replaced.start]);
-        out.push_str(" NULL ");
-        // Errors must still name the caller's own lines.
-        out.extend(sql[replaced.clone()].matches('\n'));
-        copied = replaced.end;
     }
-    out + &sql[copied..]
-}
-
-pub fn is_assigned(tokens: &Tokens, index: usize) -> bool {
-    let operator = tokens.skip_one(index + 1, "+ - * / % & | ^");
-    let follows_top = tokens.ends_operand(before(index, 1));
-    let starts_item =
-        tokens.follows(index, "SET SELECT DISTINCT ALL PERCENT TIES ,") || follows_top;
-    (starts_item && tokens.is(operator, "=")) || tokens.follows(index, "INTO")
-}
-
-/// An update's `target SET …`, with `table` before each of the `columns` that its values read outside
-/// any subquery.
-pub fn qualified(text: &str, table: &str, columns: &[&str]) -> String {
-    const TAKE_A_WORD: &str = "DATEADD DATEDIFF DATEDIFF_BIG DATEPART DATENAME CONVERT TRY_CONVERT";
-    let Ok(tokens) = lex(text) else {
-        return text.to_owned();
-    };
-    let mut replacements = Vec::new();
-    let mut index = tokens.find_outermost(0, "SET").unwrap_or(tokens.len());
-    while index < tokens.len() {
-        let is_assigned = tokens.depth(index) == 0 && tokens.follows(index, "SET ,");
-        let is_value = tokens.is_name(index)
-            && !is_assigned
-            && !tokens.follows(index, ". AS")
-            && !tokens.is(index + 1, ". (")
-            && !tokens.reads(before(index, 2), &[TAKE_A_WORD, "("]);
-        if is_value
-            && columns
-                .iter()
-                .any(|column| same_name(column, &tokens.name(index)))
-        {
-            replacements.push(Replacement {
-                tokens: index..index + 1,
-                text: format!("{}.{}", quote(table), tokens.text(index)),
-            });
-        }
-        let is_subquery = tokens.reads(index, &["(", "SELECT"]);
-        index = if is_subquery {
-            tokens.after_group(index)
-        } else {
-            index + 1
-        };
-    }
-    tokens.render_part(0, &replacements)
+    edits.print_all(&tokens, Layout::Sent)
 }
 
 /// Whether a text draws on the clock, on chance or on a counter, and so may not give the same twice.

@@ -2,6 +2,7 @@
 
 use super::lexer::lex;
 use super::tokens::TokenKind;
+use super::word::Word;
 
 /// The names that a text uses outside its comments and strings, and whether it selects `*`.
 /// Returns `None` if the text cannot be split into tokens.
@@ -51,17 +52,39 @@ pub fn without_strings(text: &str) -> String {
 
 /// The text with each run of comments and spacing as one space.
 pub fn without_comments(text: &str) -> String {
-    let Ok(tokens) = lex(text) else {
-        return text.to_owned();
-    };
+    redacted(text, None, |_| None).unwrap_or_else(|| text.to_owned())
+}
+
+/// The same, with `value` in place of each string and number, and with what `rename` gives in place of a
+/// name. `None` if the text cannot be split into tokens.
+pub fn redacted<'a>(
+    text: &str,
+    value: Option<&str>,
+    rename: impl Fn(Word) -> Option<&'a str>,
+) -> Option<String> {
+    let tokens = lex(text).ok()?;
     let mut out = String::with_capacity(text.len());
     for index in 0..tokens.len() {
         if tokens.has_gap_before(index) {
             out.push(' ');
         }
-        out.push_str(tokens.text(index));
+        let written = tokens.text(index);
+        // With QUOTED_IDENTIFIER off, double quotes make a string.
+        let is_value =
+            tokens.is_string(index) || tokens.is_number(index) || written.starts_with('"');
+        let shown = if is_value {
+            value
+        } else if tokens.is_name(index) {
+            rename(Word {
+                tokens: &tokens,
+                index,
+            })
+        } else {
+            None
+        };
+        out += shown.unwrap_or(written);
     }
-    out
+    Some(out)
 }
 
 /// Whether one pair of parentheses holds all of the text.

@@ -1,4 +1,4 @@
-//! Whether some collation could take two names for one.
+//! Which names some collation could take for one. The database's own is not known here.
 
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -20,6 +20,11 @@ pub fn may_be_same(left: &str, right: &str) -> bool {
         let same = |(a, b): (u8, u8)| ascii_unit(a.into()) == ascii_unit(b.into());
         return left.len() == right.len() && left.bytes().zip(right.bytes()).all(same);
     }
+    let lacks_mark_of =
+        |name: &str, other: &str| name.starts_with(is_ordinary) && other.starts_with(['#', '@']);
+    if lacks_mark_of(left, right) || lacks_mark_of(right, left) {
+        return false;
+    }
     let is_name = |name: &str| name.chars().count() <= LONGEST_NAME;
     is_name(left) && is_name(right) && can_match(&units(left), &units(right))
 }
@@ -29,6 +34,22 @@ pub fn may_be_same(left: &str, right: &str) -> bool {
 pub fn may_be_reserved(name: &str, reserved: &str) -> bool {
     let mut marks = reserved.chars().filter(char::is_ascii_punctuation);
     may_be_same(name, reserved) && marks.all(|mark| name.nfkd().any(|own| own == mark))
+}
+
+/// For comparing a name with the language's own words, which are ASCII: it loses its width, its accents,
+/// its case and whatever a collation may ignore.
+pub fn fold(name: &str) -> String {
+    let kept = name
+        .nfkd()
+        .filter(|c| c.is_ascii_alphanumeric() || *c == '_');
+    kept.map(|c| c.to_ascii_lowercase()).collect()
+}
+
+/// Whether no collation ignores the character, or takes it for a `#` or an `@`.
+pub fn is_ordinary(c: char) -> bool {
+    let is_common_letter = c.is_alphabetic()
+        && matches!(c, 'À'..='ɏ' | 'Α'..='ӿ' | 'א'..='ת' | 'ぁ'..='ヶ' | '一'..='龥' | '가'..='힣' | 'Ａ'..='ｚ');
+    c.is_ascii_alphanumeric() || c == '_' || (is_common_letter && !is_combining_mark(c))
 }
 
 /// Finnish and Swedish collations take w for an accented v.
@@ -118,6 +139,7 @@ mod tests {
             ("Email", "客户"),
             ("电话", "客户"),
             ("Имя", "Год"),
+            ("ét", "#t"),
         ] {
             assert!(!may_be_same(left, right), "{left} {right}");
         }
