@@ -1,0 +1,182 @@
+//! The parts of an `EXEC`.
+
+use std::ops::Range;
+
+use super::extent::Extent;
+use crate::tsql::keywords::listed;
+use crate::tsql::name::Name;
+use crate::tsql::span::Span;
+use crate::tsql::tokens::Tokens;
+
+#[derive(Debug)]
+pub struct Exec {
+    pub callee: Callee,
+    /// Whether the `EXEC` is left out, as a batch's first statement may do.
+    pub is_bare: bool,
+    /// Whether it has `@status =` before the callee.
+    pub keeps_status: bool,
+    pub arguments: Vec<Argument>,
+    /// Whether a `WITH` follows the arguments.
+    pub has_options: bool,
+}
+
+#[derive(Debug)]
+pub enum Callee {
+    Procedure(Name),
+    /// `EXEC (…)`, which `AT` sends to a linked server.
+    Text {
+        is_remote: bool,
+    },
+    /// A variable holds the procedure's name.
+    Variable,
+    /// `EXECUTE AS`
+    Identity {
+        is_login: bool,
+        is_caller: bool,
+    },
+}
+
+#[derive(Debug)]
+pub struct Argument {
+    /// In lower case, with its `@`.
+    pub name: Option<String>,
+    pub value: Value,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum Value {
+    Text(String),
+    /// A number, a single word, `NULL` or `DEFAULT`.
+    Constant,
+    /// Or a `?`.
+    Variable,
+    Other,
+}
+
+/// What `sp_rename` is given.
+pub struct Rename {
+    pub old: String,
+    /// The argument that holds the old name.
+    pub span: Span,
+    pub new: Option<String>,
+    /// What it renames, if that is given.
+    pub kind: Option<String>,
+}
+
+impl Exec {
+    pub fn procedure(&self) -> Option<&Name> {
+        match &self.callee {
+            Callee::Procedure(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// Its arguments as those of `sp_rename`. `None` unless each is a plain string.
+    pub fn as_rename(&self) -> Option<Rename> {
+        const PARAMETERS: [&str; 3] = ["@objname", "@newname", "@objtype"];
+        let mut values = [None, None, None];
+        for (position, argument) in self.arguments.iter().enumerate() {
+            let position = match &argument.name {
+                Some(name) => PARAMETERS.iter().position(|known| known == name)?,
+                None => position,
+            };
+            let Value::Text(text) = &argument.value else {
+                return None;
+            };
+            *values.get_mut(position)? = Some((text.clone(), argument.span));
+        }
+        let [old, new, kind] = values;
+        let (old, span) = old?;
+        Some(Rename {
+            old,
+            span,
+            new: new.map(|(text, _)| text),
+            kind: kind.map(|(text, _)| text),
+        })
+    }
+}
+
+impl Rename {
+    /// Whether it says that it renames one of these space-separated kinds.
+    pub fn is_of(&self, kinds: &str) -> bool {
+        self.kind
+            .as_ref()
+            .is_some_and(|kind| listed(kind.trim(), kinds))
+    }
+}
+
+/// The index past the `EXEC` at `keyword`, and past any `@status =`.
+pub fn callee_at(tokens: &Tokens, keyword: usize) -> usize {
+    let keeps_status = tokens.is_variable(keyword + 1) && tokens.is(keyword + 2, "=");
+    keyword + if keeps_status { 3 } else { 1 }
+}
+
+/// Reads on from the first word.
+pub fn read(extent: &mut Extent, start: usize) -> Exec {
+    let tokens = extent.tokens;
+    let is_bare = !tokens.is(start, "EXEC EXECUTE");
+    let first = if is_bare {
+        start
+    } else {
+        callee_at(tokens, start)
+    };
+    extent.claim(start);
+    extent.take_rest(|_| false);
+    let mut list = extent.end..extent.end;
+    let callee = if tokens.is(first, "AS") {
+        Callee::Identity {
+            is_login: tokens.is(first + 1, "LOGIN"),
+            is_caller: tokens.is(first + 1, "CALLER"),
+        }
+    } else if tokens.is(first, "(") {
+        Callee::Text {
+            is_remote: tokens.find_outermost(first..extent.end, "AT").is_some(),
+        }
+    } else if tokens.is_name(first) || tokens.is(first, ".") {
+        let name = Name::read(tokens, first);
+        list.start = name.span.end;
+        Callee::Procedure(name)
+    } else {
+        Callee::Variable
+    };
+    let options = tokens.find_outermost(list.clone(), "WITH");
+    let items = tokens.items(list.start..options.unwrap_or(list.end));
+    Exec {
+        callee,
+        is_bare,
+        keeps_status: first > start + 1,
+        arguments: items
+            .into_iter()
+            .map(|item| Argument::read(tokens, item))
+            .collect(),
+        has_options: options.is_some(),
+    }
+}
+
+impl Argument {
+    fn read(tokens: &Tokens, item: Range<usize>) -> Self {
+        let is_named = tokens.is_variable(item.start) && tokens.is(item.start + 1, "=");
+        let first = item.start + if is_named { 2 } else { 0 };
+        let is_output = tokens.is_variable(first) && tokens.is(first + 1, "OUT OUTPUT");
+        let value = if item.end != first + 1 + usize::from(is_output) {
+            Value::Other
+        } else if tokens.is_string(first) {
+            Value::Text(tokens.string(first))
+        } else if tokens.is_number(first)
+            || tokens.is_name(first)
+            || tokens.is(first, "NULL DEFAULT")
+        {
+            Value::Constant
+        } else if tokens.is_value(first) {
+            Value::Variable
+        } else {
+            Value::Other
+        };
+        Self {
+            name: is_named.then(|| tokens.text(item.start).to_ascii_lowercase()),
+            value,
+            span: Span::at(first),
+        }
+    }
+}
