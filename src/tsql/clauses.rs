@@ -1,72 +1,76 @@
 //! What may follow a table's name in a FROM clause.
 
-use std::ops::Range;
-
-use crate::tsql::{TokenKind, Tokens, WEAK_TABLE_HINTS};
+use super::keywords::WEAK_TABLE_HINTS;
+use super::span::Span;
+use super::tokens::Tokens;
 
 const INDEX_HINTS: &str = "INDEX FORCESEEK FORCESCAN SPATIAL_WINDOW_MAX_CELLS";
 
 #[derive(Default)]
 pub struct Clauses {
     /// With their parentheses.
-    pub arguments: Range<usize>,
+    pub arguments: Span,
     /// `FOR SYSTEM_TIME …`
-    pub period: Range<usize>,
-    pub alias: Option<usize>,
+    pub period: Span,
+    pub alias: Option<Span>,
     /// The names that follow a function's alias, with their parentheses.
-    pub column_list: Range<usize>,
-    pub sample: Range<usize>,
+    pub column_list: Span,
+    pub sample: Span,
     /// Those that only choose how rows are locked.
     pub hints: Vec<String>,
     pub has_index_hint: bool,
-    /// The index after the last of them.
-    pub end: usize,
+    /// The table's name with all of them.
+    pub whole: Span,
 }
 
 impl Clauses {
-    /// The period and the sample go inside the masking subquery, so each takes only plain values.
-    /// Whatever is not understood stays outside, where the server refuses it.
-    pub fn read(tokens: &Tokens, after_name: usize, takes_arguments: bool) -> Self {
+    /// A period or a sample is read only if its values are plain, so that it can be moved into a subquery.
+    /// The clauses end before whatever is not understood.
+    pub(super) fn read(tokens: &Tokens, name: Span, takes_arguments: bool) -> Self {
         let mut clauses = Self {
-            end: after_name,
+            whole: name,
             ..Self::default()
         };
-        if takes_arguments && tokens.is(after_name, "(") {
-            clauses.arguments = clauses.take(tokens.after_group(after_name));
+        if takes_arguments && tokens.is(name.end, "(") {
+            clauses.arguments = clauses.take(tokens.after_group(name.end));
         }
-        if tokens.reads(clauses.end, &["FOR", "SYSTEM_TIME"]) {
-            clauses.period =
-                clauses.take(end_of_period(tokens, clauses.end + 2).unwrap_or(clauses.end));
+        if tokens.reads(clauses.whole.end, &["FOR", "SYSTEM_TIME"]) {
+            clauses.period = clauses
+                .take(end_of_period(tokens, clauses.whole.end + 2).unwrap_or(clauses.whole.end));
         }
         clauses.read_hints(tokens);
 
-        let alias = tokens.skip_one(clauses.end, "AS");
-        if tokens.is_name(alias) && (alias > clauses.end || !starts_clause(tokens, alias)) {
-            clauses.alias = Some(alias);
-            clauses.end = alias + 1;
-            if takes_arguments && tokens.is(clauses.end, "(") && tokens.is_name(clauses.end + 1) {
-                clauses.column_list = clauses.take(tokens.after_group(clauses.end));
+        let alias = tokens.skip_one(clauses.whole.end, "AS");
+        if tokens.is_name(alias) && (alias > clauses.whole.end || !starts_clause(tokens, alias)) {
+            clauses.alias = Some(Span::at(alias));
+            clauses.whole.end = alias + 1;
+            if takes_arguments
+                && tokens.is(clauses.whole.end, "(")
+                && tokens.is_name(clauses.whole.end + 1)
+            {
+                clauses.column_list = clauses.take(tokens.after_group(clauses.whole.end));
             }
         }
-        if tokens.is(clauses.end, "TABLESAMPLE") {
-            clauses.sample =
-                clauses.take(end_of_sample(tokens, clauses.end + 1).unwrap_or(clauses.end));
+        if tokens.is(clauses.whole.end, "TABLESAMPLE") {
+            clauses.sample = clauses
+                .take(end_of_sample(tokens, clauses.whole.end + 1).unwrap_or(clauses.whole.end));
         }
         clauses.read_hints(tokens);
         clauses
     }
 
-    fn take(&mut self, end: usize) -> Range<usize> {
-        std::mem::replace(&mut self.end, end)..end
+    fn take(&mut self, end: usize) -> Span {
+        let start = std::mem::replace(&mut self.whole.end, end);
+        Span::of(start..end)
     }
 
     fn read_hints(&mut self, tokens: &Tokens) {
-        let open = tokens.skip_one(self.end, "WITH");
+        let open = tokens.skip_one(self.whole.end, "WITH");
         if !tokens.reads(open, &["(", WEAK_TABLE_HINTS]) {
             return;
         }
-        self.end = tokens.after_group(open);
-        for index in open + 1..self.end - 1 {
+        self.whole.end = tokens.after_group(open);
+        for index in open + 1..self.whole.end - 1 {
             if tokens.is(index, INDEX_HINTS) {
                 self.has_index_hint = true;
             } else if tokens.is(index, WEAK_TABLE_HINTS) && !tokens.is(index, "NOEXPAND") {
@@ -99,7 +103,7 @@ fn end_of_period(tokens: &Tokens, start: usize) -> Option<usize> {
 fn end_of_sample(tokens: &Tokens, start: usize) -> Option<usize> {
     let amount_at = |open: usize| {
         let close = tokens.skip_one(open + 2, "PERCENT ROWS");
-        let is_amount = tokens.is(open, "(") && tokens.kind(open + 1) == Some(TokenKind::Number);
+        let is_amount = tokens.is(open, "(") && tokens.is_number(open + 1);
         (is_amount && tokens.is(close, ")")).then_some(close + 1)
     };
     let end = amount_at(tokens.skip_one(start, "SYSTEM"))?;
