@@ -8,8 +8,9 @@ use super::goal::{Goal, Remark};
 use super::part::{Body, Id, Owner, Part};
 use super::statements::in_words;
 use super::{Schema, migration};
-use crate::guard::{Allowlist, with_verb};
+use crate::guard::Allowlist;
 use crate::text::Diff;
+use crate::tsql::with_verb;
 
 pub struct Options<'a> {
     /// Which objects to compare. The others stay as they are.
@@ -169,10 +170,7 @@ impl Sides<'_> {
 impl Difference {
     fn add(&mut self, old: Option<&Part>, new: Option<&Part>) {
         let text = |part: Option<&Part>| match &part?.body {
-            Body::Module(module) => Some(
-                with_verb("CREATE", &module.text, &self.object.name)
-                    .unwrap_or_else(|_| module.text.clone()),
-            ),
+            Body::Module(module) => Some(with_verb("CREATE", &module.text, &self.object.name)),
             _ => None,
         };
         if let (Some(old), Some(new)) = (text(old), text(new)) {

@@ -1,12 +1,11 @@
 //! A module or a synonym that names its own database means whichever database it is in.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
 use super::part::Id;
 use crate::catalog::definitions::Definitions;
 use crate::text::same_name;
-use crate::tsql::{ObjectName, TokenKind, Tokens, lex, quote_if_needed};
+use crate::tsql::{Edits, ObjectName, Outline, Word, quote_if_needed};
 
 /// What tells a database's name from a schema, an alias or a server that is called the same.
 struct Names<'a> {
@@ -42,24 +41,23 @@ pub fn relocate(rows: &mut Definitions, home: &str) {
 impl Names<'_> {
     /// The text with `home` wherever the database qualifies a name, in its strings too.
     fn replaced(&self, text: &str, home: &str) -> String {
-        let Ok(tokens) = lex(text) else {
+        if !text.contains('.') {
+            return text.to_owned();
+        }
+        let Ok(outline) = Outline::of(text) else {
             return text.to_owned();
         };
-        let mut edits: Vec<(Range<usize>, String)> = Vec::new();
-        for index in 0..tokens.len() {
-            if self.is_qualifier(&tokens, index) {
-                edits.push((tokens.span(index), home.to_owned()));
-            } else if tokens.kind(index) == Some(TokenKind::Text) {
-                edits.push((tokens.span(index), self.in_string(tokens.text(index), home)));
-            }
+        let mut edits = Edits::default();
+        for word in outline
+            .words(outline.all())
+            .filter(|&word| self.is_qualifier(word))
+        {
+            edits.replace(word.span(), home);
         }
-        let (mut result, mut copied) = (String::new(), 0);
-        for (span, replacement) in edits {
-            result += &text[copied..span.start];
-            result += &replacement;
-            copied = span.end;
+        for string in outline.strings() {
+            edits.replace(string, self.in_string(outline.text(string), home));
         }
-        result + &text[copied..]
+        outline.as_written(&edits)
     }
 
     /// A string may hold any fragment of SQL, so each line between its quotes is read alone.
@@ -75,13 +73,12 @@ impl Names<'_> {
         result
     }
 
-    fn is_qualifier(&self, tokens: &Tokens, index: usize) -> bool {
-        let starts_name =
-            tokens.is(index + 1, ".") && tokens.is_name(index) && !tokens.follows(index, ".");
-        if !starts_name || !same_name(&tokens.name(index), self.database) {
+    fn is_qualifier(&self, word: Word) -> bool {
+        let starts_name = word.is_qualifier() && !word.follows_dot();
+        if !starts_name || !same_name(&word.name(), self.database) {
             return false;
         }
-        let (parts, _) = tokens.dotted_name(index);
+        let parts = word.with_later_parts();
         let [first, second, third, rest @ ..] = &parts[..] else {
             return false;
         };

@@ -1,10 +1,8 @@
 //! The T-SQL that makes, alters and drops each kind of part.
 
 use super::part::{Body, Column, Constraint, Description, Module, Name, Part};
-use super::text::unbound;
-use crate::guard::with_verb;
 use crate::quirks::{Ability, Engine};
-use crate::tsql::{ObjectName, quote_if_needed};
+use crate::tsql::{ObjectName, quote_if_needed, unbound, with_verb};
 
 /// What follows a column's name.
 pub fn column_clause(column: &Column) -> String {
@@ -236,7 +234,7 @@ fn versioning_on(history: Option<&ObjectName>) -> String {
 }
 
 fn define(verb: &str, name: &ObjectName, module: &Module, text: &str) -> Vec<String> {
-    let text = with_verb(verb, text, name).unwrap_or_else(|_| text.to_owned());
+    let text = with_verb(verb, text, name);
     let set = |state: &'static str| {
         module
             .options_off

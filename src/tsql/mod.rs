@@ -1,25 +1,68 @@
 //! T-SQL text as tokens, names and structure. Pure: it records what a text says, and judges nothing.
+//!
+//! No parser at hand reads all of the language, so an [`Outline`] records only what the rules need. Its
+//! expressions stay runs of tokens. Nothing outside this folder sees a token or its index.
 
+mod batches;
+mod canonical;
+mod clauses;
+mod clues;
+mod collation;
+mod cte;
+mod definition;
 mod dialect;
+mod edits;
+mod expressions;
 mod flaw;
-pub mod keywords;
+mod keywords;
 mod lexer;
+mod lexical;
+mod locks;
+mod mention;
 mod name;
+mod outline;
+mod query;
+mod scanner;
+mod sources;
+mod span;
+mod starters;
+mod statement;
+mod table_places;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod values;
-mod words;
+mod word;
 
+pub use batches::Batches;
+pub use canonical::{canonical_expression, canonical_module};
+pub use clauses::Clauses;
+pub use collation::{fold, is_ordinary, may_be_reserved, may_be_same};
+pub use cte::Cte;
+pub use definition::{unbound, with_verb};
 pub use dialect::advice as dialect_advice;
+pub use edits::Edits;
+pub use expressions::Need;
 pub use flaw::{Flaw, MAX_BYTES, Place, Unreadable};
-pub use keywords::{
-    TABLE_ARGUMENT_FUNCTIONS, TYPE_METHODS, WEAK_TABLE_HINTS, WordClass, fold, listed,
+pub use keywords::{TYPE_METHODS, is_controlled, listed};
+pub use lexer::MAX_NESTING;
+pub use lexical::{
+    depends_on_quoted_identifier, is_enclosed, names_in, redacted, without_comments,
+    without_strings,
 };
-pub use lexer::{MAX_NESTING, lex};
-pub use name::{ObjectName, contains_pattern, literal, name_parts, quote, quote_if_needed};
-pub use tokens::{Replacement, TokenKind, Tokens, before};
-pub use values::{
-    is_assigned, literals, may_vary, qualified, sets_snapshot, variables_in, with_lists, with_nulls,
+pub use mention::{ColumnUse, Lead, Mention, Role, UnnamedRead};
+pub use name::{
+    Name, ObjectName, contains_pattern, is_temporary, literal, name_parts, quote, quote_if_needed,
 };
-pub use words::{
-    depends_on_quoted_identifier, is_enclosed, names_in, without_comments, without_strings,
+pub use outline::Outline;
+pub use query::{Form, Item, Placed, Placement, Query, Select};
+pub use sources::{Rows, Source};
+pub use span::Span;
+pub use starters::starters_in;
+pub use statement::{
+    Action, Argument, Callee, Ddl, Definition, Detail, Dml, Doubt, Exec, Flow, InsertedRows,
+    IntoClause, Isolation, Kind, Module, Parameter, Rename, Setting, Statement, Step, Subject,
+    Value, Verb,
 };
+pub use values::{literals, may_vary, sets_snapshot, variables_in, with_lists, with_nulls};
+pub use word::{Starter, Word};

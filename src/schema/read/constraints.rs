@@ -6,7 +6,7 @@ use super::tables::{listed, parenthesized};
 use super::{Opaque, Reader};
 use crate::catalog::definitions::{ColumnRow, ExpressionRow, ForeignKeyRow};
 use crate::schema::part::{Body, Constraint, Default, Name, Owner, Part};
-use crate::schema::text::canonical_expression;
+use crate::tsql::canonical_expression;
 
 impl Reader<'_> {
     pub(super) fn default(

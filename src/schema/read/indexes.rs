@@ -8,8 +8,8 @@ use super::{Opaque, Reader, uncovered};
 use crate::catalog::definitions::{IndexColumnRow, IndexRow, StatisticsRow};
 use crate::schema::Uncovered;
 use crate::schema::part::{Body, Index, Owner, Part, Statistics};
-use crate::schema::text::{Mentions, canonical_expression};
-use crate::tsql::quote_if_needed;
+use crate::schema::text::Mentions;
+use crate::tsql::{canonical_expression, quote_if_needed};
 
 const COVERED_KINDS: [&str; 4] = [
     "CLUSTERED",

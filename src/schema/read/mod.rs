@@ -10,12 +10,12 @@ use std::sync::Arc;
 
 use super::part::{Body, Description, Id, Owner, Part, Sequence};
 use super::statements::table_body;
-use super::text::{Mentions, canonical_expression};
+use super::text::Mentions;
 use super::{Schema, Uncovered};
 use crate::catalog::SqlType;
 use crate::catalog::definitions::{Definitions, ExpressionRow, ObjectRow, SequenceRow, TypeRow};
 use crate::text::same_name;
-use crate::tsql::{ObjectName, listed};
+use crate::tsql::{ObjectName, canonical_expression, listed};
 
 const BUILT_IN_SCHEMAS: &str = "dbo guest sys INFORMATION_SCHEMA db_owner db_accessadmin db_securityadmin \
     db_ddladmin db_backupoperator db_datareader db_datawriter db_denydatareader db_denydatawriter";

@@ -7,8 +7,8 @@ use crate::catalog::definitions::{Definitions, ModuleRow, ObjectRow, TriggerRow}
 use crate::quirks::Ability;
 use crate::schema::Uncovered;
 use crate::schema::part::{Body, Module, Owner, Part};
-use crate::schema::text::{Mentions, canonical_module};
-use crate::tsql::depends_on_quoted_identifier;
+use crate::schema::text::Mentions;
+use crate::tsql::{canonical_module, depends_on_quoted_identifier};
 
 pub struct Rows<'a> {
     modules: Grouped<'a, ModuleRow>,

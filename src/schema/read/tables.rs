@@ -13,8 +13,8 @@ use crate::quirks::Ability;
 use crate::schema::Uncovered;
 use crate::schema::part::{Body, Column, Computed, Id, Owner, Part};
 use crate::schema::statements::column_clause;
-use crate::schema::text::{Mentions, canonical_expression};
-use crate::tsql::{ObjectName, quote_if_needed};
+use crate::schema::text::Mentions;
+use crate::tsql::{ObjectName, canonical_expression, quote_if_needed};
 
 const UNNAMED_HISTORY: &str = "MSSQL_TemporalHistoryFor_";
 
