@@ -1,35 +1,26 @@
 //! PostgreSQL's functions, which a text can call through Babelfish. On SQL Server these are free names.
 
-use super::references::table_starts;
 use super::refusal::{Reason, Refusal};
-use crate::guard::refusal::Refuse;
-use crate::guard::refusal::lex;
 use crate::quirks::babelfish::may_outlast_rollback;
-use crate::tsql::before;
+use crate::tsql::{Outline, Role, Word};
 
-/// The refusal that the text gets on Babelfish, if it may call a function whose effect lasts.
-pub fn refusal_on_babelfish(text: &str) -> Option<Refusal> {
-    let tokens = lex(text).ok()?;
-    let mut tables = None;
-    for index in (0..tokens.len()).filter(|&index| tokens.is_name(index)) {
-        let is_qualified = tokens.follows(index, ".");
-        let first = before(index, 2);
-        let may_last = if tokens.is(index + 1, "(") {
-            let has_schema = is_qualified && (tokens.is_name(first) || tokens.is(first, "PUBLIC"));
-            let schema = has_schema.then(|| tokens.name(first));
-            may_outlast_rollback(&schema.unwrap_or_default(), &tokens.name(index))
-        } else if is_qualified && may_outlast_rollback("", &tokens.name(index)) {
-            // PostgreSQL reads `x.f` as `f(x)`, unless it is the name of a table.
-            let tables = tables.get_or_insert_with(|| table_starts(&tokens));
-            tables.binary_search(&first).is_err()
-        } else {
-            false
-        };
-        if may_last {
-            return Some(tokens.refuse(index, Reason::PostgresFunction));
-        }
+/// The refusal that a batch gets on Babelfish, if it may call a function whose effect lasts.
+pub fn refusal_on_babelfish(outline: &Outline) -> Option<Refusal> {
+    let mut words = outline.words(outline.all());
+    let call = words.find(|&word| may_last(outline, word))?;
+    Some(Reason::PostgresFunction.at(call.span()).refusal(outline))
+}
+
+fn may_last(outline: &Outline, word: Word) -> bool {
+    if word.has_parentheses() {
+        return may_outlast_rollback(&word.qualifier().unwrap_or_default(), &word.name());
     }
-    None
+    // PostgreSQL reads `x.f` as `f(x)`, unless it is the name of a table.
+    let is_table = || {
+        let mention = outline.mention_around(word.span());
+        mention.is_some_and(|it| matches!(it.role, Role::Source | Role::Target))
+    };
+    word.follows_dot() && may_outlast_rollback("", &word.name()) && !is_table()
 }
 
 #[cfg(test)]
@@ -52,7 +43,7 @@ mod tests {
             "SELECT [public].anything(1)",
             "UPDATE t SET a = set_config('a', 'b', 0) WHERE id = 1",
         ] {
-            let reason = match refusal_on_babelfish(text) {
+            let reason = match refusal_on_babelfish(&Outline::of(text).unwrap()) {
                 Some(Refusal::At { reason, .. }) => Some(reason),
                 _ => None,
             };
@@ -64,7 +55,11 @@ mod tests {
             "INSERT dbo.pg_ratings (a) VALUES (1)",
             "SELECT pg_sleep(1)",
         ] {
-            assert_eq!(refusal_on_babelfish(text), None, "{text}");
+            assert_eq!(
+                refusal_on_babelfish(&Outline::of(text).unwrap()),
+                None,
+                "{text}"
+            );
         }
     }
 }

@@ -2,7 +2,7 @@
 //! knows the tools and the settings.
 
 use crate::text::abbreviate;
-use crate::tsql::{Flaw, MAX_BYTES, Place, TokenKind, Tokens, Unreadable};
+use crate::tsql::{Flaw, MAX_BYTES, Outline, Place, Span, Unreadable};
 
 /// The most bytes of a token that a refusal quotes.
 const QUOTED_BYTES: usize = 80;
@@ -48,7 +48,6 @@ pub enum Reason {
     Unreadable(Flaw),
 
     // These are refused in every kind of statement.
-    BatchSeparator,
     SecondStatement,
     MissingObjectName,
     OutsideFunction,
@@ -59,6 +58,7 @@ pub enum Reason {
     // These are refused in a read.
     NotAStatement,
     NoToolRunsThis,
+    SwitchesTrigger,
     ChangesRows,
     ChangesSchema,
     SelectInto,
@@ -118,23 +118,6 @@ impl Refusal {
         }
     }
 
-    /// For a refusal of a batch that has this many lines of its script before it.
-    pub(super) fn after_lines(mut self, lines: u32) -> Self {
-        if let Self::At { place, .. } = &mut self {
-            place.line += lines;
-        }
-        self
-    }
-
-    /// Refuses what starts `offset` bytes into `text`.
-    pub(super) fn at(text: &str, offset: usize, found: impl Into<String>, reason: Reason) -> Self {
-        Self::At {
-            found: found.into(),
-            place: Place::of(text, offset),
-            reason,
-        }
-    }
-
     pub fn place(&self) -> Option<Place> {
         match self {
             Self::At { place, .. } => Some(*place),
@@ -157,34 +140,34 @@ impl From<Unreadable> for Refusal {
     }
 }
 
-pub(super) fn lex(text: &str) -> Result<Tokens<'_>> {
-    Ok(crate::tsql::lex(text)?)
+/// A rule that is broken, with the token that breaks it. It is cheaper to make than a refusal.
+#[derive(Debug, Clone)]
+pub(super) struct Offence {
+    pub at: Span,
+    pub reason: Reason,
 }
 
-pub(super) trait Refuse {
-    fn single_statement(&self) -> Result<std::ops::Range<usize>>;
-    fn refuse(&self, index: usize, reason: Reason) -> Refusal;
-}
+/// The outcome of one rule.
+pub(super) type Verdict<T = ()> = std::result::Result<T, Offence>;
 
-impl Refuse for Tokens<'_> {
-    /// The range of the only statement, without the semicolons around it.
-    fn single_statement(&self) -> Result<std::ops::Range<usize>> {
-        let start = self.skip(0, ";");
-        let end = self.find(start..self.len(), ";").unwrap_or(self.len());
-        let next = self.skip(end, ";");
-        if next < self.len() {
-            return Err(self.refuse(next, Reason::SecondStatement));
-        }
-        Ok(start..end)
+impl Reason {
+    pub(super) fn at(self, at: Span) -> Offence {
+        Offence { at, reason: self }
     }
+}
 
-    /// Refuses the token at `index`. A string is never quoted, since it may hold a secret.
-    fn refuse(&self, index: usize, reason: Reason) -> Refusal {
-        let found = match self.kind(index) {
-            Some(TokenKind::Text) => "A string".to_owned(),
-            Some(_) => format!("`{}`", abbreviate(self.text(index), QUOTED_BYTES)),
-            None => "The end of the text".to_owned(),
+impl Offence {
+    /// A string is never quoted, since it may hold a secret.
+    pub fn refusal(self, outline: &Outline) -> Refusal {
+        let found = match outline.text(self.at) {
+            _ if outline.is_string(self.at) => "A string".to_owned(),
+            "" => "The end of the text".to_owned(),
+            text => format!("`{}`", abbreviate(text, QUOTED_BYTES)),
         };
-        Refusal::at(self.source(), self.span(index).start, found, reason)
+        Refusal::At {
+            found,
+            place: outline.place(self.at),
+            reason: self.reason,
+        }
     }
 }

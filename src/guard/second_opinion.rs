@@ -1,4 +1,4 @@
-//! sqlparser's reading of a text that the lexical rules accepted. It can only refuse more: it fails
+//! sqlparser's reading of a text that the rules accepted. It can only refuse more: it fails
 //! on about one real T-SQL query in seven, so a failed parse says nothing.
 
 use std::any::TypeId;
@@ -9,10 +9,7 @@ use sqlparser::ast::{Expr, Query, SetExpr, Statement, Visit, Visitor};
 use sqlparser::dialect::{Dialect, MsSqlDialect};
 use sqlparser::parser::{Parser, ParserError};
 
-use super::dml::Action;
-use super::refusal::{Refusal, Result};
-use crate::tsql::Tokens;
-use crate::tsql::keywords::{WordClass, classify};
+use crate::tsql::{Action, Outline, Span, is_controlled};
 
 /// The parser's trees are dropped recursively, so a long chain of operators could overflow the
 /// stack.
@@ -22,7 +19,7 @@ const ATTEMPTS_PER_TOKEN: usize = 4;
 /// Parenthesised joins backtrack without trying an expression, so their depth is capped too.
 const MAX_DEPTH: u16 = 8;
 
-/// What the lexical rules found in a batch of a read.
+/// What the rules found in a batch of a read.
 #[derive(Clone, Copy)]
 pub enum Expected {
     OnlyQueries,
@@ -32,67 +29,44 @@ pub enum Expected {
     },
 }
 
-impl Expected {
-    pub fn allow_any_statement(&mut self) {
-        if let Expected::OnlyQueries = self {
-            *self = Expected::Script { changes: 0 };
-        }
-    }
-
-    pub fn add_change(&mut self) {
-        self.allow_any_statement();
-        if let Expected::Script { changes } = self {
-            *changes += 1;
-        }
-    }
-}
-
-/// Refuses if the parser finds a write that the lexical rules did not.
-pub fn confirm_read(sql: &str, tokens: &Tokens, expected: Expected) -> Result<()> {
+/// False if the parser finds a write in the batch that the rules did not.
+pub fn confirms_read(sql: &str, outline: &Outline, expected: Expected) -> bool {
     // However a text is split into tokens, it cannot write without one of these words.
-    let mut words = sql.split(|c: char| !c.is_ascii_alphabetic());
-    if !words.any(|word| classify(word) == WordClass::Controlled) {
-        return Ok(());
+    if !sql
+        .split(|c: char| !c.is_ascii_alphabetic())
+        .any(is_controlled)
+    {
+        return true;
     }
-    let Some(statements) = parse(sql, tokens) else {
-        return Ok(());
+    let Some(statements) = parse(sql, outline, outline.all()) else {
+        return true;
     };
     let found = writes_in(&statements);
-    let is_as_expected = match expected {
+    match expected {
         Expected::OnlyQueries => found == Writes::default(),
         Expected::Script { changes } => found.changes.len() <= changes,
-    };
-    if is_as_expected {
-        Ok(())
-    } else {
-        Err(Refusal::Ambiguous)
     }
 }
 
-/// Refuses unless the parser finds just the change that the lexical rules found.
-pub fn confirm_write(sql: &str, tokens: &Tokens, change: RowChange) -> Result<()> {
-    let Some(statements) = parse(sql, tokens) else {
-        return Ok(());
+/// False if the parser finds anything in the statement but the change that the rules found.
+pub fn confirms_write(outline: &Outline, statement: Span, change: RowChange) -> bool {
+    let Some(statements) = parse(&outline.sql(statement), outline, statement) else {
+        return true;
     };
     let expected = Writes {
         changes: vec![change],
         others: 0,
     };
-    if statements.len() == 1 && writes_in(&statements) == expected {
-        Ok(())
-    } else {
-        Err(Refusal::Ambiguous)
-    }
+    statements.len() == 1 && writes_in(&statements) == expected
 }
 
 /// Returns `None` if the text does not parse, or would cost too much to parse.
-fn parse(sql: &str, tokens: &Tokens) -> Option<Vec<Statement>> {
-    let is_too_deep = |index| tokens.depth(index) > MAX_DEPTH;
-    if tokens.len() > MAX_TOKENS || (0..tokens.len()).any(is_too_deep) {
+fn parse(sql: &str, outline: &Outline, span: Span) -> Option<Vec<Statement>> {
+    if span.token_count() > MAX_TOKENS || outline.greatest_depth(span) > MAX_DEPTH {
         return None;
     }
     let dialect = BudgetedDialect {
-        attempts_left: Cell::new(tokens.len() * ATTEMPTS_PER_TOKEN),
+        attempts_left: Cell::new(span.token_count() * ATTEMPTS_PER_TOKEN),
     };
     Parser::parse_sql(&dialect, sql).ok()
 }

@@ -1,263 +1,148 @@
-//! The rules for one batch. Each word that can start a statement is either vouched for by the rule
-//! of its statement, or refused.
-
-use crate::guard::refusal::Refuse;
-use std::collections::HashSet;
-use std::ops::Range;
+//! The rules for statements that may change nothing that lasts.
 
 use super::{local_rows, local_tables, options, procedures};
-use crate::guard::references::{self, Allowlist, TableReference};
-use crate::guard::refusal::{Reason, Refusal};
-use crate::guard::second_opinion::Expected;
-use crate::guard::statements::{self, starts_statement};
-use crate::text::same_name;
-use crate::tsql::{Replacement, TokenKind, Tokens};
+use crate::guard::names::{self, Allowlist};
+use crate::guard::refusal::{Offence, Reason, Verdict};
+use crate::guard::strays::{self, Strays};
+use crate::tsql::{Edits, IntoClause, Kind, Outline, Span, Statement};
 
-/// These only steer the batch, print or read.
-const HARMLESS: &str = "IF WHILE BREAK CONTINUE RETURN PRINT READTEXT";
-
-pub type Verdict = Result<(), Reason>;
-
+/// What is known of the statements that have been judged so far.
 pub struct Proof<'a> {
-    pub tokens: &'a Tokens<'a>,
-    pub allowlist: Allowlist<'a>,
-    /// Each with the index of its token.
-    pub offences: Vec<(usize, Reason)>,
-    /// Tokens that belong to a statement which has had its verdict.
-    pub covered: HashSet<usize>,
-    pub tables: Vec<TableReference>,
-    pub replacements: Vec<Replacement>,
-    pub uses: Vec<Use>,
-    pub expected: Expected,
+    outline: &'a Outline,
+    strays: &'a Strays<'a>,
+    allowlist: Allowlist<'a>,
+    pub offences: Vec<Offence>,
+    pub edits: Edits,
+    /// Each `USE`, with its database.
+    pub uses: Vec<(Span, &'a str)>,
     pub changes_session: bool,
     /// Whether it sets an option that can change what a query gives.
     pub shapes_results: bool,
 }
 
-pub struct Use {
-    pub index: usize,
-    pub database: String,
-}
-
 impl<'a> Proof<'a> {
-    pub fn of(tokens: &'a Tokens<'a>, allowlist: Allowlist<'a>) -> Self {
-        let references = references::survey(tokens, allowlist);
-        let mut proof = Self {
-            tokens,
+    pub fn new(outline: &'a Outline, strays: &'a Strays<'a>, allowlist: Allowlist<'a>) -> Self {
+        Self {
+            outline,
+            strays,
             allowlist,
-            offences: references.offences,
-            covered: HashSet::new(),
-            tables: references.tables,
-            replacements: Vec::new(),
+            offences: Vec::new(),
+            edits: Edits::default(),
             uses: Vec::new(),
-            expected: Expected::OnlyQueries,
             changes_session: false,
             shapes_results: false,
+        }
+    }
+
+    pub fn add(&mut self, statement: &'a Statement) {
+        let outline = self.outline;
+        let span = statement.span;
+        self.offences
+            .extend(names::offences_in(outline, span, self.allowlist));
+        if let Err(offence) = self.check_kind(statement) {
+            self.offences.push(offence);
+        }
+        // A refused statement about the schema may hold any word.
+        let is_refused_ddl = statement.ddl().is_some()
+            && self
+                .offences
+                .last()
+                .is_some_and(|it| it.at == statement.verb);
+        if !is_refused_ddl {
+            let strays = self.strays.within(statement.with_semicolons()).iter();
+            self.offences
+                .extend(strays.map(|&stray| strays::reason_for(stray).at(stray.span())));
+        }
+        if let Some(into) = statement.storage() {
+            self.check_into(into);
+        }
+
+        for (phrase, reason) in [
+            (&["NEXT", "VALUE", "FOR"][..], Reason::AdvancesSequence),
+            (&["CURRENT", "OF"], Reason::CursorWrites),
+        ] {
+            self.offences
+                .extend(outline.find(span, phrase).map(|found| reason.at(found)));
+        }
+        let history = outline.find(span, &["HISTORY_TABLE", "="]);
+        if let Some(option) = history.filter(|_| statement.ddl().is_some()) {
+            self.offences.push(Reason::ReachesFurther.at(option));
+        }
+        // A lock on a local table blocks nobody.
+        let on_target = statement.dml().map(|dml| dml.hints).unwrap_or_default();
+        for &hint in outline.strong_locks_in(span) {
+            if !on_target.contains(hint) {
+                self.offences.push(Reason::BlockingLockHint.at(hint));
+            }
+        }
+        self.changes_session |= outline.seeds_rand(span);
+    }
+
+    fn check_kind(&mut self, statement: &'a Statement) -> Verdict {
+        let outline = self.outline;
+        let verdict = match &statement.kind {
+            Kind::Query { .. } | Kind::Variables | Kind::Flow(_) | Kind::Empty => Ok(()),
+            Kind::Dml(dml) => {
+                // An insert leaves @@IDENTITY behind.
+                self.changes_session = true;
+                local_rows::check(outline, statement, dml)
+            }
+            Kind::Ddl(ddl) => local_tables::check(ddl),
+            Kind::Set(setting) => {
+                options::shapes_results(setting).map(|shapes| self.shapes_results |= shapes)
+            }
+            Kind::Exec(exec) if exec.is_bare && is_other_dialects(outline, statement) => {
+                Err(why_unknown(outline, statement))
+            }
+            Kind::Exec(exec) => procedures::check(exec, self.allowlist, &mut self.edits),
+            Kind::Use(database) => self.check_use(statement, database),
+            Kind::Cursor { shared_at, .. } => {
+                // A cursor can outlive its scope.
+                self.changes_session = true;
+                return shared_at.map_or(Ok(()), |cursor| Err(Reason::CursorWrites.at(cursor)));
+            }
+            Kind::Raise(options) if options.iter().all(|it| it == "NOWAIT" || it == "SETERROR") => {
+                Ok(())
+            }
+            Kind::Raise(_) => Err(Reason::WritesToLog),
+            Kind::Transaction { .. } => Err(Reason::TransactionControl),
+            Kind::OtherDefinition(_) => Err(Reason::NoToolRunsThis),
+            // It is refused as a stray, whose word tells the reason.
+            Kind::Unknown if !self.strays.within(statement.verb).is_empty() => Ok(()),
+            Kind::Unknown => Err(why_unknown(outline, statement)),
         };
-        for index in statements::starters(tokens, 0..tokens.len()) {
-            if proof.covered.insert(index) {
-                let verdict = proof.check_starter(index);
-                proof.note(index, verdict);
-            }
-            if proof.offences.len() > Refusal::MOST_LISTED {
-                return proof;
-            }
-        }
-        for index in 0..tokens.len() {
-            let verdict = proof.check_token(index);
-            proof.note(index, verdict);
-        }
-        for index in references.strong_locks {
-            if !proof.covered.contains(&index) {
-                proof.offences.push((index, Reason::BlockingLockHint));
-            }
-        }
-        proof
+        verdict.map_err(|reason| reason.at(statement.verb))
     }
 
-    pub fn refusals(&mut self) -> Vec<Refusal> {
-        self.offences.sort_by_key(|(index, _)| *index);
-        let listed = self.offences.drain(..).take(Refusal::MOST_LISTED + 1);
-        listed
-            .map(|(index, reason)| self.tokens.refuse(index, reason))
-            .collect()
-    }
-
-    /// The tables whose names start among these tokens.
-    pub fn tables_in(&self, range: Range<usize>) -> &[TableReference] {
-        let first = self
-            .tables
-            .partition_point(|table| table.index < range.start);
-        let count = self.tables[first..].partition_point(|table| table.index < range.end);
-        &self.tables[first..first + count]
-    }
-
-    /// Notes a change to a temporary table or a table variable.
-    pub fn note_local_change(&mut self) {
-        self.expected.add_change();
-        // An insert leaves @@IDENTITY behind.
+    fn check_into(&mut self, into: &IntoClause) {
         self.changes_session = true;
-    }
-
-    pub fn require_allowed(&self, database: &str) -> Verdict {
-        match self.allowlist {
-            Some(allowed) if !allowed.iter().any(|name| same_name(name, database)) => {
-                Err(Reason::DatabaseNotAllowed {
-                    allowed: allowed.to_vec(),
-                })
-            }
-            _ => Ok(()),
+        if !into.target.is_local() {
+            let reason = local_tables::why_not_local(&into.target, Reason::SelectInto);
+            self.offences.push(reason.at(into.keyword));
         }
-    }
-
-    fn note(&mut self, index: usize, verdict: Verdict) {
-        if let Err(reason) = verdict {
-            self.offences.push((index, reason));
-        }
-    }
-
-    fn check_starter(&mut self, index: usize) -> Verdict {
-        let tokens = self.tokens;
-        let next = index + 1;
-        if tokens.is(index, "DECLARE SET") && tokens.kind(next) == Some(TokenKind::Variable) {
-            return Ok(());
-        }
-        let word = tokens.text(index).to_ascii_uppercase();
-        if word != "SET" {
-            self.expected.allow_any_statement();
-        }
-        match word.as_str() {
-            _ if tokens.is(index, HARMLESS) => Ok(()),
-            "BEGIN" if tokens.is(next, "TRAN TRANSACTION DISTRIBUTED") => {
-                Err(Reason::TransactionControl)
-            }
-            "BEGIN" | "END" if tokens.is(next, "DIALOG CONVERSATION ATOMIC") => {
-                Err(Reason::NoToolRunsThis)
-            }
-            "BEGIN" | "END" => Ok(()),
-            "THROW" if !tokens.is(next, ".") => Ok(()),
-            "RAISERROR" => self.check_raiserror(index),
-            "SET" => options::check(self, index),
-            "USE" => self.check_use(index),
-            "EXEC" | "EXECUTE" => procedures::check_exec(self, index),
-
-            "DECLARE" | "CURSOR" | "OPEN" | "FETCH" | "CLOSE" | "DEALLOCATE" => {
-                self.check_cursor(index)
-            }
-            "INSERT" | "UPDATE" | "DELETE" | "MERGE" => local_rows::check(self, index),
-            "INTO" => local_tables::check_into(self, index),
-            "CREATE" | "ALTER" | "DROP" | "TRUNCATE" => local_tables::check(self, index),
-
-            "COMMIT" | "ROLLBACK" | "SAVE" => Err(Reason::TransactionControl),
-            "GOTO" | ":" => Err(Reason::Jump),
-            "HOLDLOCK" => Err(Reason::BlockingLockHint),
-            "OPENROWSET" | "OPENQUERY" | "OPENDATASOURCE" => Err(Reason::OutsideDataSource),
-            _ => Err(Reason::NoToolRunsThis),
-        }
-    }
-
-    /// The rules that do not start from a reserved word.
-    fn check_token(&mut self, index: usize) -> Verdict {
-        let tokens = self.tokens;
-        if tokens.reads(index, &["NEXT", "VALUE", "FOR"]) {
-            return Err(Reason::AdvancesSequence);
-        }
-        if tokens.reads(index, &["CURRENT", "OF"]) {
-            return Err(Reason::CursorWrites);
-        }
-        if tokens.reads(index, &["HISTORY_TABLE", "="]) && tokens.depth(index) > 1 {
-            return Err(Reason::ReachesFurther);
-        }
-        // The seed decides what every later RAND() on the session gives.
-        if tokens.reads(index, &["RAND", "("]) && !tokens.is(index + 2, ")") {
-            self.changes_session = true;
-        }
-
-        if index > 0 && !tokens.follows(index, ";") {
-            return Ok(());
-        }
-        // Any other first word would be run as a procedure.
-        let is_known =
-            is_boundary(tokens, index) || tokens.is(index, "ELSE") || self.covered.contains(&index);
-        if is_known {
-            Ok(())
-        } else if tokens.is(index, "SHOW DESCRIBE DESC") {
-            Err(Reason::ShowOrDescribe)
-        } else if tokens.is(index, "EXPLAIN") {
-            Err(Reason::Explain)
-        } else if index == 0 {
-            procedures::check_bare(self)
-        } else {
-            Err(Reason::NotAStatement)
-        }
-    }
-
-    fn check_raiserror(&self, index: usize) -> Verdict {
-        let tokens = self.tokens;
-        if !tokens.is(index + 1, "(") {
-            return Err(Reason::NotAStatement);
-        }
-        let mut at = tokens.after_group(index + 1);
-        while tokens.is(at, "WITH ,") {
-            if !tokens.is(at + 1, "NOWAIT SETERROR") {
-                return Err(Reason::WritesToLog);
-            }
-            at += 2;
-        }
-        Ok(())
     }
 
     /// The `USE` itself is not sent, since the script runs on that database's own login.
-    fn check_use(&mut self, index: usize) -> Verdict {
-        let tokens = self.tokens;
-        if tokens.depth(index) > 0 || !tokens.is_name(index + 1) || !is_boundary(tokens, index + 2)
-        {
-            return Err(Reason::NotAStatement);
-        }
-        let database = tokens.name(index + 1);
-        self.require_allowed(&database)?;
-        self.uses.push(Use { index, database });
+    fn check_use(&mut self, statement: &Statement, database: &'a str) -> Result<(), Reason> {
+        names::require_database(database, self.allowlist)?;
         // A statement must stand in its place, or what follows could be run as a procedure.
-        self.replacements.push(Replacement {
-            tokens: index..index + 2,
-            text: format!("DECLARE @mcp_use{index} bit;"),
-        });
+        let stand_in = format!(" DECLARE @mcp_use{} bit; ", self.uses.len());
+        self.edits.replace(statement.span, stand_in);
+        self.uses.push((statement.verb, database));
         Ok(())
-    }
-
-    fn check_cursor(&mut self, index: usize) -> Verdict {
-        let tokens = self.tokens;
-        let next = index + 1;
-        // A cursor can outlive its scope.
-        self.changes_session = true;
-        if tokens.is(index, "CURSOR") {
-            let is_refused = |at| tokens.is(at, "GLOBAL SCROLL_LOCKS");
-            let mut options = (next..).take_while(|&at| tokens.is_name(at));
-            return if options.any(is_refused) {
-                Err(Reason::CursorWrites)
-            } else {
-                Ok(())
-            };
-        }
-        let names_cursor = tokens.is_name(next) || tokens.kind(next) == Some(TokenKind::Variable);
-        let is_about_cursor = if tokens.is(index, "DECLARE") {
-            names_cursor && tokens.is(tokens.skip(next + 1, "INSENSITIVE SCROLL"), "CURSOR")
-        } else {
-            // OPEN and CLOSE also take keys.
-            tokens.is(index, "FETCH") || (names_cursor && !tokens.is(next + 1, "KEY"))
-        };
-        if is_about_cursor {
-            Ok(())
-        } else {
-            Err(Reason::NoToolRunsThis)
-        }
     }
 }
 
-/// Whether the text ends here, or goes on with a statement that has a rule.
-fn is_boundary(tokens: &Tokens, index: usize) -> bool {
-    index == tokens.len()
-        || tokens.is(tokens.skip(index, "("), "SELECT WITH")
-        || tokens.is(index, "THROW")
-        || starts_statement(tokens, index)
+fn is_other_dialects(outline: &Outline, statement: &Statement) -> bool {
+    why_unknown(outline, statement) != Reason::NotAStatement
+}
+
+fn why_unknown(outline: &Outline, statement: &Statement) -> Reason {
+    if outline.starts_with(statement.verb, &["SHOW DESCRIBE DESC"]) {
+        Reason::ShowOrDescribe
+    } else if outline.starts_with(statement.verb, &["EXPLAIN"]) {
+        Reason::Explain
+    } else {
+        Reason::NotAStatement
+    }
 }
