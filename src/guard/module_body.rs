@@ -1,87 +1,80 @@
-//! What the body of a view, procedure, function or trigger may hold.
+//! What the body of a procedure, function or trigger may hold. It runs to the end of the batch, so nothing
+//! can follow it, and what it holds runs later.
 
-use super::ddl::{INDEX_ADJECTIVES, adds_to_table};
-use super::refusal::{Reason, Result};
-use super::statements;
-use crate::guard::refusal::Refuse;
-use crate::tsql::keywords::{fold, listed};
-use crate::tsql::{TokenKind, Tokens};
+use super::refusal::{Reason, Verdict};
+use super::strays::Strays;
+use crate::tsql::{Callee, Ddl, Kind, Outline, Statement, Subject, Verb, fold, listed};
 
-/// Words that may start no statement in the body of a procedure, function or trigger.
-const NEVER_IN_MODULE: &str = "ADD BACKUP BULK CHECKPOINT DBCC DENY GRANT KILL OPENDATASOURCE \
+/// These are refused wherever they stand.
+const NEVER_IN_MODULE: &str = "BACKUP BULK CHECKPOINT DBCC DENY GRANT KILL OPENDATASOURCE \
     OPENQUERY OPENROWSET RECONFIGURE RESTORE REVOKE SETUSER SHUTDOWN USE ENABLE DISABLE TRIGGER {";
+/// These pass only as a part of a statement that does.
+const NEVER_STRAY: &str = "ADD ALTER CREATE DROP EXEC EXECUTE";
 /// The system procedures that applications' own code commonly calls.
 const EVERYDAY_PROCEDURES: &str =
     "sp_executesql sp_getapplock sp_releaseapplock sp_set_session_context";
 
-pub fn check_view(tokens: &Tokens, body: usize) -> Result<()> {
-    let end = tokens.single_statement()?.end;
-    statements::refuse_others(
-        tokens,
-        body..end,
-        |index| tokens.refuse(index, Reason::NotOneSchemaChange),
-        |_| false,
-    )?;
-    let starts_query =
-        |&index: &usize| tokens.is(index, "SELECT") && !statements::continues_query(tokens, index);
-    match (body..end).filter(starts_query).nth(1) {
-        Some(second_query) => Err(tokens.refuse(second_query, Reason::SecondStatement)),
+pub fn check(outline: &Outline, strays: &Strays, heading: &Ddl, body: &[Statement]) -> Verdict {
+    let span = heading.rest.through(outline.all());
+    let forbidden = outline.starters(span).find(|word| word.is(NEVER_IN_MODULE));
+    let stray = strays.within(span).iter().find(|word| word.is(NEVER_STRAY));
+    let refused = body.iter().find(|statement| !is_allowed(statement));
+    let places = [
+        forbidden.map(|it| it.span()),
+        stray.map(|it| it.span()),
+        refused.map(|it| it.verb),
+    ];
+    if let Some(first) = places.into_iter().flatten().min() {
+        return Err(Reason::NotAllowedInModule.at(first));
+    }
+    if let Some(place) = outline.find(heading.rest.first(), &["ON", "DATABASE ALL"]) {
+        return Err(Reason::DatabaseOrServerTrigger.at(place.last()));
+    }
+    match outline.find(span, &["EXTERNAL"]) {
+        Some(word) => Err(Reason::NotAllowedInModule.at(word)),
         None => Ok(()),
     }
 }
 
-/// A module's body runs to the end of the batch, so nothing can follow it. What it holds runs
-/// later. Gives whether it runs SQL that it builds, or runs as another user.
-pub fn check(tokens: &Tokens, body: usize) -> Result<bool> {
-    let is_allowed = |index: usize| {
-        if tokens.is(index, "EXEC EXECUTE") {
-            return is_allowed_exec(tokens, index + 1);
+fn is_allowed(statement: &Statement) -> bool {
+    match &statement.kind {
+        Kind::Exec(exec) => is_allowed_callee(&exec.callee),
+        Kind::Ddl(ddl) => {
+            matches!(ddl.subject, Subject::Table | Subject::Index) || ddl.verb == Verb::Update
         }
-        if tokens.is(index, "CREATE ALTER DROP") {
-            return tokens.is(
-                tokens.skip(index + 1, INDEX_ADJECTIVES),
-                "TABLE INDEX COLUMN CONSTRAINT",
-            );
-        }
-        adds_to_table(tokens, index) || !tokens.is(index, NEVER_IN_MODULE)
-    };
-    statements::refuse_others(
-        tokens,
-        body..tokens.len(),
-        |index| tokens.refuse(index, Reason::NotAllowedInModule),
-        is_allowed,
-    )?;
-    if tokens.reads(body, &["ON", "DATABASE ALL"]) {
-        return Err(tokens.refuse(body + 1, Reason::DatabaseOrServerTrigger));
+        Kind::OtherDefinition(_) => false,
+        _ => true,
     }
-    if let Some(index) = tokens.find(body..tokens.len(), "EXTERNAL") {
-        return Err(tokens.refuse(index, Reason::NotAllowedInModule));
-    }
-    Ok((body..tokens.len()).any(|index| has_unread_power(tokens, index)))
 }
 
-/// `index` is that of the token after `EXEC`.
-fn is_allowed_exec(tokens: &Tokens, mut index: usize) -> bool {
-    if tokens.is(index, "AS") {
-        return !tokens.is(index + 1, "LOGIN");
+fn is_allowed_callee(callee: &Callee) -> bool {
+    match callee {
+        Callee::Identity { is_login, .. } => !is_login,
+        Callee::Text { is_remote } => !is_remote,
+        Callee::Variable => false,
+        Callee::Procedure(procedure) => {
+            let name = fold(procedure.last());
+            let is_systems = name.starts_with("sp_") || name.starts_with("xp_");
+            let is_here = procedure.parts.len() <= 2 && !procedure.parts[0].is_empty();
+            is_here && (!is_systems || listed(&name, EVERYDAY_PROCEDURES))
+        }
     }
-    if tokens.is(index, "(") {
-        // `AT` sends the text to a linked server.
-        return !tokens.is(tokens.after_group(index), "AT");
-    }
-    if tokens.kind(index) == Some(TokenKind::Variable) && tokens.is(index + 1, "=") {
-        index += 2;
-    }
-    let (parts, _) = tokens.dotted_name(index);
-    let name = fold(parts.last().map_or("", String::as_str)).to_ascii_lowercase();
-    let is_systems = name.starts_with("sp_") || name.starts_with("xp_");
-    tokens.is_name(index) && parts.len() <= 2 && (!is_systems || listed(&name, EVERYDAY_PROCEDURES))
 }
 
-fn has_unread_power(tokens: &Tokens, index: usize) -> bool {
-    let impersonates =
-        tokens.reads(index, &["EXEC EXECUTE", "AS"]) && !tokens.is(index + 2, "CALLER");
-    impersonates
-        || tokens.reads(index, &["EXEC EXECUTE", "("])
-        || (tokens.is_name(index) && listed(&fold(&tokens.name(index)), "sp_executesql"))
+/// Whether it runs SQL that it builds, or runs as another user.
+pub fn has_unread_powers(outline: &Outline) -> bool {
+    let mut calls = outline.statements().iter().filter_map(Statement::exec);
+    calls.any(|exec| {
+        matches!(
+            exec.callee,
+            Callee::Text { .. }
+                | Callee::Identity {
+                    is_caller: false,
+                    ..
+                }
+        )
+    }) || outline
+        .names()
+        .iter()
+        .any(|name| fold(name) == "sp_executesql")
 }

@@ -1,8 +1,8 @@
 //! The guard's rules for scripts that write.
 
-use mssql_mcp::guard::{Dml, Effect, Reach, Refusal, Script, with_verb};
+use mssql_mcp::guard::{Dml, Effect, Reach, Refusal, Script};
 use mssql_mcp::text::one_line;
-use mssql_mcp::tsql::ObjectName;
+use mssql_mcp::tsql::{ObjectName, with_verb};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -58,6 +58,9 @@ fn a_change_to_rows_has_a_filter_and_hides_nothing() {
             "UPDATE t SET a = (SELECT b FROM s WHERE c = 1) -- WHERE a = 1",
             "DELETE TOP (5) FROM t",
             "DELETE t FROM t CROSS JOIN s",
+            "DELETE #t FROM (SELECT 1) throw(x), Orders #t DELETE t WHERE a = 1",
+            "UPDATE #t SET a = b AT TIME ZONE (SELECT 'UTC') FROM Orders #t DELETE t WHERE a = 1",
+            "INSERT t o SELECT * FROM s",
             "WITH c AS (SELECT * FROM t), d AS (SELECT 1 a WHERE 1 = 1) DELETE c",
             "DELETE t SELECT 1 WHERE 1 = 1",
             "DELETE x FROM t x ((SELECT 1)) WHERE 1 = 1",
@@ -276,7 +279,7 @@ fn a_stored_module_is_altered_under_the_name_that_it_has_now() {
             "ALTER VIEW dbo.New(a) AS SELECT 1",
         ),
     ] {
-        assert_eq!(with_verb("ALTER", stored, &name).unwrap(), expected);
+        assert_eq!(with_verb("ALTER", stored, &name), expected);
     }
 }
 
