@@ -4,16 +4,14 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 
-use super::blocked::Cause;
+use super::bypasses::{outline_of, runs_built_sql};
 use super::hidden::has_whole_name;
 use super::known::Scope;
-use super::names::may_be_same;
-use super::scan::{Mention, Role, Scan};
 use crate::catalog::Source;
 use crate::driver::Param;
 use crate::error::Result;
 use crate::quirks::pysqlbridge::without_opening_comments;
-use crate::tsql::{ObjectName, TokenKind};
+use crate::tsql::{Mention, ObjectName, Role, may_be_same};
 
 const NAMES_PER_TRIP: usize = 500;
 
@@ -128,32 +126,28 @@ struct Receivers {
 impl Receivers {
     /// `None` if the text cannot be read.
     fn of(text: &str) -> Option<Self> {
-        let scan = Scan::of(text).ok()?;
-        let tokens = &scan.tokens;
-        let may_set_sources = scan.has_word("UPDATE MERGE")
-            || scan
-                .mentions
+        let outline = outline_of(text).ok()?;
+        let may_set_sources = outline.has_word("UPDATE MERGE")
+            || outline
+                .mentions()
                 .iter()
                 .any(|it| it.role == Role::Target && it.cte.is_some());
         let receives = |mention: &&Mention| match mention.role {
-            Role::Source => may_set_sources || tokens.is(mention.tokens.end, "("),
-            Role::Other => false,
+            Role::Source => may_set_sources || mention.has_parentheses,
+            Role::Other | Role::Sequence => false,
             _ => true,
         };
-        let runs_strings =
-            scan.offence == Some(Cause::DynamicSql) || scan.may_name("sp_executesql");
-        let is_runnable =
-            |&index: &usize| runs_strings && tokens.kind(index) == Some(TokenKind::Text);
-        let strings = (0..tokens.len()).filter(is_runnable);
+        let runs_strings = runs_built_sql(&outline) || outline.may_name("sp_executesql");
+        let strings = outline.strings().filter(|_| runs_strings);
         Some(Self {
-            names: scan
-                .mentions
+            names: outline
+                .mentions()
                 .iter()
                 .filter(receives)
-                .map(|it| it.name().to_owned())
+                .map(|it| it.name.last().to_owned())
                 .collect(),
             strings: strings
-                .map(|index| tokens.text(index).to_lowercase())
+                .map(|string| outline.text(string).to_lowercase())
                 .collect(),
         })
     }

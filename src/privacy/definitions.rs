@@ -1,32 +1,15 @@
 //! The names that a batch gives to objects, by creating, altering, renaming or moving them.
 
-use super::scan::{Mention, Role, Scan};
-use crate::tsql::{TokenKind, Tokens, before, lex, listed};
+use crate::tsql::{
+    Ddl, Detail, Flow, Kind, Lead, Mention, Name, Outline, Rename, Role, Statement, Subject, Verb,
+    listed, name_parts,
+};
 
 pub struct Definition<'s> {
     pub mention: &'s Mention,
-    pub kind: Defined,
+    pub subject: Subject,
     /// Whether nothing after it can run unless it has succeeded.
     pub is_certain: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Defined {
-    Table,
-    View,
-    /// A procedure or a function.
-    Routine,
-    Trigger,
-    Synonym,
-}
-
-/// The arguments of one call of `sp_rename`.
-struct Rename {
-    /// The index of the string with the old name.
-    old: usize,
-    new: Option<String>,
-    /// What it renames, if that is given.
-    kind: Option<String>,
 }
 
 /// A new name for something that may hold values. Both names have the parts that are written.
@@ -37,140 +20,123 @@ pub struct NameChange {
     pub may_be_column: bool,
 }
 
-impl Defined {
-    pub fn is_module(self) -> bool {
-        matches!(self, Self::View | Self::Routine | Self::Trigger)
-    }
-}
-
-pub fn definitions_in<'s>(scan: &'s Scan) -> Vec<Definition<'s>> {
-    let tokens = &scan.tokens;
+/// Of tables, modules and synonyms.
+pub fn definitions_in(outline: &Outline) -> Vec<Definition<'_>> {
     let mut definitions = Vec::new();
     let mut is_certain = true;
-    let mut is_in_select = false;
-    for index in (0..tokens.len()).filter(|&index| tokens.depth(index) == 0) {
-        if tokens.is(index, "SELECT INSERT MERGE OUTPUT FETCH") {
-            is_in_select = tokens.is(index, "SELECT");
+    for statement in outline.statements() {
+        let may_skip = matches!(
+            statement.kind,
+            Kind::Flow(Flow::If | Flow::While | Flow::BeginTry | Flow::Return)
+        ) || outline.starts_with(statement.verb, &["GOTO"]);
+        is_certain &= !may_skip;
+        if let Some((name, subject)) = defined_by(statement)
+            && let Some(mention) = outline.mention_at(name.span)
+        {
+            definitions.push(Definition {
+                mention,
+                subject,
+                is_certain,
+            });
+            // A module's body does not run now.
+            is_certain &= !subject.is_module();
         }
-        let only_drops =
-            tokens.reads(before(index, 2), &["DROP"]) && tokens.is(index + 1, "EXISTS");
-        if tokens.is(index, "IF WHILE TRY GOTO RETURN") && !only_drops {
-            is_certain = false;
-        }
-        let Some((mention, kind)) =
-            scan.mention_at(index)
-                .zip(kind_of(tokens, index, is_in_select))
-        else {
-            continue;
-        };
-        definitions.push(Definition {
-            mention,
-            kind,
-            is_certain,
-        });
-        // A module's body does not run now.
-        is_certain &= !kind.is_module();
     }
     definitions
 }
 
-fn kind_of(tokens: &Tokens, name: usize, is_in_select: bool) -> Option<Defined> {
-    let follows = |verbs, kinds| tokens.reads(before(name, 2), &[verbs, kinds]);
-    if follows("CREATE", "TABLE") || (is_in_select && tokens.follows(name, "INTO")) {
-        Some(Defined::Table)
-    } else if follows("CREATE ALTER", "VIEW") {
-        Some(Defined::View)
-    } else if follows("CREATE ALTER", "PROC PROCEDURE FUNCTION") {
-        Some(Defined::Routine)
-    } else if follows("CREATE ALTER", "TRIGGER") {
-        Some(Defined::Trigger)
-    } else {
-        follows("CREATE", "SYNONYM").then_some(Defined::Synonym)
+fn defined_by(statement: &Statement) -> Option<(&Name, Subject)> {
+    match &statement.kind {
+        Kind::Query { into } => Some((&into.as_ref()?.target, Subject::Table)),
+        Kind::Ddl(ddl) => {
+            let makes_rows = ddl.verb == Verb::Create
+                && matches!(ddl.subject, Subject::Table | Subject::Synonym);
+            (makes_rows || ddl.module().is_some()).then_some((ddl.targets.first()?, ddl.subject))
+        }
+        _ => None,
     }
 }
 
-/// Whether the tokens from `start` on change any object but a temporary one.
-pub fn changes_schema(scan: &Scan, start: usize) -> bool {
-    let tokens = &scan.tokens;
-    let is_clause = |verb| {
-        tokens.is(verb + 1, "COLUMN CONSTRAINT")
-            || tokens.reads(before(verb, 3), &["ALTER", "TABLE"])
+/// Whether these statements of it change any object but a temporary one.
+pub fn changes_schema<'s>(
+    outline: &Outline,
+    statements: impl IntoIterator<Item = &'s Statement>,
+) -> bool {
+    let is_temporary = |name: &Name| name.parts.iter().any(|part| part.starts_with('#'));
+    let lasts = |statement: &Statement| match &statement.kind {
+        Kind::Ddl(ddl) if ddl.verb == Verb::Update => false,
+        Kind::Ddl(ddl) => ddl.part_without_table.is_some() || !ddl.targets.iter().all(is_temporary),
+        Kind::OtherDefinition(_) => true,
+        _ => false,
     };
-    let mut verbs =
-        (start..tokens.len()).filter(|&index| tokens.is(index, "CREATE ALTER DROP TRUNCATE"));
-    verbs.any(|verb| !is_clause(verb) && !is_on_temporary(tokens, verb)) || renames(scan)
+    statements.into_iter().any(lasts) || renames(outline)
 }
 
-fn is_on_temporary(tokens: &Tokens, verb: usize) -> bool {
-    let kind = tokens.skip(verb + 1, "UNIQUE CLUSTERED NONCLUSTERED COLUMNSTORE");
-    let mut name = tokens.skip_sequence(kind + 1, &["IF", "EXISTS"]);
-    loop {
-        if tokens.is(kind, "INDEX STATISTICS") && tokens.is(name + 1, "ON") {
-            name += 2;
+pub fn renames(outline: &Outline) -> bool {
+    renamed_in(outline).is_none_or(|renamed| !renamed.is_empty())
+}
+
+fn ddl_in(outline: &Outline) -> impl Iterator<Item = (&Statement, &Ddl)> {
+    outline
+        .statements()
+        .iter()
+        .filter_map(|statement| Some((statement, statement.ddl()?)))
+}
+
+/// The objects that `ALTER SCHEMA … TRANSFER` moves, each with its new schema.
+fn transfers_in(outline: &Outline) -> impl Iterator<Item = (&Mention, &str)> {
+    ddl_in(outline).filter_map(|(_, ddl)| match &ddl.detail {
+        Detail::Transfers { name, .. } => {
+            Some((outline.mention_at(name.span)?, ddl.targets.first()?.last()))
         }
-        let (parts, end) = tokens.dotted_name(name);
-        let is_temporary = parts.iter().any(|part| part.starts_with('#'));
-        if !is_temporary || !tokens.is(end, ",") {
-            return is_temporary;
-        }
-        name = end + 1;
-    }
-}
-
-pub fn renames(scan: &Scan) -> bool {
-    renamed_in(scan).is_none_or(|renamed| !renamed.is_empty())
-}
-
-/// The objects that `ALTER SCHEMA … TRANSFER` moves.
-pub fn transferred_in<'s>(scan: &'s Scan) -> impl Iterator<Item = &'s Mention> {
-    let tokens = &scan.tokens;
-    let transfers = |&start: &usize| {
-        tokens.reads(start, &["ALTER", "SCHEMA"]) && tokens.is(start + 3, "TRANSFER")
-    };
-    (0..tokens.len()).filter(transfers).filter_map(|start| {
-        let has_class = tokens.is(start + 5, "::");
-        scan.mention_at(if has_class { start + 6 } else { start + 4 })
+        _ => None,
     })
+}
+
+pub fn transferred_in(outline: &Outline) -> impl Iterator<Item = &Mention> {
+    transfers_in(outline).map(|(moved, _)| moved)
 }
 
 /// The objects that `sp_rename` is given, or whose columns it is given. `None` if one of its
 /// arguments is not a plain string.
-pub fn renamed_in(scan: &Scan) -> Option<Vec<Mention>> {
+pub fn renamed_in(outline: &Outline) -> Option<Vec<Mention>> {
     let mut renamed = Vec::new();
-    for Rename { old, .. } in renames_in(scan)? {
-        let text = scan.tokens.string(old);
-        let inner = lex(&text).ok()?;
-        let (parts, end) = inner.dotted_name(0);
-        if end != inner.len() || parts.len() > 3 {
-            return None;
-        }
+    for rename in renames_in(outline)? {
+        let parts = name_parts(&rename.old).filter(|parts| parts.len() <= 3)?;
         // The last part may be a column or an index, and the first may be this database.
         let mut readings = vec![&parts[parts.len().saturating_sub(2)..]];
-        readings.extend((parts.len() > 1).then(|| &parts[..parts.len() - 1]));
+        if parts.len() > 1 {
+            readings.push(&parts[..parts.len() - 1]);
+        }
         renamed.extend(readings.into_iter().map(|parts| Mention {
+            name: Name {
+                span: rename.span,
+                parts: parts.to_vec(),
+                is_variable: false,
+            },
             role: Role::Other,
-            tokens: old..old + 1,
-            parts: parts.to_vec(),
+            lead: Lead::Rename,
+            alias: None,
             cte: None,
+            has_parentheses: false,
+            follows_star: false,
         }));
     }
     Some(renamed)
 }
 
 /// The names that `sp_rename` gives to objects.
-pub fn new_names_in(scan: &Scan) -> Vec<String> {
-    let renames = renames_in(scan).into_iter().flatten();
+pub fn new_names_in(outline: &Outline) -> Vec<String> {
+    let renames = renames_in(outline).into_iter().flatten();
     let of_objects = renames.filter(|rename| !rename.is_of("COLUMN INDEX STATISTICS"));
     of_objects.filter_map(|rename| rename.new).collect()
 }
 
 /// By `sp_rename`, by a move to another schema, or by a history table that takes a table's rows.
-pub fn name_changes_in(scan: &Scan) -> Vec<NameChange> {
-    let tokens = &scan.tokens;
+pub fn name_changes_in(outline: &Outline) -> Vec<NameChange> {
     let mut changes = Vec::new();
-    for rename in renames_in(scan).into_iter().flatten() {
-        let text = tokens.string(rename.old);
-        let old = lex(&text).map(|it| it.dotted_name(0).0).unwrap_or_default();
+    for rename in renames_in(outline).into_iter().flatten() {
+        let old = name_parts(&rename.old).unwrap_or_default();
         let owner = &old[..old.len().saturating_sub(1)];
         changes.push(NameChange {
             new: owner.iter().chain(&rename.new).cloned().collect(),
@@ -179,80 +145,48 @@ pub fn name_changes_in(scan: &Scan) -> Vec<NameChange> {
             old,
         });
     }
-    let of_table = |old: &Mention, new| NameChange {
+    let of_table = |old: &Name, new| NameChange {
         // A schema that is not written is not known to match a rule.
-        old: match &old.parts[..] {
-            [.., schema, _] if !schema.is_empty() => old.parts.clone(),
-            _ => vec![" ".to_owned(), old.name().to_owned()],
+        old: match old.schema() {
+            Some(_) => old.parts.clone(),
+            None => vec![" ".to_owned(), old.last().to_owned()],
         },
         new,
         may_be_table: true,
         may_be_column: false,
     };
-    for moved in transferred_in(scan) {
-        let keyword = (0..moved.tokens.start).rfind(|&index| tokens.is(index, "TRANSFER"));
-        let schema = tokens.name(before(keyword.unwrap_or_default(), 1));
-        changes.push(of_table(moved, vec![schema, moved.name().to_owned()]));
+    for (moved, schema) in transfers_in(outline) {
+        changes.push(of_table(
+            &moved.name,
+            vec![schema.to_owned(), moved.name.last().to_owned()],
+        ));
     }
-    let mut table = None;
-    for mention in &scan.mentions {
-        let start = mention.tokens.start;
-        if tokens.follows(start, "TABLE") {
-            table = Some(mention);
-        } else if let Some(table) = table
-            && tokens.reads(before(start, 2), &["HISTORY_TABLE", "="])
-        {
-            changes.push(of_table(table, mention.parts.clone()));
+    for (statement, ddl) in ddl_in(outline) {
+        let mentions = outline.mentions_in(statement.span).iter();
+        for history in mentions.filter(|it| it.lead == Lead::HistoryTable) {
+            changes.extend(
+                ddl.targets
+                    .iter()
+                    .map(|table| of_table(table, history.name.parts.clone())),
+            );
         }
     }
     changes
 }
 
-fn renames_in(scan: &Scan) -> Option<Vec<Rename>> {
-    let calls = scan
-        .mentions
+/// `None` if the procedure is named in any other way than by a plain call.
+fn renames_in(outline: &Outline) -> Option<Vec<Rename>> {
+    let is_it = |name: &Name| listed(name.last(), "sp_rename");
+    let mentions = outline
+        .mentions()
         .iter()
-        .filter(|it| listed(it.name(), "sp_rename"));
-    calls
-        .map(|call| Rename::read(&scan.tokens, call.tokens.end))
-        .collect()
-}
-
-impl Rename {
-    fn is_of(&self, kinds: &str) -> bool {
-        self.kind
-            .as_ref()
-            .is_some_and(|kind| listed(kind.trim(), kinds))
+        .filter(|it| is_it(&it.name))
+        .count();
+    if mentions == 0 {
+        return Some(Vec::new());
     }
-
-    fn read(tokens: &Tokens, mut index: usize) -> Option<Self> {
-        const PARAMETERS: [&str; 3] = ["@objname", "@newname", "@objtype"];
-        let mut values = [None; 3];
-        for in_order in PARAMETERS {
-            let is_named = tokens.is(index + 1, "=");
-            let name = if is_named {
-                tokens.text(index)
-            } else {
-                in_order
-            };
-            let position = PARAMETERS.iter().position(|known| listed(name, known))?;
-            if is_named {
-                index += 2;
-            }
-            if tokens.kind(index) != Some(TokenKind::Text) {
-                return None;
-            }
-            values[position] = Some(index);
-            if !tokens.is(index + 1, ",") {
-                break;
-            }
-            index += 2;
-        }
-        let [old, new, kind] = values;
-        Some(Self {
-            old: old?,
-            new: new.map(|new| tokens.string(new)),
-            kind: kind.map(|kind| tokens.string(kind)),
-        })
-    }
+    let calls = outline.statements().iter().filter_map(Statement::exec);
+    let calls = calls.filter(|exec| !exec.is_bare && exec.procedure().is_some_and(is_it));
+    let renames: Vec<Rename> = calls.map(|exec| exec.as_rename()).collect::<Option<_>>()?;
+    (renames.len() == mentions).then_some(renames)
 }

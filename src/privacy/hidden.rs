@@ -6,13 +6,12 @@ use std::collections::{HashMap, HashSet};
 use serde::Deserialize;
 
 use super::facts::Kind;
-use super::scan::Scan;
 use super::scrub::{HIDDEN_NAME, without_values};
 use crate::catalog::Source;
 use crate::config::Privacy;
 use crate::driver::{ResultSet, Value};
 use crate::error::Result;
-use crate::tsql::{ObjectName, Tokens};
+use crate::tsql::{Edits, ObjectName, Outline, Word, name_parts};
 
 const OBJECT_IDS: [&str; 3] = ["object_id", "from_id", "to_id"];
 const TABLE_NAMES: [(&str, &str); 4] = [
@@ -167,10 +166,8 @@ impl Hidden {
 
     /// SQL text without its values and its hidden names.
     pub fn scrub(&self, rules: &Privacy, text: &str) -> String {
-        without_values(text, |tokens, index| {
-            is_hidden_at(tokens, index, |used| {
-                self.is_meant_or_denied(rules, used, None)
-            })
+        without_values(text, |word| {
+            is_hidden_at(word, |used| self.is_meant_or_denied(rules, used, None))
         })
     }
 
@@ -242,12 +239,10 @@ impl Hidden {
     }
 }
 
-fn is_hidden_at(tokens: &Tokens, index: usize, is_hidden: impl Fn(&Use) -> bool) -> bool {
-    let has_schema = tokens.follows(index, ".") && index > 1 && tokens.is_name(index - 2);
-    let schema = has_schema.then(|| tokens.name(index - 2));
+fn is_hidden_at(word: Word, is_hidden: impl Fn(&Use) -> bool) -> bool {
     is_hidden(&Use {
-        name: &tokens.name(index),
-        schema: schema.as_deref(),
+        name: &word.name(),
+        schema: word.qualifier().as_deref(),
     })
 }
 
@@ -284,29 +279,24 @@ fn edit_texts(
 
 /// A module's text, with a mark in place of each hidden name that could stand for an object.
 fn without_names(text: &str, is_hidden: impl Fn(&Use) -> bool) -> String {
-    let Ok(scan) = Scan::of(text) else {
+    let Ok(outline) = Outline::of(text) else {
         return text.to_owned();
     };
-    let tokens = &scan.tokens;
-    let objects = scan.mentions.iter().map(|mention| mention.tokens.end - 1);
-    // The uses of a CTE are mentions, so its name is treated alike where it is defined.
-    let ctes = scan.ctes.iter().map(|cte| cte.name);
-    let qualifiers = (0..tokens.len()).filter(|&index| tokens.is(index + 1, "."));
     // A synonym's definition is nothing but a name.
-    let whole = (tokens.dotted_name(0).1 == tokens.len()).then(|| tokens.len().saturating_sub(1));
-    let mut hidden: Vec<usize> = objects.chain(ctes).chain(qualifiers).chain(whole).collect();
-    hidden.retain(|&index| tokens.is_name(index) && is_hidden_at(tokens, index, &is_hidden));
-    hidden.sort_unstable();
-    hidden.dedup();
-
-    let mut out = String::new();
-    let mut copied = 0;
-    for span in hidden.into_iter().map(|index| tokens.span(index)) {
-        out += &text[copied..span.start];
-        out += HIDDEN_NAME;
-        copied = span.end;
+    let is_one_name = name_parts(text).is_some();
+    let mut edits = Edits::default();
+    for word in outline.words(outline.all()) {
+        let span = word.span();
+        // The uses of a CTE are mentions, so its name is treated alike where it is defined.
+        let may_be_object = is_one_name
+            || word.is_qualifier()
+            || outline.mention_around(span).is_some()
+            || outline.ctes().iter().any(|cte| cte.name == span);
+        if may_be_object && is_hidden_at(word, &is_hidden) {
+            edits.replace(span, HIDDEN_NAME);
+        }
     }
-    out + &text[copied..]
+    outline.as_written(&edits)
 }
 
 #[cfg(test)]

@@ -1,15 +1,16 @@
 //! The facts about every name that a text leads to, and what each mention of one means.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::blocked::{Cause, Result};
+use super::bypasses::outline_of;
 use super::definitions::renamed_in;
 use super::facts::{Facts, Kind, Meaning, Object};
-use super::scan::{Mention, Role, Scan};
 use super::system;
+use crate::sync::locked;
 use crate::text::same_name;
-use crate::tsql::{ObjectName, listed, quote};
+use crate::tsql::{Mention, ObjectName, Outline, Role, listed, quote};
 
 const MAX_NAMES: usize = 5_000;
 
@@ -18,6 +19,8 @@ pub struct Known {
     /// The one in which the caller's text runs.
     database: String,
     facts: HashMap<ObjectName, Arc<Facts>>,
+    /// Of the stored texts that have been read, by their text.
+    outlines: Mutex<HashMap<String, Arc<Outline>>>,
 }
 
 /// Where the names in a text are looked for.
@@ -29,7 +32,7 @@ pub(super) struct Scope<'a> {
 }
 
 pub(super) enum Resolved<'a> {
-    /// A temporary table, or a function of the language.
+    /// A temporary table, a sequence, or a function of the language.
     Harmless,
     System(ObjectName),
     Missing {
@@ -41,8 +44,8 @@ pub(super) enum Resolved<'a> {
 }
 
 /// The names that a caller's text needs facts about.
-pub fn names_in(text: &str, database: &str) -> Result<Vec<ObjectName>> {
-    Ok(Scope::new(database, None).names_in(&Scan::of(text)?))
+pub fn names_in(outline: &Outline, database: &str) -> Vec<ObjectName> {
+    Scope::new(database, None).names_in(outline)
 }
 
 impl Known {
@@ -50,6 +53,7 @@ impl Known {
         Self {
             database: database.to_owned(),
             facts: HashMap::new(),
+            outlines: Mutex::default(),
         }
     }
 
@@ -80,13 +84,24 @@ impl Known {
             let triggers = object.texts_run_by_changes().filter(|_| with_triggers);
             for text in own_text.iter().chain(triggers) {
                 // A text that cannot be read is refused when it is judged.
-                if let Ok(scan) = Scan::of(text) {
-                    further.extend(Scope::inside(object).names_in(&scan));
+                if let Ok(outline) = self.outline_of(text) {
+                    further.extend(Scope::inside(object).names_in(&outline));
                 }
             }
         }
         self.facts.insert(name, facts);
         further
+    }
+
+    /// A stored text is read once, however often it is judged or expanded.
+    pub(super) fn outline_of(&self, text: &str) -> Result<Arc<Outline>> {
+        let mut outlines = locked(&self.outlines);
+        if let Some(outline) = outlines.get(text) {
+            return Ok(outline.clone());
+        }
+        let outline = Arc::new(outline_of(text)?);
+        outlines.insert(text.to_owned(), outline.clone());
+        Ok(outline)
     }
 
     /// The tables that foreign keys join to the known ones. A write needs only their masks.
@@ -186,7 +201,7 @@ impl Known {
                 Meaning::Nothing => is_certain &= facts.sees_all,
             }
         }
-        Ok(match &mention.parts[..] {
+        Ok(match &mention.name.parts[..] {
             [name] if system::is_built_in_source(name) => Resolved::Harmless,
             _ => Resolved::Missing {
                 name: written,
@@ -222,6 +237,14 @@ impl Object {
             Kind::Synonym => format!("SELECT * FROM {definition}"),
             _ => definition.clone(),
         })
+    }
+
+    /// Whether it is a view, an inline function or a synonym. `outline` is of its text.
+    pub fn is_one_query(&self, outline: &Outline) -> bool {
+        self.kind == Kind::Synonym
+            || outline
+                .module()
+                .is_some_and(|(_, module)| module.query.is_some())
     }
 
     pub fn schema(&self) -> &str {
@@ -262,12 +285,12 @@ impl<'a> Scope<'a> {
         self.database
     }
 
-    pub fn names_in(self, scan: &Scan) -> Vec<ObjectName> {
+    pub fn names_in(self, outline: &Outline) -> Vec<ObjectName> {
         let mut names = Vec::new();
-        for mention in scan
-            .mentions
+        for mention in outline
+            .mentions()
             .iter()
-            .chain(&renamed_in(scan).unwrap_or_default())
+            .chain(&renamed_in(outline).unwrap_or_default())
         {
             if let Ok(written) = name_of(mention)
                 && without_lookup(&written, mention.role).is_none()
@@ -300,7 +323,7 @@ impl<'a> Scope<'a> {
 }
 
 fn name_of(mention: &Mention) -> Result<ObjectName> {
-    let mut parts = mention.parts.clone();
+    let mut parts = mention.name.parts.clone();
     if mention.role == Role::PossibleFunction {
         // The parts before these name a table, unless `possible_database` finds otherwise.
         parts.drain(..parts.len().saturating_sub(2));
@@ -310,6 +333,7 @@ fn name_of(mention: &Mention) -> Result<ObjectName> {
     }
     let name = ObjectName::from_parts(parts);
     if mention
+        .name
         .parts
         .iter()
         .any(|part| part.contains(char::is_control))
@@ -330,7 +354,7 @@ fn without_lookup(name: &ObjectName, role: Role) -> Option<Resolved<'static>> {
         None => role == Role::Procedure && system::is_procedure(&name.name),
     };
     // A temporary procedure has a text that cannot be looked up.
-    if name.name.starts_with('#') && role != Role::Procedure {
+    if role == Role::Sequence || (name.name.starts_with('#') && role != Role::Procedure) {
         Some(Resolved::Harmless)
     } else {
         is_systems.then(|| Resolved::System(name.clone()))
@@ -339,7 +363,7 @@ fn without_lookup(name: &ObjectName, role: Role) -> Option<Resolved<'static>> {
 
 /// The `t` of `t.doc.value(…)`, which could also be a database with a function `doc.value`.
 fn possible_database(mention: &Mention, scope: Scope) -> Option<ObjectName> {
-    let [first, _, _] = &mention.parts[..] else {
+    let [first, _, _] = &mention.name.parts[..] else {
         return None;
     };
     let may_be_other = !first.is_empty() && !same_name(first, scope.database);

@@ -1,13 +1,13 @@
 //! Which of a table's columns are masked, and how.
 
 use super::blocked::{Cause, Result};
+use super::bypasses::outline_of;
 use super::facts::{ColumnFacts, Facts, Kind, Object};
 use super::known::Known;
 use super::mask_sql::{TokenSpace, may_be_too_long, suited};
-use super::scan::{Role, Scan};
 use crate::config::{Mask, Privacy};
 use crate::text::same_name;
-use crate::tsql::quote_if_needed;
+use crate::tsql::{Role, quote_if_needed};
 
 const UNREAD_FORMULA: &str = "its formula may use a masked or hidden value, and this login cannot \
     read the formula until a DBA runs GRANT VIEW DEFINITION for its user";
@@ -180,7 +180,7 @@ fn inherited_rule(column: &str, original: &Object, masks: &[Masked]) -> Option<(
 /// steer it through its other inputs, and watch which rows become equal.
 fn derived_rule(table: &Object, facts: &ColumnFacts, masks: &[Masked]) -> Option<(Mask, String)> {
     let may_read_tables = facts.column.is_computed && facts.reads_tables != Some(0);
-    let formula = facts.formula.as_deref().map(Scan::of);
+    let formula = facts.formula.as_deref().map(outline_of);
     let Some(Ok(formula)) = formula else {
         let rule = match masks.first() {
             Some(masked) if facts.is_column_set => {
@@ -191,7 +191,12 @@ fn derived_rule(table: &Object, facts: &ColumnFacts, masks: &[Masked]) -> Option
         };
         return Some((Mask::Null, rule));
     };
-    if may_read_tables && formula.mentions.iter().any(|it| it.role == Role::Function) {
+    if may_read_tables
+        && formula
+            .mentions()
+            .iter()
+            .any(|it| it.role == Role::Function)
+    {
         let rule = "it is computed by a function that may read any table";
         return Some((Mask::Null, rule.to_owned()));
     }

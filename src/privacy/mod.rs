@@ -5,6 +5,7 @@
 //! write or a function's body, passes only if it cannot name a masked column.
 
 mod blocked;
+mod bypasses;
 mod callers;
 mod definitions;
 mod facts;
@@ -14,21 +15,18 @@ mod judge;
 mod known;
 mod mask_sql;
 mod masks;
-mod module_text;
-mod names;
 mod queries;
 mod rewrite;
-mod scan;
 mod scrub;
 pub mod suggest;
 mod system;
-mod table_clauses;
 #[cfg(test)]
 mod tests;
 mod view;
 mod words;
 
 pub use blocked::{Blocked, Cause, SetOff};
+pub use bypasses::outline_of;
 pub use callers::Caller;
 pub use facts::{Facts, tables_with_unread_formulas};
 pub use freshness::STALE;

@@ -4,7 +4,7 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, Writer};
 
 use crate::error::{Error, Result};
-use crate::tsql::{TokenKind, Tokens, lex, listed};
+use crate::tsql::{Word, listed, redacted};
 
 const VALUE: &str = "?";
 pub const HIDDEN_NAME: &str = "[hidden]";
@@ -13,34 +13,17 @@ const WITH_SQL: &str = "StatementText ParameterizedText ScalarString Expression 
 const WITH_A_VALUE: &str = "ConstValue ParameterCompiledValue ParameterRuntimeValue";
 
 /// The text with a `?` for each string and number, and without its comments.
-pub(super) fn without_values(text: &str, is_hidden: impl Fn(&Tokens, usize) -> bool) -> String {
-    if let Ok(tokens) = lex(text) {
-        return shown(&tokens, is_hidden);
-    }
-    // It was cut short, perhaps inside a string or a comment.
-    let safe_start = &text[..text.find(['\'', '"', '/', '-']).unwrap_or(0)];
-    lex(safe_start).map_or_else(|_| String::new(), |tokens| shown(&tokens, is_hidden)) + "…"
-}
-
-fn shown(tokens: &Tokens, is_hidden: impl Fn(&Tokens, usize) -> bool) -> String {
-    let mut out = String::new();
-    for index in 0..tokens.len() {
-        if tokens.has_gap_before(index) {
-            out.push(' ');
-        }
-        let text = tokens.text(index);
-        // With QUOTED_IDENTIFIER off, double quotes make a string.
-        let is_value = matches!(
-            tokens.kind(index),
-            Some(TokenKind::Text | TokenKind::Number)
-        ) || text.starts_with('"');
-        out += match () {
-            () if is_value => VALUE,
-            () if tokens.is_name(index) && is_hidden(tokens, index) => HIDDEN_NAME,
-            () => text,
-        };
-    }
-    out
+pub(super) fn without_values(text: &str, is_hidden: impl Fn(Word) -> bool) -> String {
+    let shown = |text| {
+        redacted(text, Some(VALUE), |word| {
+            is_hidden(word).then_some(HIDDEN_NAME)
+        })
+    };
+    shown(text).unwrap_or_else(|| {
+        // It was cut short, perhaps inside a string or a comment.
+        let safe_start = &text[..text.find(['\'', '"', '/', '-']).unwrap_or(0)];
+        shown(safe_start).unwrap_or_default() + "…"
+    })
 }
 
 /// The plan without its literals and parameter values, of which the mask key is one.
@@ -72,7 +55,7 @@ fn tag_without_values(tag: &BytesStart) -> Option<BytesStart<'static>> {
             clean.push_attribute((name, VALUE));
         } else if listed(name, WITH_SQL) {
             let sql = quick_xml::escape::unescape(&attribute.value).unwrap_or_default();
-            clean.push_attribute((name, without_values(&sql, |_, _| false).as_str()));
+            clean.push_attribute((name, without_values(&sql, |_| false).as_str()));
         } else {
             clean.push_attribute(attribute);
         }
@@ -86,7 +69,7 @@ mod tests {
 
     #[test]
     fn sql_keeps_its_shape_and_loses_its_values() {
-        let scrubbed = |text| without_values(text, |tokens, at| tokens.name(at) == "Payroll");
+        let scrubbed = |text| without_values(text, |word| word.name() == "Payroll");
         assert_eq!(
             scrubbed(
                 "SELECT a /* ann */ FROM [Payroll] WHERE b = N'ann' OR c = 0x41 OR d = \"ann\" OR e = 42"

@@ -3,12 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::blocked::{Cause, Result};
+use super::bypasses::outline_of;
 use super::facts::Object;
 use super::masks::Masked;
-use super::names::may_be_same;
-use super::scan::{Mention, Role, Scan};
-use super::table_clauses::Clauses;
-use crate::tsql::{Tokens, before, listed};
+use crate::tsql::{Mention, Outline, Role, listed, may_be_same};
 
 /// The names in a text, as far as they could be columns.
 pub struct Words {
@@ -41,64 +39,63 @@ pub struct Words {
 }
 
 impl Words {
-    pub fn of(scan: &Scan) -> Self {
-        let tokens = &scan.tokens;
-        let mut aliases = HashSet::new();
-        for index in (0..tokens.len()).filter(|&index| tokens.is_name(index)) {
-            if tokens.follows(index, "AS") || tokens.ends_operand(before(index, 1)) {
-                aliases.insert(tokens.name(index).to_lowercase());
-            }
-        }
-        let targets = || scan.mentions.iter().filter(|it| it.role == Role::Target);
-        let is_local = |target: &Mention| {
-            let mut ctes = scan.ctes.iter().map(|cte| tokens.name(cte.name));
-            has(&aliases, target.name()) || ctes.any(|name| may_be_same(&name, target.name()))
+    pub fn of(outline: &Outline) -> Self {
+        let aliases = aliases_in(outline);
+        let targets = || {
+            outline
+                .mentions()
+                .iter()
+                .filter(|it| it.role == Role::Target)
         };
-        let has_sequence = |words| (0..tokens.len()).any(|index| tokens.reads(index, words));
+        let is_local = |target: &Mention| {
+            let mut ctes = outline.ctes().iter().map(|cte| outline.name(cte.name));
+            has(&aliases, target.name.last())
+                || ctes.any(|name| may_be_same(&name, target.name.last()))
+        };
         let changes_cte = targets().any(|it| it.cte.is_some());
         Self {
-            deletes: scan.has_word("DELETE"),
-            inserts_indirectly: scan.has_word("INSERT") && (changes_cte || scan.has_word("MERGE")),
-            merges_by_position: has_sequence(&["INSERT", "VALUES"]),
-            has_default: scan.has_word("DEFAULT"),
-            enables: scan.has_word("ENABLE"),
-            cascades_deletes: has_sequence(&["ON", "DELETE", "CASCADE SET"]),
-            cascades_updates: has_sequence(&["ON", "UPDATE", "CASCADE SET"]),
+            deletes: outline.has_word("DELETE"),
+            inserts_indirectly: outline.has_word("INSERT")
+                && (changes_cte || outline.has_word("MERGE")),
+            merges_by_position: outline.has_phrase(&["INSERT", "VALUES"]),
+            has_default: outline.has_word("DEFAULT"),
+            enables: outline.has_word("ENABLE"),
+            cascades_deletes: outline.has_phrase(&["ON", "DELETE", "CASCADE SET"]),
+            cascades_updates: outline.has_phrase(&["ON", "UPDATE", "CASCADE SET"]),
             may_change_subquery: targets().any(is_local),
-            assigned: assigned_in(tokens),
+            assigned: outline.assigned_names().into_iter().collect(),
             aliases,
-            targets: targets().map(|it| it.name().to_lowercase()).collect(),
-            changed_rows: changed_rows_in(scan),
-            members: members_in(scan),
-            changes_rows: scan.has_word("UPDATE DELETE MERGE"),
+            targets: targets().map(|it| it.name.last().to_lowercase()).collect(),
+            changed_rows: changed_rows_in(outline),
+            members: members_in(outline),
+            changes_rows: outline.has_word("UPDATE DELETE MERGE"),
             changes_cte,
-            updates: scan.has_word("UPDATE"),
-            moves_tables: scan.has_word("SWITCH SYSTEM_VERSIONING TRANSFER"),
+            updates: outline.has_word("UPDATE"),
+            moves_tables: outline.has_word("SWITCH SYSTEM_VERSIONING TRANSFER"),
         }
     }
 
     pub fn is_alias(&self, mention: &Mention) -> bool {
-        let is_known =
-            matches!(&mention.parts[..], [name] if self.aliases.contains(&name.to_lowercase()));
+        let is_known = matches!(&mention.name.parts[..], [name] if self.aliases.contains(&name.to_lowercase()));
         is_known && matches!(mention.role, Role::Target)
     }
 
     /// With `may_be_renamed`, a subquery could hand any column to an UPDATE under another name.
     pub fn require_none_of(
         &self,
-        scan: &Scan,
+        outline: &Outline,
         table: &Object,
         masks: &[Masked],
         may_be_renamed: bool,
     ) -> Result<()> {
         let assigned = if may_be_renamed && self.updates {
-            scan.names()
+            outline.names()
         } else {
             &self.assigned
         };
         for masked in masks {
             let rule = masked.rule.clone();
-            if scan.may_name(&masked.column) {
+            if outline.may_name(&masked.column) {
                 return Err(Cause::MaskedColumn {
                     column: masked.origin.clone(),
                     rule,
@@ -107,7 +104,7 @@ impl Words {
             }
         }
         for masked in masks {
-            if scan.reads_unnamed() {
+            if outline.reads_unnamed() {
                 let rule = masked.rule.clone();
                 return Err(Cause::AllColumns {
                     table: table.name.to_string(),
@@ -127,50 +124,30 @@ impl Words {
     }
 }
 
-/// The names before the `=` in each item of a SET clause. `@x = column = value` and `column.WRITE(…)`
-/// assign too, so the `=` counts only after a name.
-fn assigned_in(tokens: &Tokens) -> HashSet<String> {
-    let mut assigned = HashSet::new();
-    let mut depth_of_set = None;
-    let mut is_in_value = false;
-    for index in 0..tokens.len() {
-        let depth = tokens.depth(index);
-        let sets_option = tokens.is(index + 1, "IDENTITY_INSERT") || tokens.is(index + 2, "ON OFF");
-        let ends_clause = tokens.is(index, "WHERE FROM ;") && !tokens.follows(index, "DISTINCT");
-        if tokens.is(index, "SET") {
-            depth_of_set = (!sets_option).then_some(depth);
-            is_in_value = false;
-        } else if depth_of_set.is_some_and(|own| depth < own || (depth == own && ends_clause)) {
-            depth_of_set = None;
-        } else if depth_of_set == Some(depth) && tokens.is(index, ",") {
-            is_in_value = false;
-        } else if depth_of_set == Some(depth) && tokens.is(index, "=") {
-            is_in_value |= tokens.is_name(before(index, 1));
-        } else if depth_of_set.is_some() && !is_in_value && tokens.is_name(index) {
-            assigned.insert(tokens.name(index));
-        }
-    }
-    assigned
+/// In lower case.
+pub fn aliases_in(outline: &Outline) -> HashSet<String> {
+    let aliases = outline
+        .words(outline.all())
+        .filter(|word| word.looks_like_alias());
+    aliases.map(|alias| alias.name().to_lowercase()).collect()
 }
 
-fn changed_rows_in(scan: &Scan) -> HashSet<String> {
-    let mut names = HashSet::from(["inserted", "deleted"].map(str::to_owned));
-    for mention in scan
-        .mentions
+fn changed_rows_in(outline: &Outline) -> HashSet<String> {
+    let tables = outline
+        .mentions()
         .iter()
-        .filter(|it| listed(it.name(), "inserted deleted"))
-    {
-        let alias = Clauses::read(&scan.tokens, mention.tokens.end, false).alias;
-        names.extend(alias.map(|alias| scan.tokens.name(alias).to_lowercase()));
-    }
-    names
+        .filter(|it| listed(it.name.last(), "inserted deleted"));
+    let aliases = tables.filter_map(|table| Some(outline.name(table.alias?).to_lowercase()));
+    aliases
+        .chain(["inserted", "deleted"].map(str::to_owned))
+        .collect()
 }
 
-fn members_in(scan: &Scan) -> HashMap<String, HashSet<Option<String>>> {
+fn members_in(outline: &Outline) -> HashMap<String, HashSet<Option<String>>> {
     let mut members = HashMap::<_, HashSet<_>>::new();
-    for (start, parts) in scan.column_names() {
-        let (qualifier, member) = match &parts[..] {
-            [_] if scan.tokens.follows(start, "AS") => continue,
+    for column in outline.column_names() {
+        let (qualifier, member) = match &column.parts[..] {
+            [_] if column.follows_as => continue,
             [name] => (name, None),
             [.., qualifier, member] if !member.is_empty() => {
                 (qualifier, Some(member.to_lowercase()))
@@ -196,7 +173,7 @@ fn tied_to<'a>(table: &'a Object, masked: &'a str) -> impl Iterator<Item = &'a s
         let expression = constraint
             .expression
             .as_deref()
-            .and_then(|text| Scan::of(text).ok());
+            .and_then(|text| outline_of(text).ok());
         let may_use_any = constraint.columns.is_empty() && expression.is_none();
         let columns = table
             .columns
@@ -207,7 +184,7 @@ fn tied_to<'a>(table: &'a Object, masked: &'a str) -> impl Iterator<Item = &'a s
                     || constraint.columns.contains(&column.id)
                     || expression
                         .as_ref()
-                        .is_some_and(|scan| scan.may_name(&column.name))
+                        .is_some_and(|outline| outline.may_name(&column.name))
             });
         let names: Vec<&str> = columns.map(|column| column.name.as_str()).collect();
         let is_tied = names.contains(&masked);

@@ -2,13 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::Reading;
+use super::state::Reading;
 use super::uses::exposed_name;
-use crate::privacy::names::may_be_same;
-use crate::privacy::scan::{Mention, Role, Scan};
 use crate::privacy::words::has;
 use crate::text::same_name;
-use crate::tsql::Tokens;
+use crate::tsql::{Action, Lead, Mention, Outline, Role, may_be_same};
 
 #[derive(Clone, Default)]
 pub struct Change {
@@ -30,11 +28,11 @@ pub enum Columns {
 
 impl Columns {
     /// Those that a text could get at.
-    pub fn within(scan: &Scan) -> Self {
-        if scan.reads_unnamed() {
+    pub fn within(outline: &Outline) -> Self {
+        if outline.reads_unnamed() {
             Self::Any
         } else {
-            Self::Among(scan.names().clone())
+            Self::Among(outline.names().clone())
         }
     }
 
@@ -59,43 +57,40 @@ impl Change {
 
     /// `None` if the text only reads it there.
     pub(super) fn of(reading: &Reading, mention: &Mention) -> Option<Self> {
-        let Reading { scan, words, .. } = reading;
-        let tokens = &scan.tokens;
-        let Mention {
-            role, tokens: name, ..
-        } = mention;
+        let Reading { outline, words, .. } = reading;
+        let role = mention.role;
         let is_behind_target =
-            words.may_change_subquery && is_in_table_expression(scan, name.start);
-        let assigned = || match *role {
+            words.may_change_subquery && outline.is_in_table_expression(mention.name.span);
+        let assigned = || match role {
             // A subquery may give its columns other names.
-            Role::Source if is_behind_target => Columns::within(scan),
+            Role::Source if is_behind_target => Columns::within(outline),
             _ => Columns::Among(words.assigned.clone()),
         };
         let is_target = |name: &str| has(&words.targets, name);
         let is_reached = || {
-            is_target(&exposed_name(tokens, mention))
-                || is_target(mention.name())
+            is_target(&exposed_name(outline, mention))
+                || is_target(mention.name.last())
                 || is_behind_target
         };
         let mut change = Self {
             asks_for_defaults: words.has_default,
             ..Self::default()
         };
-        match (role, verb_of(tokens, name.start)) {
-            (Role::Target, Some(verb)) if !tokens.is(verb, "MERGE") => {
-                if tokens.is(verb, "INSERT") || tokens.follows(name.start, "INTO") {
-                    change.inserted = Some(listed_after(tokens, name.end));
-                } else if tokens.is(verb, "UPDATE") {
-                    change.assigned = Some(assigned());
-                } else {
-                    change.deletes = true;
-                }
+        match mention.lead {
+            Lead::Insert | Lead::SelectInto | Lead::OutputInto => {
+                change.inserted = Some(
+                    outline
+                        .listed_columns(mention)
+                        .map_or(Columns::Any, Columns::Exactly),
+                );
             }
-            (Role::Target | Role::Source, _) if *role == Role::Target || is_reached() => {
+            Lead::Update => change.assigned = Some(assigned()),
+            Lead::Delete => change.deletes = true,
+            _ if role == Role::Target || (role == Role::Source && is_reached()) => {
                 if words.inserts_indirectly {
                     change.inserted = Some(match words.merges_by_position {
                         true => Columns::Any,
-                        false => Columns::within(scan),
+                        false => Columns::within(outline),
                     });
                 }
                 change.assigned = words.updates.then(assigned);
@@ -108,7 +103,7 @@ impl Change {
     }
 
     /// The change that this one makes to a table behind the view with this text.
-    pub fn through(&self, view: &Scan) -> Self {
+    pub fn through(&self, view: &Outline) -> Self {
         Self {
             inserted: self.inserted.as_ref().map(|_| Columns::within(view)),
             assigned: self.assigned.as_ref().map(|_| Columns::within(view)),
@@ -117,13 +112,14 @@ impl Change {
         }
     }
 
-    /// Whether it may insert, update and delete.
-    pub fn verbs(&self) -> [bool; 3] {
-        [
-            self.inserted.is_some(),
-            self.assigned.is_some(),
-            self.deletes,
-        ]
+    /// The kinds of change that it may make.
+    pub fn actions(&self) -> Vec<Action> {
+        let all = [
+            self.inserted.as_ref().map(|_| Action::Insert),
+            self.assigned.as_ref().map(|_| Action::Update),
+            self.deletes.then_some(Action::Delete),
+        ];
+        all.into_iter().flatten().collect()
     }
 
     pub fn may_insert(&self, column: &str) -> bool {
@@ -142,55 +138,4 @@ impl Change {
         is_left_out
             || (self.asks_for_defaults && (self.may_insert(column) || self.may_assign(column)))
     }
-}
-
-/// Whether a derived table or a CTE's body holds the token. No other subquery can be written to.
-fn is_in_table_expression(scan: &Scan, start: usize) -> bool {
-    let tokens = &scan.tokens;
-    let mut index = start;
-    while tokens.depth(index) > 0 {
-        let depth = tokens.depth(index);
-        let Some(opening) = (0..index).rfind(|&at| tokens.depth(at) < depth) else {
-            return true;
-        };
-        if scan.derived_tables.contains(&opening) || tokens.follows(opening, "AS") {
-            return true;
-        }
-        index = opening;
-    }
-    false
-}
-
-/// The verb of the statement whose target starts at `start`. For `OUTPUT … INTO` it is that of the
-/// statement with the clause.
-pub fn verb_of(tokens: &Tokens, start: usize) -> Option<usize> {
-    let depth = tokens.depth(start);
-    (0..start).rev().find(|&index| {
-        tokens.depth(index) <= depth && tokens.is(index, "SELECT INSERT UPDATE DELETE MERGE")
-    })
-}
-
-/// The `(` of the list of names after an insert's table, which ends at `index`.
-pub fn list_after(tokens: &Tokens, mut index: usize) -> Option<usize> {
-    if tokens.reads(index, &["WITH", "("]) {
-        index = tokens.after_group(index + 1);
-    }
-    (tokens.is(index, "(") && tokens.is_name(index + 1)).then_some(index)
-}
-
-/// The columns that an insert lists after its table.
-fn listed_after(tokens: &Tokens, table_end: usize) -> Columns {
-    if tokens.reads(table_end, &["DEFAULT", "VALUES"]) {
-        return Columns::Exactly(Vec::new());
-    }
-    let Some(index) = list_after(tokens, table_end) else {
-        return Columns::Any;
-    };
-    let end = tokens.after_group(index);
-    // A second list would show that the first held hints.
-    if tokens.is(end, "(") {
-        return Columns::Any;
-    }
-    let last_parts = (index..end).filter(|&at| tokens.is_name(at) && !tokens.is(at + 1, "."));
-    Columns::Exactly(last_parts.map(|at| tokens.name(at)).collect())
 }

@@ -1,12 +1,12 @@
 //! Foreign keys between an unmasked column and a masked or hidden one. Whether a change to the
 //! unmasked side succeeds tells whether the other side holds the same value.
 
-use super::Judge;
 use super::change::Change;
+use super::state::Judge;
 use crate::privacy::blocked::{Cause, Result};
+use crate::privacy::bypasses::outline_of;
 use crate::privacy::facts::{KeyColumn, Object};
 use crate::privacy::masks::Masked;
-use crate::privacy::scan::Scan;
 
 impl Judge<'_> {
     pub(super) fn require_no_tied_key(
@@ -75,7 +75,7 @@ pub(super) fn inputs_of<'a>(table: &'a Object, column: &'a str) -> Vec<&'a str> 
         let formula = facts
             .formula
             .as_deref()
-            .and_then(|text| Scan::of(text).ok());
+            .and_then(|text| outline_of(text).ok());
         let names = table.columns.iter().map(|it| it.column.name.as_str());
         inputs.extend(names.filter(|name| formula.as_ref().is_none_or(|it| it.may_name(name))));
     }

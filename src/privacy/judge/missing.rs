@@ -1,13 +1,11 @@
 //! Names that the server does not know. One may be about to be made, or may belong to an object
 //! that a DENY hides from the login, and that a module or a grant of SELECT can still read.
 
-use super::uses::Usage;
-use super::{Judge, Purpose, Reading};
+use super::state::{Judge, Purpose, Reading, Usage};
 use crate::privacy::blocked::{Cause, Result};
 use crate::privacy::known::{Resolved, Scope};
-use crate::privacy::scan::{Mention, Role};
 use crate::quirks::babelfish;
-use crate::tsql::{ObjectName, TokenKind};
+use crate::tsql::{Lead, Mention, ObjectName, Role};
 
 impl Judge<'_> {
     /// Whether no object has the name, not even one that the server does not list.
@@ -30,11 +28,11 @@ impl Judge<'_> {
         name: ObjectName,
         is_certain: bool,
     ) -> Result<()> {
-        let is_table = matches!(mention.role, Role::Source | Role::Target | Role::Disputed);
+        let is_table = matches!(mention.role, Role::Source | Role::Target | Role::Unsure);
         if is_table && self.may_be_engines(&name) {
             return Err(Cause::SystemObject(name.to_string()).into());
         }
-        if mention.role == Role::Disputed {
+        if mention.role == Role::Unsure {
             return self.require_not_denied(&self.unseen_readings(mention, scope));
         }
         let is_callers_read = self.purpose == Purpose::Read && self.depth == 0;
@@ -72,10 +70,10 @@ impl Judge<'_> {
         }
         let readings = self.unseen_readings(mention, scope);
         self.exposure.has_unjudged_code |= usage != Usage::Read && !readings.is_empty();
-        let tokens = &reading.scan.tokens;
-        let start = mention.tokens.start;
-        let is_altered =
-            tokens.follows(start, "TABLE ON") || tokens.kind(start) == Some(TokenKind::Text);
+        let is_altered = matches!(
+            mention.lead,
+            Lead::CreateTable | Lead::AlterTable | Lead::Table | Lead::On | Lead::Rename
+        );
         if matches!(mention.role, Role::Source | Role::Target) {
             readings
                 .iter()
@@ -132,7 +130,7 @@ impl Judge<'_> {
                 continue;
             }
             let setting = format!("MSSQL_MASK_COLUMNS has {rule}");
-            if reading.scan.reads_unnamed() {
+            if reading.outline.reads_unnamed() {
                 return Err(Cause::AllColumns {
                     table: name,
                     rule: setting,
@@ -140,7 +138,7 @@ impl Judge<'_> {
                 .into());
             }
             let is_masked = |word: &&String| rule.matches(&[schema, &table.name, word]);
-            if let Some(word) = reading.scan.names().iter().find(is_masked) {
+            if let Some(word) = reading.outline.names().iter().find(is_masked) {
                 let column = format!("{name}.{word}");
                 return Err(Cause::MaskedColumn {
                     column,

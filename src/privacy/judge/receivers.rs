@@ -1,11 +1,10 @@
 //! Whether existing code could pass protected values to something that a write defines.
 
-use super::{Judge, Purpose, Reading};
+use super::state::{Judge, Purpose, Reading};
 use crate::config::Privacy;
 use crate::privacy::blocked::{Cause, Result};
 use crate::privacy::callers::Caller;
 use crate::privacy::known::Known;
-use crate::privacy::scan::Scan;
 
 /// Existing code runs unjudged, as a trigger or for another program. What it can read, it can pass on.
 pub fn require_clean_callers(callers: &[Caller], known: &Known, rules: &Privacy) -> Result<()> {
@@ -34,7 +33,7 @@ impl Judge<'_> {
             let (table, facts) = known.object(&name).ok_or(Cause::NeedsDefinitions)?;
             return self.trigger(text, table, facts);
         }
-        let scan = Scan::of(text.ok_or(Cause::UnreadableText)?)?;
-        self.text(&mut Reading::of(&scan), caller.scope(known.database()))
+        let outline = known.outline_of(text.ok_or(Cause::UnreadableText)?)?;
+        self.text(&mut Reading::of(&outline), caller.scope(known.database()))
     }
 }

@@ -1,26 +1,16 @@
 //! The code that a change to rows sets off: triggers, defaults, checks and cascades. It is judged as a
 //! procedure is, since what it copies or refuses would show in the rest of the script.
 
+use std::sync::Arc;
+
 use super::change::{Change, Columns};
 use super::keys::inputs_of;
 use super::planting::require_no_steered_default;
-use super::{Judge, Purpose, Reading, is_one_query};
+use super::state::{Judge, Judged, Purpose, Reading};
 use crate::privacy::blocked::{Cause, Result, SetOff};
 use crate::privacy::facts::{Facts, Kind, Object};
-use crate::privacy::known::Scope;
-use crate::privacy::scan::{Mention, Role, Scan};
-use crate::tsql::{before, lex};
-
-/// What has been judged of one object.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Judged {
-    /// Its triggers, for whether it is inserted into, updated and deleted from.
-    Triggers([bool; 3]),
-    /// The tables behind a view, for the same.
-    Sources([bool; 3]),
-    /// The tables that it cascades to, for the key columns that change and whether rows are deleted.
-    Cascades(Vec<String>, bool),
-}
+use crate::privacy::known::{Known, Scope};
+use crate::tsql::{Lead, Mention, Outline, Role};
 
 impl<'a> Judge<'a> {
     pub(super) fn written(
@@ -39,11 +29,12 @@ impl<'a> Judge<'a> {
         let masks = self.masks(object, facts)?;
         self.require_no_tied_key(object, &masks, change)?;
         self.inside(object, |judge| {
-            if judge.is_new(object, Judged::Triggers(change.verbs())) {
+            if judge.is_new(object, Judged::Triggers(change.actions())) {
+                let known = judge.known;
                 let fired = object
                     .triggers
                     .iter()
-                    .filter(|text| may_fire(text.as_deref(), change));
+                    .filter(|text| may_fire(known, text.as_deref(), change));
                 judge.triggers(fired, object, facts)?;
             }
             if object.kind != Kind::Table {
@@ -64,26 +55,25 @@ impl<'a> Judge<'a> {
         table: &'a Object,
         facts: &Facts,
     ) -> Result<()> {
-        let Reading { scan, words, .. } = reading;
-        let tokens = &scan.tokens;
+        let Reading { outline, words, .. } = reading;
         if words.enables {
             self.inside(table, |judge| {
                 judge.triggers(table.disabled_triggers.iter(), table, facts)
             })?;
         }
-        if !tokens.reads(before(mention.tokens.start, 2), &["ALTER", "TABLE"]) {
+        if mention.lead != Lead::AlterTable {
             return Ok(());
         }
         let change = Change {
-            assigned: Some(Columns::within(scan)),
+            assigned: Some(Columns::within(outline)),
             deletes: words.cascades_deletes,
             ..Change::default()
         };
         if words.cascades_deletes || words.cascades_updates {
             self.written(table, facts, &change)
         } else if words.has_default
-            && tokens.is(mention.tokens.end, "ADD WITH")
-            && scan.has_word("FOR")
+            && outline.starts_with(outline.all().after(mention.name.span), &["ADD WITH"])
+            && outline.has_word("FOR")
         {
             self.require_no_tied_key(table, &self.masks(table, facts)?, &change)
         } else {
@@ -117,9 +107,11 @@ impl<'a> Judge<'a> {
     ) -> Result<()> {
         self.require_visible(table)?;
         let masks = self.masks(table, facts)?;
-        let scan = Scan::of(text.ok_or(Cause::UnreadableText)?)?;
-        let mut reading = Reading::of(&scan);
-        reading.words.require_none_of(&scan, table, &masks, false)?;
+        let outline = self.known.outline_of(text.ok_or(Cause::UnreadableText)?)?;
+        let mut reading = Reading::of(&outline);
+        reading
+            .words
+            .require_none_of(&outline, table, &masks, false)?;
         self.require_no_whole_rows(&reading, None, table, &masks)?;
         self.text(&mut reading, Scope::inside(table))
     }
@@ -133,10 +125,13 @@ impl<'a> Judge<'a> {
             }
         }
         for text in &table.checks {
-            let scan = text.as_deref().and_then(|text| Scan::of(text).ok());
-            let is_assigned = |scan: Scan| scan.names().iter().any(|name| change.may_assign(name));
+            let outline = text
+                .as_deref()
+                .and_then(|text| self.known.outline_of(text).ok());
+            let is_assigned =
+                |outline: Arc<Outline>| outline.names().iter().any(|name| change.may_assign(name));
             let is_tested = change.inserted.is_some()
-                || (change.assigned.is_some() && scan.is_none_or(is_assigned));
+                || (change.assigned.is_some() && outline.is_none_or(is_assigned));
             if is_tested {
                 let verdict = self.expression(text.as_deref(), table);
                 verdict.map_err(|blocked| blocked.set_off(SetOff::Check))?;
@@ -146,8 +141,8 @@ impl<'a> Judge<'a> {
     }
 
     fn expression(&mut self, text: Option<&str>, table: &Object) -> Result<()> {
-        let scan = Scan::of(text.ok_or(Cause::UnreadableText)?)?;
-        self.text(&mut Reading::of(&scan), Scope::inside(table))
+        let outline = self.known.outline_of(text.ok_or(Cause::UnreadableText)?)?;
+        self.text(&mut Reading::of(&outline), Scope::inside(table))
     }
 
     fn cascades(&mut self, table: &'a Object, facts: &Facts, change: &Change) -> Result<()> {
@@ -195,17 +190,17 @@ impl<'a> Judge<'a> {
     /// A change to a view, an inline function or a synonym may go to any of its sources.
     fn sources_written(&mut self, module: &'a Object, change: &Change) -> Result<()> {
         let text = module.text().ok_or(Cause::UnreadableText)?;
-        let scan = Scan::of(&text)?;
-        if !is_one_query(module, &scan) {
+        let outline = self.known.outline_of(&text)?;
+        if !module.is_one_query(&outline) {
             return Ok(());
         }
         let change = match module.kind {
             Kind::Synonym => change.clone(),
-            _ if self.is_new(module, Judged::Sources(change.verbs())) => change.through(&scan),
+            _ if self.is_new(module, Judged::Sources(change.actions())) => change.through(&outline),
             _ => return Ok(()),
         };
-        let sources = scan
-            .mentions
+        let sources = outline
+            .mentions()
             .iter()
             .filter(|it| it.role == Role::Source && it.cte.is_none());
         for mention in sources {
@@ -217,20 +212,15 @@ impl<'a> Judge<'a> {
     }
 }
 
-fn may_fire(trigger: Option<&str>, change: &Change) -> bool {
-    trigger.and_then(events_of).is_none_or(|events| {
-        let mut pairs = events.into_iter().zip(change.verbs());
-        pairs.any(|(is_event, is_done)| is_event && is_done)
+fn may_fire(known: &Known, trigger: Option<&str>, change: &Change) -> bool {
+    let outline = trigger.and_then(|text| known.outline_of(text).ok());
+    let events = outline
+        .as_ref()
+        .and_then(|outline| outline.module()?.1.events.as_ref());
+    events.is_none_or(|events| {
+        change
+            .actions()
+            .iter()
+            .any(|action| events.contains(action))
     })
-}
-
-/// Whether a trigger is for inserts, updates and deletes. `None` if its heading leaves a doubt.
-fn events_of(trigger: &str) -> Option<[bool; 3]> {
-    let tokens = lex(trigger).ok()?;
-    // These words are reserved, so none can come before the list of events.
-    let first = tokens.find(0..tokens.len(), "INSERT UPDATE DELETE")?;
-    let end = tokens.skip(first, "INSERT UPDATE DELETE ,");
-    let is_whole_list = tokens.follows(first, "FOR AFTER OF") && tokens.is(end, "AS WITH NOT");
-    is_whole_list
-        .then(|| ["INSERT", "UPDATE", "DELETE"].map(|verb| tokens.find(first..end, verb).is_some()))
 }

@@ -1,26 +1,26 @@
 //! Judges the batches of a write. The catalog does not know yet what they make, so each name is
 //! judged in every meaning that it could have by the time it runs.
 
+use std::sync::Arc;
+
 use super::change::Change;
 use super::receivers::require_clean_callers;
+use super::state::{Exposure, Judge, Purpose, Reading};
 use super::uses::require_plain_use;
-use super::{Exposure, Judge, Purpose, Reading};
 use crate::config::Privacy;
 use crate::privacy::blocked::{Cause, Result};
+use crate::privacy::bypasses::outline_of;
 use crate::privacy::callers::Caller;
 use crate::privacy::definitions::{
-    Defined, Definition, changes_schema, definitions_in, new_names_in, renamed_in, renames,
-    transferred_in,
+    Definition, changes_schema, definitions_in, new_names_in, renamed_in, renames, transferred_in,
 };
 use crate::privacy::facts::Kind;
 use crate::privacy::freshness;
 use crate::privacy::known::{Known, Resolved, Scope};
-use crate::privacy::names::may_be_same;
-use crate::privacy::scan::{Mention, Role, Scan};
-use crate::tsql::ObjectName;
+use crate::tsql::{Lead, Mention, ObjectName, Outline, Role, Subject, may_be_same};
 
 struct Batch<'s> {
-    scan: &'s Scan<'s>,
+    outline: &'s Outline,
     definitions: Vec<Definition<'s>>,
     /// Where its names are looked for.
     scope: Scope<'s>,
@@ -30,61 +30,62 @@ struct Batch<'s> {
 
 /// The names that a write needs facts about.
 pub fn names_in_write(
-    texts: &[String],
+    outlines: &[Arc<Outline>],
     callers: &[Caller],
     database: &str,
-) -> Result<Vec<ObjectName>> {
-    let scans = scans_of(texts)?;
+) -> Vec<ObjectName> {
     let mut names = Vec::new();
-    for batch in batches_of(&scans, database) {
+    for batch in batches_of(outlines, database) {
         for scope in batch.fallbacks.iter().chain([&batch.scope]) {
-            names.extend(scope.names_in(batch.scan));
+            names.extend(scope.names_in(batch.outline));
         }
     }
     for caller in callers {
         names.extend(caller.table(database));
-        if let Some(scan) = caller
+        if let Some(outline) = caller
             .definition
             .as_deref()
-            .and_then(|text| Scan::of(text).ok())
+            .and_then(|text| outline_of(text).ok())
         {
-            names.extend(caller.scope(database).names_in(&scan));
+            names.extend(caller.scope(database).names_in(&outline));
         }
     }
-    Ok(names)
+    names
 }
 
 /// The names under which a write could put something that receives values from existing code.
-pub fn redefined_in(texts: &[String]) -> Result<Vec<String>> {
+pub fn redefined_in(outlines: &[Arc<Outline>]) -> Vec<String> {
     let mut names = Vec::new();
-    for scan in &scans_of(texts)? {
-        for Definition { mention, kind, .. } in definitions_in(scan) {
+    for outline in outlines {
+        for Definition {
+            mention, subject, ..
+        } in definitions_in(outline)
+        {
             // The rules hold for a table by its name, and nothing calls a trigger.
-            if !matches!(kind, Defined::Table | Defined::Trigger) {
-                names.push(mention.name().to_owned());
+            if !matches!(subject, Subject::Table | Subject::Trigger) {
+                names.push(mention.name.last().to_owned());
             }
         }
-        names.extend(transferred_in(scan).map(|mention| mention.name().to_owned()));
-        names.extend(new_names_in(scan));
+        names.extend(transferred_in(outline).map(|mention| mention.name.last().to_owned()));
+        names.extend(new_names_in(outline));
     }
-    Ok(names)
+    names
 }
 
 /// `callers` are the modules that lead to the names which `redefined_in` gives.
 pub fn judge_write(
-    texts: &[String],
+    outlines: &[Arc<Outline>],
     callers: &[Caller],
     known: &Known,
     rules: &Privacy,
     purpose: Purpose,
 ) -> Result<Exposure> {
-    let scans = scans_of(texts)?;
-    let batches = batches_of(&scans, known.database());
+    let batches = batches_of(outlines, known.database());
     let mut judge = Judge::new(known, rules, purpose);
     judge.changes_rows = batches.iter().any(Batch::writes_now);
-    let script = Vec::from_iter(&scans);
+    let script: Vec<&Outline> = batches.iter().map(|batch| batch.outline).collect();
     for batch in &batches {
-        let columns = judge.new_columns(batch.scan, batch.scope, &script)?;
+        let columns = judge.new_columns(batch.outline, batch.scope, &script)?;
         judge.made_columns.extend(columns);
     }
     let mut views_over_masks = Vec::new();
@@ -92,7 +93,7 @@ pub fn judge_write(
         judge.batch(batch, &mut views_over_masks)?;
     }
     judge.require_plain_transfers(&batches)?;
-    let redefined = redefined_in(texts)?;
+    let redefined = redefined_in(outlines);
     let is_redefining = !redefined.is_empty();
     if is_redefining {
         require_clean_callers(callers, known, rules)?;
@@ -108,31 +109,27 @@ pub fn judge_write(
         has_unjudged_code: judge.exposure.has_unjudged_code || writes_by_new_name,
         precondition: freshness::check(known, rules),
         changes_schema: judge.exposure.changes_schema
-            || scans.iter().any(|scan| changes_schema(scan, 0)),
+            || outlines
+                .iter()
+                .any(|outline| changes_schema(outline, outline.statements())),
         ..judge.exposure
     })
 }
 
-fn scans_of(texts: &[String]) -> Result<Vec<Scan<'_>>> {
-    texts.iter().map(|text| Scan::of(text)).collect()
-}
-
-fn batches_of<'s>(scans: &'s [Scan<'s>], database: &'s str) -> Vec<Batch<'s>> {
-    let removes_names = scans
+fn batches_of<'s>(outlines: &'s [Arc<Outline>], database: &'s str) -> Vec<Batch<'s>> {
+    let removes_names = outlines
         .iter()
-        .any(|scan| scan.has_word("DROP TRANSFER") || renames(scan));
-    let batch = |scan| {
-        let definitions = definitions_in(scan);
+        .any(|outline| outline.has_word("DROP TRANSFER") || renames(outline));
+    let batch = |outline: &'s Arc<Outline>| {
+        let definitions = definitions_in(outline);
         let mut schemas = Vec::new();
-        for module in definitions.iter().filter(|it| it.kind.is_module()) {
-            let table = scan.mention_at(module.mention.tokens.end + 1);
+        for module in definitions.iter().filter(|it| it.subject.is_module()) {
             // A trigger lives in its table's schema.
-            schemas.extend(
-                table
-                    .filter(|_| module.kind == Defined::Trigger)
-                    .map(schema_of),
-            );
-            schemas.push(schema_of(module.mention));
+            if module.subject == Subject::Trigger {
+                let table = outline.mentions().iter().find(|it| it.lead == Lead::On);
+                schemas.extend(table.map(|table| table.name.schema()));
+            }
+            schemas.push(module.mention.name.schema());
         }
         let has_fallbacks = removes_names || !schemas.is_empty();
         schemas.push(None);
@@ -144,44 +141,41 @@ fn batches_of<'s>(scans: &'s [Scan<'s>], database: &'s str) -> Vec<Batch<'s>> {
             .into_iter()
             .map(|schema| Scope::new(database, schema));
         Batch {
-            scan,
+            outline,
             definitions,
             scope: scopes.next().unwrap_or(Scope::new(database, None)),
             fallbacks: scopes.collect(),
         }
     };
-    scans.iter().map(batch).collect()
-}
-
-fn schema_of(mention: &Mention) -> Option<&str> {
-    match &mention.parts[..] {
-        [.., schema, _] if !schema.is_empty() => Some(schema),
-        _ => None,
-    }
+    outlines.iter().map(batch).collect()
 }
 
 impl Batch<'_> {
     fn has_module(&self) -> bool {
-        self.definitions.iter().any(|it| it.kind.is_module())
+        self.definitions.iter().any(|it| it.subject.is_module())
     }
 
     fn writes_now(&self) -> bool {
-        !self.has_module() && self.scan.mentions.iter().any(|it| it.role == Role::Target)
+        !self.has_module()
+            && self
+                .outline
+                .mentions()
+                .iter()
+                .any(|it| it.role == Role::Target)
     }
 
     fn may_write_to(&self, name: &str) -> bool {
-        let mentions = &self.scan.mentions;
+        let mentions = self.outline.mentions();
         let is_it = |it: &Mention| {
-            matches!(it.role, Role::Target | Role::Source) && may_be_same(it.name(), name)
+            matches!(it.role, Role::Target | Role::Source) && may_be_same(it.name.last(), name)
         };
         mentions.iter().any(|it| it.role == Role::Target) && mentions.iter().any(is_it)
     }
 
     fn definition_at(&self, mention: &Mention) -> Option<&Definition<'_>> {
-        let start = mention.tokens.start;
         let found = self
             .definitions
-            .binary_search_by_key(&start, |it| it.mention.tokens.start);
+            .binary_search_by_key(&mention.name.span, |it| it.mention.name.span);
         found.ok().map(|position| &self.definitions[position])
     }
 }
@@ -189,11 +183,11 @@ impl Batch<'_> {
 impl Judge<'_> {
     /// `views_over_masks` are the views and functions that earlier batches made over masked tables.
     fn batch(&mut self, batch: &Batch, views_over_masks: &mut Vec<String>) -> Result<()> {
-        let scan = batch.scan;
-        let mut reading = Reading::of(scan);
-        self.screen(scan, batch.scope)?;
-        let renamed = renamed_in(scan).ok_or(Cause::DynamicSql)?;
-        for mention in scan.mentions.iter().chain(&renamed) {
+        let outline = batch.outline;
+        let mut reading = Reading::of(outline);
+        self.screen(outline, batch.scope)?;
+        let renamed = renamed_in(outline).ok_or(Cause::DynamicSql)?;
+        for mention in outline.mentions().iter().chain(&renamed) {
             let definition = batch.definition_at(mention);
             if definition.is_some_and(|it| it.is_certain) {
                 let readings = self.known.readings(mention, batch.scope);
@@ -209,16 +203,16 @@ impl Judge<'_> {
             }
             if views_over_masks
                 .iter()
-                .any(|view| may_be_same(view, mention.name()))
+                .any(|view| may_be_same(view, mention.name.last()))
             {
-                let name = ObjectName::from_parts(mention.parts.clone());
+                let name = mention.name.object();
                 require_plain_use(&reading, mention, &name, Kind::View, None)?;
                 reading.names_masks = true;
             }
         }
         if reading.names_masks {
-            let modules = batch.definitions.iter().filter(|it| it.kind.is_module());
-            views_over_masks.extend(modules.map(|it| it.mention.name().to_owned()));
+            let modules = batch.definitions.iter().filter(|it| it.subject.is_module());
+            views_over_masks.extend(modules.map(|it| it.mention.name.last().to_owned()));
         }
         Ok(())
     }
@@ -226,17 +220,16 @@ impl Judge<'_> {
     /// Takes each object that a new name may lead to for one that is written.
     fn behind_new_names(&mut self, batches: &[Batch]) -> Result<()> {
         for batch in batches {
-            let renamed = renamed_in(batch.scan).unwrap_or_default();
-            let is_alias = |it: &Definition| {
-                matches!(it.kind, Defined::View | Defined::Synonym | Defined::Routine)
-            };
+            let renamed = renamed_in(batch.outline).unwrap_or_default();
+            let is_alias =
+                |it: &Definition| !matches!(it.subject, Subject::Table | Subject::Trigger);
             let defines_alias = batch.definitions.iter().any(is_alias);
             let sources = batch
-                .scan
-                .mentions
+                .outline
+                .mentions()
                 .iter()
                 .filter(|it| defines_alias && it.role == Role::Source);
-            for mention in sources.chain(&renamed).chain(transferred_in(batch.scan)) {
+            for mention in sources.chain(&renamed).chain(transferred_in(batch.outline)) {
                 for &scope in batch.fallbacks.iter().chain([&batch.scope]) {
                     if let Ok(Resolved::Object(object, facts)) = self.known.resolve(mention, scope)
                     {
@@ -258,9 +251,9 @@ impl Judge<'_> {
     fn require_plain_transfers(&self, batches: &[Batch]) -> Result<()> {
         let may_add_code = batches
             .iter()
-            .any(|batch| batch.has_module() || renames(batch.scan));
+            .any(|batch| batch.has_module() || renames(batch.outline));
         for batch in batches {
-            for mention in transferred_in(batch.scan) {
+            for mention in transferred_in(batch.outline) {
                 let has_no_code = match self.resolve(mention, batch.scope)? {
                     Some((object, _)) => {
                         matches!(object.kind, Kind::Table | Kind::Other)
@@ -269,7 +262,7 @@ impl Judge<'_> {
                     None => false,
                 };
                 if may_add_code || !has_no_code {
-                    return Err(Cause::Transfer(mention.name().to_owned()).into());
+                    return Err(Cause::Transfer(mention.name.last().to_owned()).into());
                 }
             }
         }
