@@ -1,30 +1,25 @@
 //! A view's or an inline function's own query, rewritten, to stand in its place.
 
 use std::collections::HashMap;
-use std::ops::Range;
+use std::sync::Arc;
 
-use super::text::{Expansion, Text};
-use super::{Rewriter, Subquery, require_no_table_features};
+use super::draft::Draft;
+use super::state::{Rewriter, Subquery};
 use crate::privacy::blocked::{Blocked, Cause, Result};
 use crate::privacy::facts::{AliasParameter, Kind, Object};
 use crate::privacy::judge::MAX_DEPTH;
 use crate::privacy::known::Scope;
-use crate::privacy::module_text::{Inline, Parameter, items};
-use crate::privacy::scan::{Cte, Mention, Scan};
-use crate::privacy::table_clauses::Clauses;
-use crate::privacy::view::View;
+use crate::privacy::view::{self, View};
 use crate::text::same_name;
-use crate::tsql::{Tokens, quote};
+use crate::tsql::{Clauses, Cte, Mention, Module, Outline, Parameter, quote};
 
 const HOLDER: &str = "mcp_arguments";
-const AGGREGATES: &str = "SUM AVG MIN MAX COUNT COUNT_BIG STDEV STDEVP VAR VARP STRING_AGG \
-    CHECKSUM_AGG APPROX_COUNT_DISTINCT JSON_ARRAYAGG JSON_OBJECTAGG PRODUCT";
 
 impl<'a> Rewriter<'a> {
     /// `blocked` is why it cannot be read as it is.
     pub(super) fn expand(
         &mut self,
-        user: &Text<'_, 'a>,
+        user: &Draft<'_, 'a>,
         object: &'a Object,
         clauses: &Clauses,
         blocked: Blocked,
@@ -33,55 +28,62 @@ impl<'a> Rewriter<'a> {
             .definition
             .as_deref()
             .filter(|_| object.kind != Kind::Synonym);
-        let scan = Scan::of(definition.ok_or_else(|| blocked.clone())?)?;
-        let inline = Inline::read(&scan.tokens).ok_or_else(|| blocked.clone())?;
+        let outline = self
+            .judge
+            .known
+            .outline_of(definition.ok_or_else(|| blocked.clone())?)?;
+        let Some((
+            _,
+            module @ &Module {
+                query: Some(query), ..
+            },
+        )) = outline.module()
+        else {
+            return Err(blocked);
+        };
         if !clauses.period.is_empty() {
             if matches!(blocked.cause, Cause::Hidden { .. }) {
                 return Err(blocked);
             }
             return Err(Cause::CannotExpand("it is read with FOR SYSTEM_TIME").into());
         }
-        if scan.has_word("XMLNAMESPACES") {
+        if outline.has_word("XMLNAMESPACES") {
             return Err(Cause::CannotExpand("it declares XML namespaces").into());
         }
-        require_no_table_features(&scan)?;
+        require_no_table_features(&outline)?;
         if self.depth == MAX_DEPTH {
             return Err(Cause::TooLarge.into());
         }
-        self.judge.screen(&scan, Scope::inside(object))?;
+        self.judge.screen(&outline, Scope::inside(object))?;
         self.expansions += 1;
         let holder = format!("{HOLDER}{}", self.expansions);
-        let mut text = Text::new(&scan, Scope::inside(object), None);
-        let (arguments, held) = bind(user, &text, object, &inline, clauses, &holder)?;
-        text.module = Some(Expansion {
-            arguments,
-            hints: clauses.hints.clone(),
-        });
+        let mut draft = Draft::new(&outline, Scope::inside(object));
+        let held = bind(user, &mut draft, object, module, clauses, &holder)?;
+        draft.inherited_hints = Some(clauses.hints.clone());
 
         self.depth += 1;
-        self.edit(&mut text, inline.query.clone())?;
+        self.edit(&mut draft, query)?;
         self.depth -= 1;
-        let start = scan
-            .ctes
+        let main = outline
+            .ctes()
             .last()
-            .map_or(inline.query.start, |cte| cte.body.end);
-        let main = start..inline.query.end;
-        let mut sql = format!("({})", text.render(main.clone())?);
+            .map_or(query, |cte| query.after(cte.body));
+        let mut sql = format!("({})", draft.render(main)?);
         let view = View {
-            scan: &scan,
-            sources: &text.sources,
-            whole: inline.query.clone(),
+            outline: &outline,
+            sources: &draft.sources,
+            whole: query,
             main,
             columns: object
                 .columns
                 .iter()
                 .map(|facts| facts.column.name.clone())
                 .collect(),
-            lists_columns: inline.lists_columns,
+            lists_columns: module.lists_columns,
         };
-        let masks = view.masks()?;
+        let masks = view::masks(&view)?;
 
-        if inline.lists_columns {
+        if module.lists_columns {
             let names: Vec<String> = view.columns.iter().map(|name| quote(name)).collect();
             sql = format!("(SELECT * FROM {sql} AS mcp_view ({}))", names.join(", "));
         }
@@ -95,84 +97,91 @@ impl<'a> Rewriter<'a> {
     }
 }
 
-/// Gives the SQL for each parameter, and the columns of `holder`. An argument that names a
-/// column is computed there, where the function's own tables cannot capture that name.
+/// Puts the arguments in place of the function's parameters, and gives the columns of `holder`. An argument
+/// that names a column is computed there, where the function's own tables cannot capture that name.
 fn bind(
-    user: &Text,
-    function: &Text,
+    user: &Draft,
+    function: &mut Draft,
     object: &Object,
-    inline: &Inline,
+    module: &Module,
     clauses: &Clauses,
     holder: &str,
-) -> Result<(HashMap<String, String>, Vec<String>)> {
-    let tokens = &user.scan.tokens;
-    let Range { start, end } = clauses.arguments;
-    let given = items(tokens, start + 1..end.saturating_sub(1));
-    if given.len() != inline.parameters.len() {
+) -> Result<Vec<String>> {
+    let outline = function.outline;
+    let given = user.outline.items_in(clauses.arguments);
+    if given.len() != module.parameters.len() {
         return Err(Cause::CannotExpand("it is given the wrong number of arguments").into());
     }
-    let mut arguments = HashMap::new();
+    let mut arguments: HashMap<String, Arc<str>> = HashMap::new();
     let mut held = Vec::new();
-    for (parameter, argument) in inline.parameters.iter().zip(given) {
-        let mut sql = match tokens.is(argument.start, "DEFAULT") {
+    for (parameter, argument) in module.parameters.iter().zip(given) {
+        let name = outline.text(parameter.name);
+        let mut sql = match user.outline.starts_with(argument, &["DEFAULT"]) {
             true if parameter.default.is_empty() => "NULL".to_owned(),
-            true => function.render(parameter.default.clone())?,
-            false => user.render(argument.clone())?,
+            true => function.render(parameter.default)?,
+            false => user.render(argument)?,
         };
         if let Some(sql_type) = type_of(function, object, parameter)? {
             sql = format!("CAST({sql} AS {sql_type})");
         }
-        let is_held = |index| tokens.is_name(index) || tokens.is(index, "SELECT");
-        let is_held = argument.clone().any(is_held);
-        // An enclosing function may hand on an argument that it holds itself.
-        if (is_held || sql.contains(HOLDER)) && is_aggregated(&function.scan.tokens, parameter) {
+        let is_held = user.outline.words(argument).next().is_some()
+            || user.outline.find(argument, &["SELECT"]).is_some();
+        // A held argument is an outer reference, and an enclosing function may hand on one of its own. SQL Server
+        // refuses one beside a column in an aggregate, and takes an aggregate of nothing else for the outer query's.
+        if (is_held || sql.contains(HOLDER)) && outline.aggregates(name) {
             return Err(Cause::AggregatedArgument.into());
         }
         if is_held {
             held.push(format!("{sql} AS value{}", held.len()));
             sql = format!("{holder}.value{}", held.len() - 1);
         }
-        arguments.insert(
-            function.scan.tokens.text(parameter.name).to_lowercase(),
-            sql,
-        );
+        arguments.insert(name.to_lowercase(), format!(" {sql} ").into());
     }
-    Ok((arguments, held))
-}
-
-/// A held argument is an outer reference. SQL Server refuses one beside a column in an aggregate, and
-/// takes an aggregate of nothing else for the outer query's.
-fn is_aggregated(tokens: &Tokens, parameter: &Parameter) -> bool {
-    let name = tokens.text(parameter.name);
-    let mut calls = (0..tokens.len()).filter(|&index| tokens.reads(index, &[AGGREGATES, "("]));
-    calls.any(|call| {
-        let end = tokens.after_group(call + 1);
-        !tokens.is(end, "OVER") && (call..end).any(|index| same_name(tokens.text(index), name))
-    })
+    for variable in outline.variables(outline.all()) {
+        if let Some(sql) = arguments.get(&variable.text().to_lowercase()) {
+            function.edits.replace(variable.span(), sql.clone());
+        }
+    }
+    Ok(held)
 }
 
 /// The type that an argument is cast to, unless it is a table. `CAST` takes no alias type.
-fn type_of(function: &Text, object: &Object, parameter: &Parameter) -> Result<Option<String>> {
-    let name = function.scan.tokens.text(parameter.name);
+fn type_of(function: &Draft, object: &Object, parameter: &Parameter) -> Result<Option<String>> {
+    let name = function.outline.text(parameter.name);
     let is_its = |it: &&AliasParameter| it.name.as_deref().is_some_and(|own| same_name(own, name));
     Ok(match object.alias_parameters.iter().find(is_its) {
         _ if parameter.sql_type.is_empty() => None,
         Some(alias) => Some(alias.sql_type.declaration()),
-        None => Some(function.render(parameter.sql_type.clone())?),
+        None => Some(function.render(parameter.sql_type)?),
     })
 }
 
 /// A subquery cannot have CTEs, so each is copied to where it is used.
-pub(super) fn inline_cte(text: &mut Text, mention: &Mention, cte: &Cte) -> Result<()> {
-    let tokens = &text.scan.tokens;
-    if cte.body.contains(&mention.tokens.start) {
+pub(super) fn inline_cte(draft: &mut Draft, mention: &Mention, cte: &Cte) -> Result<()> {
+    let outline = draft.outline;
+    if cte.body.contains(mention.name.span) {
         return Err(Cause::CannotExpand("it has a recursive CTE").into());
     }
-    let clauses = Clauses::read(tokens, mention.tokens.end, false);
-    let alias = tokens.text(clauses.alias.unwrap_or(mention.tokens.start));
-    let body = text.render(cte.body.clone())?;
-    let columns = text.render(cte.columns.clone())?;
-    let sql = format!("{body} AS {alias} {columns}");
-    text.edits.insert(mention.tokens.start, (clauses.end, sql));
+    let clauses = outline.clauses(mention, false);
+    let alias = outline.text(clauses.alias.unwrap_or(mention.name.span));
+    let body = draft.render(cte.body)?;
+    let columns = draft.render(cte.columns)?;
+    draft.replace(clauses.whole, &format!("{body} AS {alias} {columns}"));
+    Ok(())
+}
+
+/// Refuses what works only on a table itself, and not on a subquery in its place.
+pub(super) fn require_no_table_features(outline: &Outline) -> Result<()> {
+    if outline.has_word("CONTAINS FREETEXT") {
+        return Err(Cause::FullText.into());
+    }
+    if outline.has_phrase(&["TABLE", "HINT"]) {
+        let table = "a masked table".to_owned();
+        return Err(Cause::IndexHint { table }.into());
+    }
+    if outline.has_phrase(&["WHERE AND ON (", "MATCH", "("]) || outline.has_phrase(&["FOR", "PATH"])
+    {
+        return Err(Cause::GraphPattern.into());
+    }
     Ok(())
 }

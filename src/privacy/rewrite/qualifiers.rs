@@ -3,15 +3,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Rewriter;
-use super::text::Text;
+use super::draft::Draft;
+use super::state::Rewriter;
 use crate::privacy::blocked::{Cause, Result};
 use crate::privacy::known::Resolved;
-use crate::privacy::scan::Role;
-use crate::privacy::table_clauses::Clauses;
-use crate::privacy::words::Words;
+use crate::privacy::words::aliases_in;
 use crate::text::same_name;
-use crate::tsql::ObjectName;
+use crate::tsql::{ObjectName, Role, Span};
 
 /// The sources that have one name and no alias.
 #[derive(Default)]
@@ -24,18 +22,17 @@ struct Namesakes<'a> {
 struct Namesake<'a> {
     name: &'a ObjectName,
     is_protected: bool,
-    /// The first token of each mention.
-    starts: Vec<usize>,
+    mentions: Vec<Span>,
 }
 
 impl<'a> Rewriter<'a> {
-    pub(super) fn edit_qualifiers(&mut self, text: &mut Text<'_, 'a>) -> Result<()> {
-        let scan = text.scan;
-        let columns: Vec<_> = scan.column_names().collect();
+    pub(super) fn edit_qualifiers(&mut self, draft: &mut Draft<'_, 'a>) -> Result<()> {
+        let outline = draft.outline;
+        let columns: Vec<_> = outline.column_names().collect();
         let qualified = || {
             columns
                 .iter()
-                .filter_map(|(start, parts)| Some((*start, table_of(parts)?)))
+                .filter_map(|column| Some((column.span, table_of(&column.parts)?)))
         };
         let names: HashSet<String> = qualified()
             .map(|(_, table)| table.name.to_lowercase())
@@ -43,11 +40,11 @@ impl<'a> Rewriter<'a> {
         if names.is_empty() {
             return Ok(());
         }
-        let by_name = self.namesakes(text, &names);
-        let short = columns.iter().filter(|(_, parts)| parts.len() > 1);
-        let short: HashSet<String> = short.map(|(_, parts)| parts[0].to_lowercase()).collect();
-        let mut renamed = HashSet::new();
-        for (start, table) in qualified() {
+        let by_name = self.namesakes(draft, &names);
+        let short = columns.iter().filter(|column| column.parts.len() > 1);
+        let short: HashSet<String> = short.map(|column| column.parts[0].to_lowercase()).collect();
+        let mut renamed = HashMap::new();
+        for (span, table) in qualified() {
             let name = table.name.to_lowercase();
             let Some(namesakes) = by_name.get(&name) else {
                 continue;
@@ -61,24 +58,29 @@ impl<'a> Rewriter<'a> {
                 continue;
             };
             // The name ends with the table, a dot, and a column or a `*`.
-            let mut dots = (start..).filter(|&index| scan.tokens.is(index, "."));
-            let table_end = dots
-                .nth(if table.database.is_some() { 2 } else { 1 })
-                .unwrap_or(start + 1);
+            let written = outline.first_parts(span, if table.database.is_some() { 3 } else { 2 });
             if namesakes.objects.len() == 1 && !namesakes.has_others {
-                text.edits.insert(start, (table_end - 1, String::new()));
+                draft
+                    .edits
+                    .replace(written, format!(" {}", outline.text(written.last())));
                 continue;
             }
             // Which of them `Customer.Name` means depends on where it stands.
             if meant.len() > 1 || short.contains(&name) {
                 return Err(Cause::Ambiguous(table.name).into());
             }
-            let alias = format!("mcp_table{}_{}", self.expansions, namesake.starts[0]);
-            if renamed.insert(namesake.name) {
-                text.aliases
-                    .extend(namesake.starts.iter().map(|&start| (start, alias.clone())));
-            }
-            text.edits.insert(start, (table_end, alias));
+            let number = renamed.len();
+            let alias = renamed.entry(namesake.name).or_insert_with(|| {
+                let alias = format!("mcp_table{}_{number}", self.expansions);
+                draft.aliases.extend(
+                    namesake
+                        .mentions
+                        .iter()
+                        .map(|&mention| (mention, alias.clone())),
+                );
+                alias
+            });
+            draft.edits.replace(written, format!(" {alias}"));
         }
         Ok(())
     }
@@ -86,24 +88,25 @@ impl<'a> Rewriter<'a> {
     /// `names` are in lower case.
     fn namesakes(
         &mut self,
-        text: &Text<'_, 'a>,
+        draft: &Draft<'_, 'a>,
         names: &HashSet<String>,
     ) -> HashMap<String, Namesakes<'a>> {
-        let scan = text.scan;
-        let aliases = Words::of(scan).aliases;
+        let outline = draft.outline;
+        let aliases = aliases_in(outline);
         let mut by_name = HashMap::<_, Namesakes>::new();
-        for mention in scan.mentions.iter().filter(|it| it.role == Role::Source) {
-            let name = mention.name().to_lowercase();
-            let has_alias = Clauses::read(&scan.tokens, mention.tokens.end, true)
-                .alias
-                .is_some();
-            if has_alias || !names.contains(&name) {
+        for mention in outline
+            .mentions()
+            .iter()
+            .filter(|it| it.role == Role::Source)
+        {
+            let name = mention.name.last().to_lowercase();
+            if mention.alias.is_some() || !names.contains(&name) {
                 continue;
             }
             let is_alias = aliases.contains(&name);
             let namesakes = by_name.entry(name).or_default();
             namesakes.has_others |= is_alias;
-            let resolved = self.judge.known.resolve(mention, text.scope);
+            let resolved = self.judge.known.resolve(mention, draft.scope);
             let (Ok(Resolved::Object(object, _)), None) = (resolved, mention.cte) else {
                 namesakes.has_others = true;
                 continue;
@@ -113,11 +116,11 @@ impl<'a> Rewriter<'a> {
                 .iter_mut()
                 .find(|it| *it.name == object.name)
             {
-                Some(namesake) => namesake.starts.push(mention.tokens.start),
+                Some(namesake) => namesake.mentions.push(mention.name.span),
                 None => namesakes.objects.push(Namesake {
                     name: &object.name,
-                    is_protected: self.is_protected(mention, text.scope),
-                    starts: vec![mention.tokens.start],
+                    is_protected: self.is_protected(mention, draft.scope),
+                    mentions: vec![mention.name.span],
                 }),
             }
         }

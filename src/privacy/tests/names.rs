@@ -80,13 +80,11 @@ fn a_column_keeps_its_own_table_among_namesakes() {
         "SELECT Id FROM dbo.Customers WHERE NOT EXISTS (SELECT 1 FROM sales.Customers WHERE sales.Customers.Id = dbo.Customers.Id)",
     );
     assert!(
-        both.contains("dbo.Customers) AS mcp_table0_3 WHERE"),
+        both.contains("dbo.Customers) AS mcp_table0_1 WHERE"),
         "{both}"
     );
     assert!(
-        both.ends_with(
-            "sales.Customers) AS mcp_table0_13 WHERE mcp_table0_13 .Id = mcp_table0_3 .Id)"
-        ),
+        both.ends_with("sales.Customers) AS mcp_table0_0 WHERE mcp_table0_0.Id = mcp_table0_1.Id)"),
         "{both}"
     );
     let one_clean = sent(

@@ -7,17 +7,16 @@ use serde_json::json;
 
 use super::objects::{CASCADES, COPIES, DEFAULTS, FOREIGN_KEYS, OBJECTS, TRIGGERS};
 use crate::config::{Privacy, Settings, Sources};
-use crate::guard::Read;
+use crate::guard::{Part, Read};
 use crate::privacy::blocked::Result;
 use crate::privacy::callers::Search;
 use crate::privacy::facts::{ColumnFacts, Constraint, Facts, KeyColumn, Kind, Meaning, Object};
-use crate::privacy::scan::{Role, Scan};
 use crate::privacy::{
-    Caller, Exposure, Known, Protected, Purpose, judge_write, names_in, names_in_write, protect,
-    redefined_in, system,
+    Caller, Exposure, Known, Protected, Purpose, judge_write, names_in, names_in_write, outline_of,
+    protect, redefined_in, system,
 };
 use crate::text::same_name;
-use crate::tsql::{ObjectName, WEAK_TABLE_HINTS};
+use crate::tsql::{ObjectName, Role};
 
 pub struct Catalog {
     pub rules: Privacy,
@@ -51,26 +50,22 @@ impl Catalog {
 
     pub fn read(&self, sql: &str) -> Result<Vec<Protected>> {
         let read = Read::check(sql, None).unwrap();
-        let protect_part = |part: &crate::guard::Part| {
-            let texts: Vec<&str> = part
-                .batches()
-                .iter()
-                .map(|batch| batch.sql.as_str())
-                .collect();
-            protect(part, &self.known_for_read(&texts)?, &self.rules)
-        };
+        let protect_part = |part| protect(part, &self.known_for_read(part)?, &self.rules);
         read.parts().iter().map(protect_part).collect()
     }
 
     /// A `GO` on a line of its own ends a batch.
     pub fn write(&self, sql: &str, purpose: Purpose) -> Result<Exposure> {
-        let texts: Vec<String> = sql.split("\nGO\n").map(str::to_owned).collect();
-        let mut search = Search::starting_at(redefined_in(&texts)?);
+        let batches = sql
+            .split("\nGO\n")
+            .map(|text| outline_of(text).map(Arc::new));
+        let texts = batches.collect::<Result<Vec<_>>>()?;
+        let mut search = Search::starting_at(redefined_in(&texts));
         while !search.is_done() {
             search.step(modules());
         }
         let mut known = Known::new("Shop");
-        let names = names_in_write(&texts, &search.found, "Shop")?;
+        let names = names_in_write(&texts, &search.found, "Shop");
         self.gather(&mut known, names, &HashMap::new())?;
         let neighbours = known.tables_across_keys();
         self.gather(&mut known, neighbours, &HashMap::new())?;
@@ -83,18 +78,15 @@ impl Catalog {
         self
     }
 
-    fn known_for_read(&self, texts: &[&str]) -> Result<Known> {
+    fn known_for_read(&self, part: &Part) -> Result<Known> {
         let mut names = Vec::new();
         let mut sources = HashMap::new();
-        for text in texts {
-            names.extend(names_in(text, "Shop")?);
-            let scan = Scan::of(text)?;
-            for mention in &scan.mentions {
-                let after = mention.tokens.end;
-                let is_call =
-                    scan.tokens.is(after, "(") && !scan.tokens.is(after + 1, WEAK_TABLE_HINTS);
+        for outline in part.batches().iter().map(|batch| &batch.outline) {
+            names.extend(names_in(outline, "Shop"));
+            for mention in outline.mentions() {
+                let is_call = mention.has_parentheses && !outline.has_bare_hints(mention);
                 if mention.role == Role::Source && mention.cte.is_none() {
-                    sources.insert(mention.name().to_owned(), is_call);
+                    sources.insert(mention.name.last().to_owned(), is_call);
                 }
             }
         }

@@ -117,7 +117,7 @@ fn a_query_reads_the_key_from_a_variable_that_no_hint_can_embed() {
     );
     for (hints, kept) in [
         ("RECOMPILE", ""),
-        ("RECOMPILE, MAXDOP 1", " OPTION ( MAXDOP 1)"),
+        ("RECOMPILE, MAXDOP 1", " OPTION (MAXDOP 1)"),
         ("MAXDOP 1, recompile, RECOMPILE", " OPTION (MAXDOP 1)"),
     ] {
         let sent = sent(

@@ -1,16 +1,12 @@
 //! Traces one of a view's columns back to its tables. A view's own mask is left out on the word of
 //! this, so it says `Masked` only of what it has followed in every branch.
 
-use std::ops::Range;
-
-use super::View;
-use super::query::{Form, Item, Query, Select, alias_at, names_in, qualifier};
+use super::text::View;
 use crate::config::Mask;
 use crate::privacy::mask_sql::TokenSpace;
 use crate::privacy::masks::Masked;
-use crate::privacy::scan::Role;
-use crate::privacy::table_clauses::Clauses;
 use crate::text::same_name;
+use crate::tsql::{Form, Item, Query, Rows, Select, Source, Span};
 
 /// The most subqueries and CTEs that one column is followed through.
 const MAX_DEPTH: usize = 32;
@@ -28,26 +24,11 @@ pub struct Lineage<'s> {
     has_pivot: bool,
 }
 
-/// Something in a FROM clause.
-struct Source {
-    /// What the query calls it, in lower case.
-    name: String,
-    rows: Rows,
-}
-
-enum Rows {
-    /// The index of the mention.
-    Object(usize),
-    /// Its tokens, and any names that its columns take by position.
-    Query(Range<usize>, Vec<String>),
-    Unknown,
-}
-
 impl<'s> Lineage<'s> {
     pub fn of(view: &'s View<'s>) -> Self {
         Self {
             view,
-            has_pivot: view.scan.has_word("PIVOT UNPIVOT"),
+            has_pivot: view.outline.has_word("PIVOT UNPIVOT"),
         }
     }
 
@@ -61,47 +42,36 @@ impl<'s> Lineage<'s> {
         } else {
             &[]
         };
-        self.in_query(view.main.clone(), list, column, 0)
+        self.in_query(view.main, list, column, 0)
     }
 
     /// `selects` are those around the name, from the innermost.
-    pub fn of_name<'q>(
-        &self,
-        name: &Range<usize>,
-        selects: impl Iterator<Item = &'q Select>,
-    ) -> Origin {
-        let tokens = &self.view.scan.tokens;
-        let qualifier = qualifier(tokens, name);
-        let column = tokens.name(name.end - 1);
-        for select in selects {
-            let is_meant =
-                |source: &Source| qualifier.as_ref().is_none_or(|name| source.name == *name);
-            if self.sources_of(select).iter().any(is_meant) {
-                return self.in_sources(select, qualifier, &column, 0);
-            }
+    pub fn of_name<'q>(&self, name: Span, mut selects: impl Iterator<Item = &'q Select>) -> Origin {
+        let outline = self.view.outline;
+        let qualifier = outline.qualifier(name);
+        match selects.find(|select| !self.sources_of(select, qualifier.as_deref()).is_empty()) {
+            Some(select) => self.in_sources(select, qualifier, &outline.name(name.last()), 0),
+            None => Origin::Unknown,
         }
-        Origin::Unknown
     }
 
-    /// `None` if it cannot be followed. `FOR JSON` and `FOR XML` put several columns into one value.
-    fn query(&self, range: Range<usize>, depth: usize) -> Option<Query> {
-        let tokens = &self.view.scan.tokens;
-        let query = Query::read(tokens, range.clone()).filter(|_| depth < MAX_DEPTH)?;
-        let own_depth = tokens.depth(query.selects[0].tokens.start);
-        let serializes =
-            |index| tokens.depth(index) <= own_depth && tokens.reads(index, &["FOR", "XML JSON"]);
-        (!range.into_iter().any(serializes)).then_some(query)
+    /// `None` if it cannot be followed.
+    fn query(&self, span: Span, depth: usize) -> Option<Query> {
+        let outline = self.view.outline;
+        outline
+            .query(span)
+            .filter(|query| depth < MAX_DEPTH && !outline.serializes(query))
     }
 
-    fn in_query(&self, range: Range<usize>, list: &[String], column: &str, depth: usize) -> Origin {
-        let tokens = &self.view.scan.tokens;
-        let Some(query) = self.query(range, depth) else {
+    fn in_query(&self, span: Span, list: &[String], column: &str, depth: usize) -> Origin {
+        let outline = self.view.outline;
+        let Some(query) = self.query(span, depth) else {
             return Origin::Unknown;
         };
         let first = &query.selects[0];
         let is_named = |item: &Item| {
-            item.output_name(tokens)
-                .is_some_and(|name| same_name(&name, column))
+            item.output
+                .is_some_and(|name| same_name(&outline.name(name), column))
         };
         let position = match list {
             [] => first.items.iter().position(is_named),
@@ -119,9 +89,9 @@ impl<'s> Lineage<'s> {
             None if !list.is_empty() || !has_star => Origin::Real,
             None if is_alone => {
                 let stars = first.items.iter().filter(|item| item.form == Form::Star);
-                of_any(
-                    stars.map(|star| self.in_sources(first, star.qualifier(tokens), column, depth)),
-                )
+                of_any(stars.map(|star| {
+                    self.in_sources(first, outline.qualifier(star.value), column, depth)
+                }))
             }
             _ => Origin::Unknown,
         }
@@ -152,13 +122,13 @@ impl<'s> Lineage<'s> {
     }
 
     fn in_item(&self, select: &Select, item: &Item, depth: usize) -> Origin {
-        let tokens = &self.view.scan.tokens;
+        let outline = self.view.outline;
         match item.form {
             Form::Column => {
-                let column = tokens.name(item.value.end - 1);
-                self.in_sources(select, item.qualifier(tokens), &column, depth)
+                let column = outline.name(item.value.last());
+                self.in_sources(select, outline.qualifier(item.value), &column, depth)
             }
-            Form::Subquery => match self.query(item.value.clone(), depth) {
+            Form::Subquery => match self.query(item.value, depth) {
                 Some(query) => self.at_position(&query, 0, depth + 1),
                 None => Origin::Unknown,
             },
@@ -173,74 +143,58 @@ impl<'s> Lineage<'s> {
         column: &str,
         depth: usize,
     ) -> Origin {
-        let mut sources = self.sources_of(select);
-        if let Some(qualifier) = &qualifier {
-            sources.retain(|source| source.name == *qualifier);
-        }
+        let sources = self.sources_of(select, qualifier.as_deref());
         // With no source here, it belongs to an outer query.
         if sources.is_empty() || (qualifier.is_some() && sources.len() > 1) {
             return Origin::Unknown;
         }
-        of_any(sources.into_iter().map(|source| match source.rows {
-            Rows::Object(start) => {
-                let mut masks = self.view.sources.get(&start).into_iter().flatten();
-                match masks.find(|masked| same_name(&masked.column, column)) {
-                    Some(masked) if masked.is_certain => Origin::Masked(masked.clone()),
-                    Some(_) => Origin::Unknown,
-                    None => Origin::Real,
-                }
-            }
-            Rows::Query(range, list) => self.in_query(range, &list, column, depth + 1),
-            Rows::Unknown => Origin::Unknown,
-        }))
+        of_any(
+            sources
+                .iter()
+                .map(|source| self.in_source(source, column, depth)),
+        )
     }
 
-    fn sources_of(&self, select: &Select) -> Vec<Source> {
-        let scan = self.view.scan;
-        let tokens = &scan.tokens;
-        let mut sources = Vec::new();
-        let mut index = select.items_end;
-        while index < select.tokens.end {
-            let is_group = tokens.is(index, "(");
-            let next = if is_group {
-                tokens.after_group(index)
-            } else {
-                index + 1
-            };
-            if !scan.derived_tables.contains(&index) {
-                sources.extend(self.named_source(index));
-                index = next;
-            } else if let Some((alias, list)) = alias_at(tokens, next) {
-                sources.push(Source {
-                    name: tokens.name(alias).to_lowercase(),
-                    rows: Rows::Query(index..next, names_in(tokens, list)),
-                });
-                index = next;
-            } else {
-                // These parentheses only group a join.
-                index += 1;
-            }
+    fn in_source(&self, source: &Source, column: &str, depth: usize) -> Origin {
+        let outline = self.view.outline;
+        let in_query =
+            |query, list| self.in_query(query, &outline.names_in(list), column, depth + 1);
+        let table = match source.rows {
+            Rows::Query(query) => return in_query(query, source.column_list),
+            Rows::Named(table) if source.column_list.is_empty() => table,
+            Rows::Named(_) => return Origin::Unknown,
+            Rows::Variable(_) => return Origin::Real,
+        };
+        if let Some(cte) = table.cte.map(|cte| &outline.ctes()[cte]) {
+            return in_query(cte.body, cte.columns);
+        }
+        let mut masks = self
+            .view
+            .sources
+            .get(&table.name.span)
+            .into_iter()
+            .flatten();
+        match masks.find(|masked| same_name(&masked.column, column)) {
+            Some(masked) if masked.is_certain => Origin::Masked(masked.clone()),
+            Some(_) => Origin::Unknown,
+            None => Origin::Real,
+        }
+    }
+
+    /// Those that a name with this qualifier could belong to.
+    fn sources_of(&self, select: &Select, qualifier: Option<&str>) -> Vec<Source<'s>> {
+        let outline = self.view.outline;
+        let name_of = |source: &Source| match source.rows {
+            Rows::Named(table) => Some(outline.exposed_name(table)),
+            Rows::Query(_) | Rows::Variable(_) => source.alias,
+        };
+        let mut sources = outline.sources_in(select.clauses);
+        if let Some(qualifier) = qualifier {
+            sources.retain(|source| {
+                name_of(source).is_some_and(|name| same_name(&outline.name(name), qualifier))
+            });
         }
         sources
-    }
-
-    fn named_source(&self, index: usize) -> Option<Source> {
-        let scan = self.view.scan;
-        let tokens = &scan.tokens;
-        let mention = scan
-            .mention_at(index)
-            .filter(|it| it.role == Role::Source)?;
-        let clauses = Clauses::read(tokens, mention.tokens.end, true);
-        let rows = match mention.cte.map(|cte| &scan.ctes[cte]) {
-            _ if !clauses.column_list.is_empty() => Rows::Unknown,
-            Some(cte) => Rows::Query(cte.body.clone(), names_in(tokens, cte.columns.clone())),
-            None => Rows::Object(index),
-        };
-        let name = tokens.name(clauses.alias.unwrap_or(mention.tokens.end - 1));
-        Some(Source {
-            name: name.to_lowercase(),
-            rows,
-        })
     }
 }
 
