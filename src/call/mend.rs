@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use super::Call;
 use crate::catalog::{SchemaIndex, Wanted};
-use crate::config::Policy;
 use crate::db::{Database, names};
 use crate::driver::Meaning;
-use crate::error::{Code, Error, Result};
-use crate::guard::{Read, Refusal, TableReference, refusal_on_babelfish};
+use crate::error::{Code, Error};
+use crate::guard::{Read, TableReference};
 use crate::quirks::babelfish;
 use crate::sync::off_thread_if_large;
 use crate::text::{nearest, same_name, suggestion};
@@ -16,8 +15,6 @@ use crate::tsql::{ObjectName, dialect_advice, quote_if_needed};
 
 /// The error is already known, so its hint must not keep the caller waiting long.
 const HINT_TIME: Duration = Duration::from_secs(5);
-/// How many times longer the guard takes over a byte than other work does.
-const GUARD_COST: usize = 4;
 const LISTED_COLUMNS: usize = 40;
 const TEMPORARY_TABLE: &str = "A temporary table ends with its call, and does not follow a USE. \
     Make it in the same call that reads it, after any USE.";
@@ -35,43 +32,6 @@ struct Candidate<'a> {
     name: &'a str,
 }
 
-/// Runs one of the guard's checks on a caller's text.
-pub async fn guarded<T: Send + 'static>(
-    database: &Database,
-    text: &str,
-    check: fn(&str, &Policy) -> Result<T, Refusal>,
-) -> Result<T> {
-    let settings = database.connection.settings.clone();
-    let text = text.to_owned();
-    let (checked, on_babelfish) = off_thread_if_large(GUARD_COST * text.len(), move || {
-        check(&text, &settings.policy)
-            .map(|checked| (checked, refusal_on_babelfish(&text)))
-            .map_err(|refusal| with_dialect_advice(refusal.into(), &text))
-    })
-    .await?;
-    match on_babelfish {
-        Some(refusal) if database.server().await?.engine.exposes_postgres() => Err(refusal.into()),
-        _ => Ok(checked),
-    }
-}
-
-pub async fn guarded_read(database: &Database, text: &str) -> Result<Read> {
-    guarded(database, text, |text, policy| {
-        Read::check(text, policy.databases.as_deref())
-    })
-    .await
-}
-
-fn with_dialect_advice(error: Error, text: &str) -> Error {
-    match dialect_advice(text) {
-        Some(advice) if !error.hint.contains(&advice) => {
-            let hint = advice + &error.hint;
-            error.with_hint(hint)
-        }
-        _ => error,
-    }
-}
-
 /// The error, with a better hint if the server could not compile `text`.
 pub async fn read_error(call: &Call, error: Error, text: &str, read: &Read) -> Error {
     // Where a script has several databases, it is not known in which a name was missing.
@@ -79,7 +39,7 @@ pub async fn read_error(call: &Call, error: Error, text: &str, read: &Read) -> E
         (Ok(database), [only]) => database.for_part(only).ok(),
         _ => None,
     };
-    sql_error(database.as_ref(), error, text, read.tables()).await
+    sql_error(database.as_ref(), error, text, &read.tables()).await
 }
 
 pub async fn sql_error(
@@ -93,7 +53,7 @@ pub async fn sql_error(
     }
     let names = Box::pin(name_hint(database, &error, tables)).await;
     let text = text.to_owned();
-    let advice = off_thread_if_large(GUARD_COST * text.len(), move || dialect_advice(&text)).await;
+    let advice = off_thread_if_large(text.len(), move || dialect_advice(&text)).await;
     let hint: String = advice.into_iter().chain(names).collect();
     if hint.is_empty() {
         error

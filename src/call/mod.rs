@@ -1,6 +1,7 @@
 //! What every tool shares: its spec, its arguments, its reply and the hints on its errors.
 
 pub mod arguments;
+pub mod check;
 mod client;
 pub mod connections;
 mod context;

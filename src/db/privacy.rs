@@ -14,7 +14,7 @@ use crate::error::{Code, Error, Result};
 use crate::guard::Read;
 use crate::privacy::{self, Blocked, Caller, Cause, Exposure, Facts, Known, MasksUsed, Purpose};
 use crate::sync::off_thread_if_large;
-use crate::tsql::ObjectName;
+use crate::tsql::{ObjectName, Outline};
 
 /// How many times longer the rules take over a byte than other work does.
 const COST: usize = 4;
@@ -38,17 +38,13 @@ pub(super) async fn protect(database: &Database, read: &Read, age: Age) -> Resul
     let mut used = MasksUsed::default();
     let mut needs_key = false;
     for part in read.parts() {
-        let texts = part
-            .batches()
-            .iter()
-            .map(|batch| batch.sql.clone())
-            .collect();
+        let outlines = part.batches().iter().map(|batch| batch.outline.clone());
         let own_part = part.clone();
         let rewrite =
             move |known: &Known, rules: &Privacy| privacy::protect(&own_part, known, rules);
         let protected = decide(
             &database.for_part(part)?,
-            Names::in_read(texts),
+            Names::in_read(outlines.collect()),
             age,
             Purpose::Read,
             rewrite,
@@ -65,30 +61,30 @@ pub(super) async fn protect(database: &Database, read: &Read, age: Age) -> Resul
     })
 }
 
-/// Refuses a write that the rules forbid. `batches` are its texts.
+/// Refuses a write that the rules forbid.
 pub async fn judge_write(
     database: &Database,
-    batches: &[&str],
+    batches: &[Arc<Outline>],
     purpose: Purpose,
 ) -> Result<Exposure> {
     if !database.policy().privacy.has_rules() {
         return Ok(Exposure::default());
     }
-    let texts: Arc<[String]> = batches.iter().map(|&batch| batch.to_owned()).collect();
-    let bytes = cost_of(&texts);
-    let own_texts = texts.clone();
-    let redefined = off_thread_if_large(bytes, move || privacy::redefined_in(&own_texts)).await?;
+    let outlines: Arc<[Arc<Outline>]> = batches.into();
+    let bytes = cost_of(&outlines);
+    let own_outlines = outlines.clone();
+    let redefined = off_thread_if_large(bytes, move || privacy::redefined_in(&own_outlines)).await;
     let callers = Box::pin(Caller::load(&unfiltered(database), redefined)).await;
     let callers: Arc<[Caller]> = callers.map_err(unreadable_catalog)?.into();
 
-    let own_texts = texts.clone();
+    let own_outlines = outlines.clone();
     let own_callers = callers.clone();
     let names = Names {
         bytes: bytes + COST * callers.iter().map(Caller::text_bytes).sum::<usize>(),
-        find: Box::new(move |home| privacy::names_in_write(&own_texts, &own_callers, home)),
+        find: Box::new(move |home| privacy::names_in_write(&own_outlines, &own_callers, home)),
     };
     let judge = move |known: &Known, rules: &Privacy| {
-        privacy::judge_write(&texts, &callers, known, rules, purpose)
+        privacy::judge_write(&outlines, &callers, known, rules, purpose)
     };
     Box::pin(decide(database, names, Age::Fresh, purpose, judge)).await
 }
@@ -110,9 +106,10 @@ pub async fn mark_masked(
         return Ok(());
     }
     let text = format!("SELECT * FROM {}", table.full_name());
-    let names = Names::in_read(vec![text.clone()]);
+    let select_all = Arc::new(privacy::outline_of(&text)?);
+    let names = Names::in_read(vec![select_all.clone()]);
     let find = move |known: &Known, rules: &Privacy| {
-        Ok(privacy::masks_on(&text, known, rules).unwrap_or_default())
+        Ok(privacy::masks_on(&select_all, known, rules).unwrap_or_default())
     };
     for (name, mask) in Box::pin(decide(database, names, Age::Fresh, Purpose::Read, find)).await? {
         for column in columns.iter_mut().filter(|column| column.name == name) {
@@ -132,7 +129,7 @@ pub async fn masked_for_want_of_grant(database: &Database) -> Result<Vec<String>
                 database: Some(home.to_owned()),
                 ..table
             };
-            Ok(tables.into_iter().map(at_home).collect())
+            tables.into_iter().map(at_home).collect()
         }),
     };
     let find = privacy::masked_for_want_of_grant;
@@ -140,7 +137,7 @@ pub async fn masked_for_want_of_grant(database: &Database) -> Result<Vec<String>
 }
 
 /// Gives the names for the database in which the texts run.
-type FindNames = dyn FnOnce(&str) -> Result<Vec<ObjectName>, Blocked> + Send;
+type FindNames = dyn FnOnce(&str) -> Vec<ObjectName> + Send;
 
 /// The names that some texts need facts about.
 struct Names {
@@ -150,19 +147,24 @@ struct Names {
 }
 
 impl Names {
-    fn in_read(texts: Vec<String>) -> Self {
+    fn in_read(outlines: Vec<Arc<Outline>>) -> Self {
         Self {
-            bytes: cost_of(&texts),
+            bytes: cost_of(&outlines),
             find: Box::new(move |home| {
-                let names = texts.iter().map(|text| privacy::names_in(text, home));
-                Ok(names.collect::<Result<Vec<_>, _>>()?.concat())
+                let names = outlines
+                    .iter()
+                    .flat_map(|outline| privacy::names_in(outline, home));
+                names.collect()
             }),
         }
     }
 }
 
-fn cost_of(texts: &[String]) -> usize {
-    COST * texts.iter().map(String::len).sum::<usize>()
+fn cost_of(outlines: &[Arc<Outline>]) -> usize {
+    COST * outlines
+        .iter()
+        .map(|outline| outline.bytes())
+        .sum::<usize>()
 }
 
 /// Runs `verdict` on the facts about all the names. A refusal stands only on fresh facts.
@@ -179,7 +181,7 @@ async fn decide<T: Send + 'static>(
     };
     let Names { bytes, find } = names;
     let mut known = Known::new(&own_name);
-    let names = off_thread_if_large(bytes, move || find(&own_name)).await?;
+    let names = off_thread_if_large(bytes, move || find(&own_name)).await;
     let verdict = Arc::new(verdict);
     loop {
         let found = gather(database, &mut known, names.clone(), age, purpose).await?;

@@ -11,7 +11,7 @@ use super::verdict::{Check, Flaw, require};
 use crate::catalog::{Grant, Source};
 use crate::db::sources::unfiltered;
 use crate::driver::{Collector, Condition, Failure, Meaning, ReadRequest, Receipt, Socket};
-use crate::guard::ScriptBatch;
+use crate::guard::{Reach, Script};
 use crate::quirks::Ability;
 
 const STATE: &str = "SELECT transaction_isolation_level, @@DATEFIRST, @@LOCK_TIMEOUT, @@TRANCOUNT \
@@ -174,11 +174,10 @@ async fn shared_request(bench: &Bench) -> Check {
 async fn parse_only(bench: &Bench) -> Check {
     let mut socket = bench.socket().await?;
     let mut parse = async |sql: &str| {
-        let batch = ScriptBatch {
-            sql: sql.to_owned(),
-            ..ScriptBatch::default()
-        };
-        let request = ReadRequest::syntax(&[batch], bench.limits());
+        // A script must have a lasting change, and this one could do nothing even if it ran.
+        let text = format!("{sql}; DELETE ##parsed WHERE 1 = 0");
+        let script = Script::check(&text, Reach::Rows, None).expect("the guard takes both texts");
+        let request = ReadRequest::syntax(script.batches(), bench.limits());
         let mut nothing: Collector = Collector::new(bench.limits());
         let parsed = Box::pin(socket.read(&request, Receipt::NotWanted, &mut nothing)).await;
         socket.reset().await;

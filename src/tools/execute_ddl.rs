@@ -3,12 +3,12 @@
 use serde_json::{Map, Value, json};
 
 use crate::call::arguments::{Kind, arguments};
-use crate::call::{Call, Needs, Reply, Tool, mend};
+use crate::call::{Call, Needs, Reply, Tool, check};
 use crate::catalog::Wanted;
 use crate::config::Access;
 use crate::db::names::{self, Schema};
 use crate::error::{Error, Result};
-use crate::guard::{Reach, Script};
+use crate::guard::Reach;
 use crate::write::migration::{self, Migration};
 use crate::write::{self, Consent, Preview, Write};
 
@@ -73,11 +73,8 @@ async fn check(call: &Call, arguments: Arguments) -> Result<Write> {
             ));
         }
     };
-    let script = mend::guarded(database, &text, |text, policy| {
-        Script::check(text, Reach::Schema, policy.databases.as_deref())
-    });
-    let (transaction, migration) =
-        Migration::prepare(database, script.await?, arguments.rehearse).await?;
+    let script = check::script(database, &text, Reach::Schema).await?;
+    let (transaction, migration) = Migration::prepare(database, script, arguments.rehearse).await?;
     Ok(Write {
         transaction,
         preview: Preview::Migration(migration),

@@ -1,5 +1,7 @@
 //! `mssql_execute_procedure`
 
+use std::sync::Arc;
+
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
@@ -13,9 +15,9 @@ use crate::db::names::{self, Schema};
 use crate::db::rows::{DEFAULT_ROWS, limits};
 use crate::driver::{Output, Written};
 use crate::error::{Code, Error, Result};
-use crate::privacy::Purpose;
+use crate::privacy::{Purpose, outline_of};
 use crate::text::{abbreviate, did_you_mean, same_name};
-use crate::tsql::{sets_snapshot, without_strings};
+use crate::tsql::{Outline, sets_snapshot, without_strings};
 use crate::write::procedure::{Argument, ProcedureCall, RETURNED};
 use crate::write::{
     self, Approved, Attempt, Change, Consent, Failed, Outcome, Tally, Target, Wording,
@@ -195,8 +197,8 @@ impl Change for Execution {
         }
     }
 
-    fn batches(&self) -> Vec<&str> {
-        vec![&self.statement]
+    fn batches(&self) -> Result<Vec<Arc<Outline>>> {
+        Ok(vec![outline_of(&self.statement)?.into()])
     }
 
     fn may_change_schema(&self) -> bool {

@@ -1,11 +1,11 @@
 //! `mssql_execute_write`
 
 use crate::call::arguments::{Kind, arguments};
-use crate::call::{Call, Needs, Params, Reply, Tool, mend};
+use crate::call::{Call, Needs, Params, Reply, Tool, check, mend};
 use crate::config::Access;
 use crate::db::Database;
 use crate::error::Result;
-use crate::guard::{Reach, Script};
+use crate::guard::Reach;
 use crate::write::transaction::Transaction;
 use crate::write::{self, Consent, Preview, Write};
 
@@ -57,10 +57,7 @@ async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
 }
 
 async fn check(database: &Database, arguments: &Arguments) -> Result<Transaction> {
-    let script = mend::guarded(database, &arguments.statement, |text, policy| {
-        Script::check(text, Reach::Rows, policy.databases.as_deref())
-    });
-    let script = script.await?;
+    let script = check::script(database, &arguments.statement, Reach::Rows).await?;
     let params = arguments.params.typed(script.placeholders())?;
     Transaction::load(database, script, params).await
 }

@@ -8,7 +8,7 @@ use strum::VariantNames;
 
 use crate::actors::{Handle, HandleKey, HandleKind};
 use crate::call::arguments::{Kind, arguments};
-use crate::call::{Call, Params, Place, Reply, Tool, mend};
+use crate::call::{Call, Params, Place, Reply, Tool, check, mend};
 use crate::catalog::Grant;
 use crate::db::rows;
 use crate::db::rows::Want;
@@ -148,7 +148,7 @@ async fn keep(call: &Call, xml: String) -> Option<String> {
 
 async fn fetch(call: &Call, text: &str, arguments: &Arguments) -> Result<Plans> {
     let database = call.database()?;
-    let read = mend::guarded_read(database, text).await?;
+    let read = check::read(database, text).await?;
     let params = arguments.params.typed(read.placeholders())?;
     let want = if arguments.actual {
         Want::ActualPlan

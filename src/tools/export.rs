@@ -4,7 +4,7 @@ use serde::Serialize;
 use tokio::time::timeout_at;
 
 use crate::call::arguments::{Kind, arguments};
-use crate::call::{Call, Needs, Params, Reply, Tool, masked_notice, mend};
+use crate::call::{Call, Needs, Params, Reply, Tool, check, masked_notice, mend};
 use crate::db::{Database, rows};
 use crate::driver::{Column, Limits, Sink, Value};
 use crate::error::{Error, Result};
@@ -113,7 +113,7 @@ pub async fn write(
     params: &Params,
     options: Options,
 ) -> Result<Outcome> {
-    let read = mend::guarded_read(database, text).await?;
+    let read = check::read(database, text).await?;
     let params = params.typed(read.placeholders())?;
     let progress = call.client.progress.clone();
     let report = move |rows| progress.report(format!("{rows} rows so far."));

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::actors::Cached;
 use crate::call::arguments::{Kind, arguments};
-use crate::call::{Call, JsonRow, Params, Reply, Rows, Tool, mend};
+use crate::call::{Call, JsonRow, Params, Reply, Rows, Tool, check, mend};
 use crate::db::Database;
 use crate::db::rows::{self, DEFAULT_ROWS};
 use crate::driver::{Output, Row};
@@ -87,7 +87,7 @@ pub async fn read<R: Row + Sync + 'static>(
     call: &Call,
     arguments: &Arguments,
 ) -> Result<(Database, Cached<Output<R>>)> {
-    let read = mend::guarded_read(call.database()?, &arguments.query).await?;
+    let read = check::read(call.database()?, &arguments.query).await?;
     let params = arguments.params.typed(read.placeholders())?;
     let max_rows = arguments.max_rows.unwrap_or(DEFAULT_ROWS);
     match rows::read_cached(call.database()?, &read, &params, max_rows).await {

@@ -9,8 +9,8 @@ use super::target::Target;
 use super::{key_hash, reports};
 use crate::catalog::{Column, Writable};
 use crate::driver::{REPORT, Value, Written};
-use crate::guard::{Action, Dml};
-use crate::tsql::quote;
+use crate::guard::Dml;
+use crate::tsql::{Action, quote};
 
 pub const SAMPLE_ROWS: usize = 10;
 /// Of all the statements on one table.

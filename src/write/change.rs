@@ -1,5 +1,7 @@
 //! `Write`: a script that commits as one transaction. Its kinds differ in how they are previewed.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::approval::Approved;
@@ -15,6 +17,7 @@ use super::undo::{self, Undo};
 use super::wording::Wording;
 use crate::error::Result;
 use crate::privacy::Purpose;
+use crate::tsql::Outline;
 
 pub struct Write {
     pub transaction: Transaction,
@@ -61,9 +64,9 @@ impl Change for Write {
         }
     }
 
-    fn batches(&self) -> Vec<&str> {
+    fn batches(&self) -> Result<Vec<Arc<Outline>>> {
         let batches = self.transaction.script.batches();
-        batches.iter().map(|batch| batch.sql.as_str()).collect()
+        Ok(batches.iter().map(|batch| batch.outline.clone()).collect())
     }
 
     fn may_change_schema(&self) -> bool {

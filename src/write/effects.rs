@@ -10,9 +10,8 @@ use crate::catalog::Reactions;
 use crate::catalog::{ForeignKey, Gaps, Grant, Kind, Source};
 use crate::db::sources::{self, unfiltered};
 use crate::error::Result;
-use crate::guard::Action;
 use crate::privacy::{HIDDEN_NAME, Hidden};
-use crate::tsql::ObjectName;
+use crate::tsql::{Action, ObjectName};
 
 /// Each table that is followed costs a round trip.
 const MAX_FOLLOWED: usize = 25;

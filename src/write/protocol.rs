@@ -1,5 +1,7 @@
 //! The steps that every write follows: check, preview, approve, record the intent, send once.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::approval::{self, Approved, Consent, Decision};
@@ -13,6 +15,7 @@ use crate::config::Access;
 use crate::error::Result;
 use crate::privacy::Purpose;
 use crate::telemetry::audit::Event;
+use crate::tsql::Outline;
 
 const OVER_CAP: &str = "This is over the row cap, so it commits only if the user says yes.";
 
@@ -23,7 +26,7 @@ pub trait Change: Send + Sync {
     fn wording(&self) -> Wording<'_>;
 
     /// The texts that the privacy rules must judge.
-    fn batches(&self) -> Vec<&str>;
+    fn batches(&self) -> Result<Vec<Arc<Outline>>>;
 
     /// Whether it can change more than rows.
     fn may_change_schema(&self) -> bool;
@@ -66,7 +69,7 @@ pub async fn run<C: Change>(
         attempt.admit(needed).await?;
         let change = prepare.await?;
         attempt.set_statement(&change.wording(), change.may_change_schema());
-        let target = Target::of(call, &change.batches(), C::PURPOSE).await?;
+        let target = Target::of(call, &change.batches()?, C::PURPOSE).await?;
         change.check(&target)?;
         match carry_out(&mut attempt, &target, &change, &consent).await {
             Err(error) => Err(target.screen_error(error).await),

@@ -1,10 +1,10 @@
 //! A statement that changes rows, beside what the catalog knows of its table.
 
 use crate::catalog::{Column, ForeignKey, Kind, Permission, Writable};
-use crate::guard::{Action, Dml, OwnOutput};
+use crate::guard::{Dml, OwnOutput};
 use crate::quirks::Ability;
 use crate::text::same_name;
-use crate::tsql::ObjectName;
+use crate::tsql::{Action, ObjectName};
 
 /// A table takes 1,024 columns, and a captured row is held twice.
 const MAX_CAPTURED_COLUMNS: usize = 500;

@@ -7,8 +7,9 @@ use crate::call::Rows;
 use crate::catalog::Column;
 use crate::db::rows::DEFAULT_ROWS;
 use crate::driver::{Output, Value};
-use crate::guard::{Action, Dml};
+use crate::guard::Dml;
 use crate::text::same_name;
+use crate::tsql::Action;
 
 const SHOWN_CHARACTERS: usize = 2_000;
 

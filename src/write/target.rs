@@ -7,6 +7,7 @@ use crate::db::{Database, privacy};
 use crate::driver::Server;
 use crate::error::{Code, Error, Result};
 use crate::privacy::{Exposure, Purpose};
+use crate::tsql::Outline;
 
 pub struct Target<'a> {
     pub call: &'a Call,
@@ -19,7 +20,11 @@ pub struct Target<'a> {
 
 impl<'a> Target<'a> {
     /// Refuses a write that the privacy rules forbid.
-    pub(super) async fn of(call: &'a Call, batches: &[&str], purpose: Purpose) -> Result<Self> {
+    pub(super) async fn of(
+        call: &'a Call,
+        batches: &[Arc<Outline>],
+        purpose: Purpose,
+    ) -> Result<Self> {
         let database = call.database()?;
         Ok(Self {
             call,

@@ -72,7 +72,6 @@ fn hint_for(reason: &Reason) -> String {
         }
         Reason::Unreadable(Flaw::DisguisedKeyword) => "Put the name in brackets.",
 
-        Reason::BatchSeparator => "Put GO on a line of its own, between two statements.",
         Reason::SecondStatement => "End the statement before it with a semicolon.",
         Reason::MissingObjectName => {
             "An object's name belongs here. Put a reserved word in \
@@ -91,8 +90,9 @@ fn hint_for(reason: &Reason) -> String {
             &format!("MSSQL_DATABASES allows only: {}.", allowed.join(", "))
         }
 
-        Reason::NotAStatement => {
-            "Check the spelling, and the semicolon before it. To turn a trigger off or on, use ALTER TABLE … DISABLE TRIGGER or ENABLE TRIGGER."
+        Reason::NotAStatement => "Check the spelling, and the semicolon before it.",
+        Reason::SwitchesTrigger => {
+            "To turn a trigger off or on, use ALTER TABLE … DISABLE TRIGGER or ENABLE TRIGGER."
         }
         Reason::NoToolRunsThis => {
             "No tool of this server runs that statement, so the user must run it elsewhere. If the \

@@ -10,7 +10,7 @@ use self::parameter::Typed;
 use super::query;
 use crate::actors::Target;
 use crate::call::arguments::Checked;
-use crate::call::{Call, Reply, Tool, mend};
+use crate::call::{Call, Reply, Tool, check};
 use crate::config::{NamedQuery, Settings};
 use crate::db::Database;
 use crate::db::rows::{self, DEFAULT_ROWS, Want};
@@ -91,7 +91,7 @@ pub(super) fn check(query: &NamedQuery, settings: &Settings) -> Result<()> {
 pub async fn validate(query: &NamedQuery, database: &Database) -> Result<()> {
     let (sql, params) = with_nulls(query)?;
     let compiling = async {
-        let read = mend::guarded_read(database, &sql).await?;
+        let read = check::read(database, &sql).await?;
         let limits = rows::limits(database.policy(), 1);
         let mut dropped = <Collector>::new(limits);
         rows::read_into(
@@ -128,7 +128,7 @@ async fn run(call: Call, query: Arc<NamedQuery>, checked: Checked) -> Result<Rep
         ));
     }
     let database = call.database()?;
-    let read = mend::guarded_read(database, &sql).await?;
+    let read = check::read(database, &sql).await?;
     let max_rows = query.max_rows.unwrap_or(DEFAULT_ROWS);
     let output = rows::read_cached(database, &read, &params, max_rows).await?;
     let database = rows::last_database(database, &read)?;

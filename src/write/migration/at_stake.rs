@@ -8,10 +8,10 @@ use crate::catalog::table::{Table, all_objects};
 use crate::catalog::usage::Usage;
 use crate::catalog::{Gaps, Kind, Object, Source, find_column};
 use crate::error::Result;
-use crate::guard::{Ddl, Subject, Verb};
+use crate::guard::Ddl;
 use crate::json::compact;
 use crate::text::{same_name, size};
-use crate::tsql::ObjectName;
+use crate::tsql::{ObjectName, Subject, Verb};
 
 pub async fn in_target(
     source: &impl Source,

@@ -6,11 +6,11 @@ use crate::catalog::{Kind, Named, Object, Wanted, objects_in_statements};
 use crate::db::{Database, names};
 use crate::driver::Param;
 use crate::error::{Code, Error, Result};
-use crate::guard::with_verb;
 use crate::halt::Halt;
 use crate::privacy::HIDDEN_NAME;
 use crate::sync::off_thread_if_large;
 use crate::text::Diff;
+use crate::tsql::with_verb;
 
 const EDIT_FORM: &str = r#"Each edit is {"find": "…", "replace": "…"}."#;
 
@@ -55,7 +55,7 @@ pub async fn edit(
         }
         text.replace_range(start..start + find.len(), &replacement);
     }
-    Ok(with_verb("ALTER", &text, &name)?)
+    Ok(with_verb("ALTER", &text, &name))
 }
 
 fn find_and_replacement(edit: &Map<String, Value>) -> Option<[&str; 2]> {
@@ -84,7 +84,7 @@ pub async fn diff(module: &Named, statement: &str) -> Option<Diff> {
     let texts = [module.definition.clone()?, statement.to_owned()];
     let bytes = texts.iter().map(String::len).sum();
     let comparing = move || {
-        let [old, new] = texts.map(|text| with_verb("ALTER", &text, &name).unwrap_or(text));
+        let [old, new] = texts.map(|text| with_verb("ALTER", &text, &name));
         Diff::of(&old, &new)
     };
     Some(off_thread_if_large(bytes, comparing).await)

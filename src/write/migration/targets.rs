@@ -6,8 +6,8 @@ use super::renames::{self, Origin};
 use crate::catalog::{Named, Wanted};
 use crate::db::{Database, names};
 use crate::error::{Error, Result};
-use crate::guard::{Ddl, Effect, Script, Statement, Subject, Verb};
-use crate::tsql::ObjectName;
+use crate::guard::{Ddl, Effect, Script, Statement};
+use crate::tsql::{ObjectName, Subject, Verb};
 use crate::write::target::Target;
 
 pub struct Targets {

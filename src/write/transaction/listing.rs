@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Transaction;
-use crate::guard::Action;
+use crate::tsql::Action;
 use crate::write::capture::{Captured, ChangedRow};
 use crate::write::reports::Counts;
 use crate::write::row_change::RowChange;

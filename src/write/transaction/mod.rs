@@ -25,9 +25,9 @@ use crate::db::sources::unfiltered;
 use crate::db::{Database, names};
 use crate::driver::{Param, Staged};
 use crate::error::{Code, Error, Result};
-use crate::guard::{Action, OwnOutput, Script};
+use crate::guard::{OwnOutput, Script};
 use crate::quirks::Ability;
-use crate::tsql::ObjectName;
+use crate::tsql::{Action, ObjectName};
 
 pub struct Transaction {
     pub script: Script,

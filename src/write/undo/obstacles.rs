@@ -3,8 +3,8 @@
 use crate::catalog::{Column, ForeignKey, Permission, Writable};
 use crate::db::sources;
 use crate::error::Result;
-use crate::guard::Action;
 use crate::privacy::Hidden;
+use crate::tsql::Action;
 use crate::write::row_change::RowChange;
 use crate::write::target::Target;
 

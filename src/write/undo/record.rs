@@ -6,7 +6,7 @@ use std::mem::take;
 use serde::{Deserialize, Serialize};
 
 use crate::driver::Value;
-use crate::guard::Action;
+use crate::tsql::Action;
 use crate::write::capture::{Capture, Captured, ChangedRow};
 
 const VERSION: u32 = 1;
