@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::object::{Object, Wanted, choose};
-use super::packed::Packed;
 use super::sections::{Gaps, Scope, fetch_each};
-use super::table::Description;
-use super::{Column, Source, Variant};
+use super::table::Description as DescriptionRow;
+use super::words::words;
+use super::{Column, Source};
 use crate::driver::ResultSet;
 use crate::error::Result;
 use crate::sync::off_thread;
@@ -24,8 +24,7 @@ pub struct SchemaIndex {
     pub links: Vec<Link>,
     pub gaps: Gaps,
     /// Each distinct name once, so that it is scored once.
-    names: Vec<Arc<Name>>,
-    pub(super) packed: Packed,
+    pub(super) names: Vec<Arc<Name>>,
     /// The distinct words in those names, stemmed.
     pub(super) words: Vec<String>,
     /// Each object's position in `objects`, by its id.
@@ -35,23 +34,32 @@ pub struct SchemaIndex {
 pub struct Indexed {
     pub object: Object,
     pub(super) name: Arc<Name>,
-    pub description: Option<String>,
+    pub(super) description: Option<Description>,
     pub columns: Vec<IndexedColumn>,
     /// Positions in `columns`.
     pub primary_key: Vec<usize>,
 }
 
+/// A search reads every column, so this is kept small.
 pub struct IndexedColumn {
     id: i32,
+    /// A copy of `name.id`, which saves a search from following the pointer.
+    pub(super) name_id: u32,
     pub(super) name: Arc<Name>,
-    pub sql_type: Arc<str>,
+    pub sql_type: Arc<String>,
     pub is_nullable: bool,
-    pub description: Option<Box<str>>,
+    pub(super) description: Option<Box<Description>>,
+}
+
+pub(super) struct Description {
+    text: String,
+    /// The text in lower case, which is what a search reads.
+    pub lowered: String,
 }
 
 pub(super) struct Name {
     /// Its position in `names`.
-    pub id: usize,
+    pub id: u32,
     pub text: String,
     pub squashed: String,
     /// Positions in `words`.
@@ -91,7 +99,7 @@ struct Interner {
     in_order: Vec<Arc<Name>>,
     /// Each word's position in the finished list.
     words: HashMap<String, usize>,
-    types: HashMap<String, Arc<str>>,
+    types: HashMap<String, Arc<String>>,
 }
 
 impl Interner {
@@ -99,27 +107,28 @@ impl Interner {
         if let Some(known) = self.names.get(text) {
             return Arc::clone(known);
         }
-        let mut words = Vec::new();
-        for word in super::search::words(text) {
+        let mut positions = Vec::new();
+        for word in words(text) {
             let next = self.words.len();
-            words.push(*self.words.entry(word).or_insert(next));
+            positions.push(*self.words.entry(word).or_insert(next));
         }
         let name = Arc::new(Name {
-            id: self.names.len(),
+            id: self.names.len() as u32,
             text: text.to_owned(),
             squashed: squash(text),
-            words,
+            words: positions,
         });
         self.names.insert(text.to_owned(), Arc::clone(&name));
         self.in_order.push(Arc::clone(&name));
         name
     }
 
-    fn sql_type(&mut self, declaration: String) -> Arc<str> {
+    fn sql_type(&mut self, declaration: String) -> Arc<String> {
         let entry = self.types.entry(declaration);
-        Arc::clone(entry.or_insert_with_key(|text| Arc::from(text.as_str())))
+        Arc::clone(entry.or_insert_with_key(|text| Arc::new(text.clone())))
     }
 }
+
 impl SchemaIndex {
     pub async fn load(source: &impl Source) -> Result<Self> {
         let queries = [
@@ -146,24 +155,9 @@ impl SchemaIndex {
             .chunk_by(|a, b| a.id == b.id)
             .filter_map(|rows| index.link(rows))
             .collect();
-        for Description {
-            object_id,
-            column_id,
-            value: Variant(text),
-        } in index.gaps.rows("descriptions", descriptions)
-        {
-            match (
-                index.locate(object_id, column_id),
-                index.positions.get(&object_id),
-            ) {
-                (Some((object, column)), _) => {
-                    index.objects[object].columns[column].description = text.map(Box::from)
-                }
-                (None, Some(&object)) if column_id == 0 => index.objects[object].description = text,
-                _ => {}
-            }
+        for row in index.gaps.rows("descriptions", descriptions) {
+            index.describe(row);
         }
-        index.packed = Packed::of(&index.names, &index.objects);
         Ok(index)
     }
 
@@ -187,9 +181,11 @@ impl SchemaIndex {
             let Some(&position) = index.positions.get(&column.object_id) else {
                 continue;
             };
+            let name = interner.name(&column.name);
             index.objects[position].columns.push(IndexedColumn {
                 id: column.id,
-                name: interner.name(&column.name),
+                name_id: name.id,
+                name,
                 sql_type: interner.sql_type(column.sql_type.declaration()),
                 is_nullable: column.is_nullable,
                 description: None,
@@ -202,6 +198,17 @@ impl SchemaIndex {
             index.words[position] = word;
         }
         index
+    }
+
+    fn describe(&mut self, row: DescriptionRow) {
+        let description = row.value.0.map(Description::of);
+        if let Some((object, column)) = self.locate(row.object_id, row.column_id) {
+            self.objects[object].columns[column].description = description.map(Box::new);
+        } else if row.column_id == 0
+            && let Some(&object) = self.positions.get(&row.object_id)
+        {
+            self.objects[object].description = description;
+        }
     }
 
     /// The position of an object, and of one of its columns.
@@ -230,16 +237,18 @@ impl SchemaIndex {
             columns,
         })
     }
+
     /// Roughly what it holds in memory.
     pub fn bytes(&self) -> usize {
         /// A guess at what each object and each link holds on the heap.
         const HEAP_BYTES: usize = 128;
-        let mut bytes = self.packed.bytes() + self.links.len() * HEAP_BYTES;
+        let mut bytes = self.links.len() * HEAP_BYTES;
         for object in &self.objects {
             bytes += size_of::<Indexed>() + HEAP_BYTES;
+            bytes += object.description.as_ref().map_or(0, Description::bytes);
             for column in &object.columns {
                 bytes += size_of::<IndexedColumn>();
-                bytes += column.description.as_deref().map_or(0, str::len);
+                bytes += column.description.as_deref().map_or(0, Description::bytes);
             }
         }
         for name in &self.names {
@@ -288,9 +297,30 @@ impl SchemaIndex {
     }
 }
 
+impl Description {
+    fn of(text: String) -> Self {
+        let lowered = text.to_lowercase();
+        Self { text, lowered }
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.text.len() + self.lowered.len()
+    }
+}
+
+impl Indexed {
+    pub fn description(&self) -> Option<&str> {
+        Some(&self.description.as_ref()?.text)
+    }
+}
+
 impl IndexedColumn {
     pub fn name(&self) -> &str {
         &self.name.text
+    }
+
+    pub fn description(&self) -> Option<&str> {
+        Some(&self.description.as_ref()?.text)
     }
 }
 
@@ -340,7 +370,6 @@ impl SchemaIndex {
             }
         }
         let mut index = Self::of(objects, columns);
-        index.packed = Packed::of(&index.names, &index.objects);
         for (id, (_, fields)) in (0..).zip(&tables) {
             index.objects[index.positions[&id]].primary_key = (0..fields.len())
                 .filter(|&at| fields[at].starts_with('*'))

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Kind;
 use super::index::{Indexed, IndexedColumn, Link, SchemaIndex};
-use super::search::singular;
+use super::words::singular;
 
 /// Key names that say nothing of their table, so that a column which refers to one must add it.
 const GENERIC_KEYS: [&str; 8] = ["id", "key", "code", "no", "name", "guid", "uuid", "pk"];

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::index::{Link, SchemaIndex};
-use super::search::words;
+use super::words::words;
 use crate::tsql::quote_if_needed;
 
 pub use super::inferred_links::inferred;

@@ -33,13 +33,13 @@ mod keys;
 pub mod module;
 mod object;
 mod own_query;
-mod packed;
 pub mod profile;
 mod reactions;
 pub mod search;
 mod sections;
 pub mod table;
 pub mod usage;
+mod words;
 mod writable;
 
 use std::sync::Arc;
@@ -58,6 +58,7 @@ pub use own_query::{OwnQuery, own_queries};
 pub use reactions::Reactions;
 pub(crate) use sections::is_local;
 pub use sections::{Gaps, Scope, Unavailable, few_at_a_time, or_with_snapshot};
+pub use words::words;
 pub use writable::{Lock, Permission, Writable};
 
 use futures_util::future::BoxFuture;

@@ -1,6 +1,7 @@
 //! Ranked, forgiving search over the schema index.
 
-use super::index::{Indexed, IndexedColumn, SchemaIndex};
+use super::index::{Description, Indexed, IndexedColumn, Name, SchemaIndex};
+use super::words::words;
 use crate::text::squash;
 
 /// The most words of a pattern that count. Each takes one bit of a mask.
@@ -55,47 +56,6 @@ struct Pattern {
     all: u16,
 }
 
-/// The stemmed words of `CustomerID`, `customer_ids` or `XMLFile2`.
-pub fn words(name: &str) -> Vec<String> {
-    let chars: Vec<char> = name.chars().collect();
-    let mut words = Vec::new();
-    let mut word = String::new();
-    for (at, &c) in chars.iter().enumerate() {
-        let before = chars[at.saturating_sub(1)];
-        let after = chars.get(at + 1).copied().unwrap_or(' ');
-        // The F of `XMLFile` starts a word, but the D of `IDs` does not.
-        let starts_word =
-            c.is_uppercase() && (before.is_lowercase() || (after.is_lowercase() && after != 's'));
-        if !c.is_alphanumeric() || starts_word || c.is_numeric() != before.is_numeric() {
-            words.push(std::mem::take(&mut word));
-        }
-        word.extend(c.to_lowercase().filter(|c| c.is_alphanumeric()));
-    }
-    words.push(word);
-    words.retain(|word| !word.is_empty());
-    words.iter().map(|word| singular(word)).collect()
-}
-
-pub(super) fn singular(word: &str) -> String {
-    let endings = [
-        ("ies", "y"),
-        ("sses", "ss"),
-        ("xes", "x"),
-        ("ches", "ch"),
-        ("ss", "ss"),
-        ("us", "us"),
-        ("s", ""),
-    ];
-    for (plural, singular) in endings {
-        if let Some(stem) = word.strip_suffix(plural)
-            && stem.len() >= 2
-        {
-            return stem.to_owned() + singular;
-        }
-    }
-    word.to_owned()
-}
-
 /// Everything that matches, best first. `takes(object, is_column)` says whether to consider the
 /// object itself, or its columns.
 pub fn search<'a>(
@@ -111,29 +71,28 @@ pub fn search<'a>(
         .iter()
         .map(|word| pattern.found_in(word))
         .collect();
-    let packed = &index.packed;
-    let scores: Vec<Score> = packed
-        .names()
-        .map(|(squashed, words)| pattern.score(squashed, words, &in_words))
+    let scores: Vec<Score> = index
+        .names
+        .iter()
+        .map(|name| pattern.score(name, &in_words))
         .collect();
 
     let mut matches = Vec::new();
-    let mut entries = packed.entries.iter();
     for object in &index.objects {
-        let entry = entries.next().expect("each object has an entry");
-        let of_table = scores[entry.name_id()];
+        let of_table = scores[object.name.id as usize];
         if takes(object, false) {
-            let by_description = pattern.fit_description(packed.description(entry));
+            let by_description = pattern.fit_description(object.description.as_ref());
             if let Some(fit) = best([of_table.fit, by_description]) {
                 matches.push(Match::new(object, None, fit, of_table.name_length));
             }
         }
-        let takes_columns = takes(object, true);
-        let columns = object.columns.iter().zip(&mut entries);
-        for (column, entry) in columns.filter(|_| takes_columns) {
-            let of_column = scores[entry.name_id()];
+        if !takes(object, true) {
+            continue;
+        }
+        for column in &object.columns {
+            let of_column = scores[column.name_id as usize];
             let with_table = pattern.fit_together(of_table.found, of_column.found);
-            let by_description = pattern.fit_description(packed.description(entry));
+            let by_description = pattern.fit_description(column.description.as_deref());
             if let Some(fit) = best([of_column.fit, with_table, by_description]) {
                 matches.push(Match::new(object, Some(column), fit, of_column.name_length));
             }
@@ -212,13 +171,16 @@ impl Pattern {
     }
 
     /// `in_words` holds what was found in each word of the index.
-    fn score(&self, squashed: &str, words: &[usize], in_words: &[Found]) -> Score {
+    fn score(&self, name: &Name, in_words: &[Found]) -> Score {
+        let Name {
+            squashed, words, ..
+        } = name;
         let mut found = Found::default();
         for &word in words {
             found.exactly |= in_words[word].exactly;
             found.roughly |= in_words[word].roughly;
         }
-        let fit = if squashed == self.squashed {
+        let fit = if *squashed == self.squashed {
             Some(Fit::Same)
         } else if found.exactly == self.all && words.len() == self.words.len() {
             Some(Fit::SameWords)
@@ -250,11 +212,8 @@ impl Pattern {
         }
     }
 
-    /// `description` is in lower case.
-    fn fit_description(&self, description: &str) -> Option<Fit> {
-        if description.is_empty() {
-            return None;
-        }
+    fn fit_description(&self, description: Option<&Description>) -> Option<Fit> {
+        let description = &description?.lowered;
         let is_in_description = |word: &String| {
             // Without its y, `category` is also found in `categories`.
             let stem = word.strip_suffix('y').filter(|stem| stem.len() > 3);
@@ -305,18 +264,6 @@ mod tests {
             .iter()
             .map(name)
             .collect()
-    }
-
-    #[test]
-    fn names_split_into_singular_words() {
-        assert_eq!(
-            words("XMLFile2_orderIDs"),
-            ["xml", "file", "2", "order", "id"]
-        );
-        assert_eq!(
-            words("Categories Addresses status"),
-            ["category", "address", "status"]
-        );
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Why a text cannot be read as a plan.
 
-use super::screen::{MAX_ATTRIBUTES, MAX_BYTES, MAX_DEPTH, MAX_NAMESPACES};
+use super::limits::{MAX_ATTRIBUTES, MAX_BYTES, MAX_DEPTH, MAX_NAMESPACES};
 use crate::error::Error;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -3,6 +3,7 @@
 mod error;
 mod estimates;
 mod findings;
+mod limits;
 mod missing_index;
 mod names;
 mod operator;
@@ -13,7 +14,7 @@ mod summary;
 mod xml;
 
 pub use error::{PlanError, XmlError};
+pub use limits::MAX_BYTES;
 pub use missing_index::MissingIndex;
-pub use screen::MAX_BYTES;
 pub use summary::{Statement, Summary};
 pub use xml::{Element, each_element};

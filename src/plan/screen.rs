@@ -8,14 +8,7 @@ use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
 use super::error::XmlError;
-
-pub const MAX_BYTES: usize = 64 << 20;
-/// Real plans reach a few hundred levels: each operator takes two, and each nested CASE three.
-pub const MAX_DEPTH: usize = 2_000;
-/// The tree parser compares each of an element's attributes with all the others.
-pub const MAX_ATTRIBUTES: usize = 128;
-/// The tree parser does the same with the namespaces that are in scope. A plan declares three.
-pub const MAX_NAMESPACES: usize = 16;
+use super::limits::{MAX_ATTRIBUTES, MAX_BYTES, MAX_DEPTH, MAX_NAMESPACES};
 
 /// The text of each top-level element, ready for the tree parser. The text is already decoded, so
 /// its XML declaration is left out, with whatever encoding that names.

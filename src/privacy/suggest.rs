@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 
-use crate::catalog::search::words;
-use crate::catalog::{Indexed, Kind, SchemaIndex, Source};
+use crate::catalog::{Indexed, Kind, SchemaIndex, Source, words};
 use crate::config::Mask;
 use crate::text::squash;
 use crate::tsql::quote;

@@ -235,11 +235,11 @@ fn describe(found: &Match) -> Found {
             kind: COLUMN,
             table: Some(object.name),
             data_type: Some(column.sql_type.to_string()),
-            description: column.description.as_deref().map(shortened),
+            description: column.description().map(shortened),
             ..Found::default()
         },
         None => Found {
-            description: found.object.description.as_deref().map(shortened),
+            description: found.object.description().map(shortened),
             ..object
         },
     }
