@@ -185,6 +185,8 @@ fn cell(value: &Value) -> driver::Value {
 }
 
 impl Source for Catalog {
+    type Fetched = Output;
+
     fn within(&self, _: Duration) -> Self {
         self.clone()
     }
@@ -261,14 +263,10 @@ fn definitions(tables: i32, length: i32) -> Definitions {
                 json!({"object_id": id, "id": column, "name": name, "user_type_id": 231, "max_length": length}),
             );
         }
-        for index in 0..2 {
+        for (index, name) in WORDS[..2].iter().enumerate() {
             add(
                 "indexes",
-                json!({"object_id": id, "index_id": index, "name": format!("I{id}_{index}"), "index_kind": "NONCLUSTERED", "is_unique": true}),
-            );
-            add(
-                "index_columns",
-                json!({"object_id": id, "index_id": index, "column_id": index, "key_ordinal": 1}),
+                json!({"object_id": id, "id": index + 1, "name": format!("I{id}_{index}"), "kind": "nonclustered", "is_unique": true, "keys": [{"name": name}]}),
             );
         }
         add(
@@ -277,11 +275,11 @@ fn definitions(tables: i32, length: i32) -> Definitions {
         );
         add(
             "foreign_keys",
-            json!({"key_id": id, "name": format!("F{id}"), "from_id": id, "to_id": id / 2}),
-        );
-        add(
-            "key_columns",
-            json!({"key_id": id, "from_column": 1, "to_column": 0}),
+            json!({
+                "id": id, "name": format!("F{id}"),
+                "from_id": id, "from_schema": "dbo", "from_table": format!("T{id}"), "from_column": WORDS[1],
+                "to_id": id / 2, "to_schema": "dbo", "to_table": format!("T{}", id / 2), "to_column": WORDS[0],
+            }),
         );
         add(
             "objects",

@@ -1,16 +1,12 @@
 //! A JSON value into a parameter of a known type. SQL Server would round or cut many a value without a word; here it
 //! fits exactly, or is refused.
 
-use std::collections::BTreeSet;
-
 use jiff::civil::Time;
 use jiff::fmt::temporal::Pieces;
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::Source;
-use super::column::{Column, SqlType, collate_clause};
-use crate::driver::{Param, ParamValue, ResultSet};
+use super::sql_type::SqlType;
+use crate::driver::{Param, ParamValue};
 use crate::error::{Error, Result};
 use crate::json::exact_digits;
 
@@ -240,101 +236,6 @@ fn moment(base: &str, text: &str, scale: u32) -> Result<ParamValue, Refusal> {
     ))
 }
 
-/// Text for a `varchar` loses, without an error, each character that its code page lacks. Only the server knows which.
-/// Each item is what the value is for, its type and collation, and the value.
-pub async fn check_code_pages(
-    source: &impl Source,
-    values: &[(&str, &SqlType, Option<&str>, &Param)],
-) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Stored {
-        position: usize,
-        text: String,
-        bytes: usize,
-    }
-    let at_risk =
-        values.iter().filter_map(
-            |&(subject, sql_type, collation, param)| match &param.value {
-                ParamValue::Text(text)
-                    if !text.is_ascii()
-                        && matches!(sql_type.base(), "char" | "varchar" | "text") =>
-                {
-                    Some((subject, sql_type, collation, text))
-                }
-                _ => None,
-            },
-        );
-    let at_risk: Vec<_> = at_risk.collect();
-    if at_risk.is_empty() {
-        return Ok(());
-    }
-    let (mut selects, mut params) = (Vec::new(), Vec::new());
-    for (position, (_, _, collation, text)) in at_risk.iter().enumerate() {
-        let narrow = in_code_page(position, *collation);
-        selects.push(format!(
-            "SELECT {position} AS position, CAST({narrow} AS nvarchar(max)) AS text, DATALENGTH({narrow}) AS bytes;"
-        ));
-        params.push(Param::text(&format!("v{position}"), text));
-    }
-    for set in source.fetch(&selects.concat(), &params).await?.sets {
-        for stored in set.typed::<Stored>()? {
-            let (subject, sql_type, _, text) = at_risk[stored.position];
-            let message = format!(
-                "The value for {subject} does not fit {}.",
-                sql_type.declaration()
-            );
-            if stored.text != *text {
-                return Err(Error::invalid(
-                    message,
-                    "Its code page lacks some of these characters. They need an nvarchar.",
-                ));
-            }
-            if sql_type.length().is_some_and(|most| stored.bytes > most) {
-                return Err(Error::invalid(
-                    message,
-                    format!("In its code page this text takes {} bytes.", stored.bytes),
-                ));
-            }
-        }
-    }
-    Ok(())
-}
-
-/// For each column, those of the characters that its code page lacks.
-pub async fn lost_characters(
-    source: &impl Source,
-    columns: &[(&Column, BTreeSet<char>)],
-) -> Result<Vec<BTreeSet<char>>> {
-    if columns.is_empty() {
-        return Ok(Vec::new());
-    }
-    let (mut sql, mut params) = (String::new(), Vec::new());
-    for (position, (column, characters)) in columns.iter().enumerate() {
-        let narrow = in_code_page(position, column.collation.as_deref());
-        sql += &format!("SELECT CAST({narrow} AS nvarchar(max)) AS text;");
-        // Line feeds keep them apart, since one character may come back as two.
-        let listed: String = characters.iter().flat_map(|&c| [c, '\n']).collect();
-        params.push(Param::text(&format!("v{position}"), &listed));
-    }
-    let sets = source.fetch(&sql, &params).await?.sets;
-    let lost = |((_, sent), set): (&(&Column, BTreeSet<char>), &ResultSet)| {
-        let stored = set.rows.first().and_then(|row| row.first()?.as_str());
-        let pairs = sent.iter().zip(stored.unwrap_or_default().split('\n'));
-        pairs
-            .filter(|(sent, stored)| sent.to_string() != *stored)
-            .map(|(sent, _)| *sent)
-            .collect()
-    };
-    Ok(columns.iter().zip(&sets).map(lost).collect())
-}
-
-fn in_code_page(position: usize, collation: Option<&str>) -> String {
-    format!(
-        "CAST(@v{position}{} AS varchar(max))",
-        collate_clause(collation)
-    )
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -347,6 +248,7 @@ mod tests {
         value: Value,
     ) -> Option<String> {
         let sql_type = SqlType {
+            id: None,
             type_name: None,
             base_type: Some(base.into()),
             max_length: Some(max_length),

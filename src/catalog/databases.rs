@@ -2,9 +2,21 @@
 
 use serde::Deserialize;
 
-use super::sections::{Gaps, fetch_each};
-use super::{Grant, Source};
+use super::gaps::Gaps;
+use super::grants::Grant;
+use super::query::{Query, query};
+use super::request::Request;
+use super::row::impl_row;
+use super::scope::Scope;
+use super::source::Source;
 use crate::error::Result;
+
+pub(super) const DATABASES: Query<Database> = query!(catalog, "databases");
+pub(super) const ALL_SIZES: Query<Size> = query!(catalog, "database_sizes").unless(|server| {
+    let reason = "Azure SQL Database shows only its own size.";
+    server.is_azure_database().then_some(reason)
+});
+pub(super) const OWN_SIZE: Query<Size> = query!(catalog, "own_size");
 
 #[derive(Deserialize)]
 pub struct Database {
@@ -17,26 +29,20 @@ pub struct Database {
 }
 
 #[derive(Deserialize)]
-struct Size {
+pub(super) struct Size {
     name: Option<String>,
     kilobytes: Option<i64>,
 }
 
+impl_row!(Database, about nothing);
+impl_row!(Size, about nothing);
+
 pub async fn load(source: &impl Source, gaps: &mut Gaps) -> Result<Vec<Database>> {
     let server = source.server().await?;
-    let all_sizes = if server.is_azure_database() {
-        ""
-    } else {
-        sql!("database_sizes")
-    };
-    let [databases, all_sizes, own_size] = fetch_each(
-        source,
-        [sql!("databases"), all_sizes, sql!("own_size")],
-        &[],
-    )
-    .await?;
-    let is_hidden =
-        all_sizes.as_ref().is_ok_and(|set| set.rows.is_empty()) && !server.is_azure_database();
+    let request = Request::new(Scope::All, &[DATABASES.sql, ALL_SIZES.sql, OWN_SIZE.sql]);
+    let answers = request.send(source).await?;
+    let all_sizes = answers.rows(&ALL_SIZES);
+    let is_hidden = all_sizes.as_ref().is_ok_and(Vec::is_empty) && !server.is_azure_database();
     if is_hidden {
         let grant = Grant::AnyDefinition.statement(&server);
         gaps.add(
@@ -45,11 +51,11 @@ pub async fn load(source: &impl Source, gaps: &mut Gaps) -> Result<Vec<Database>
             Some(grant),
         );
     }
-    let mut sizes: Vec<Size> = gaps.rows("size", all_sizes);
+    let mut sizes = gaps.or_note("size", all_sizes);
     if !gaps.has("size") || is_hidden {
-        sizes.extend(gaps.rows("size", own_size));
+        sizes.extend(gaps.or_note("size", answers.rows(&OWN_SIZE)));
     }
-    let mut databases: Vec<Database> = databases?.typed()?;
+    let mut databases = answers.rows(&DATABASES)?;
     for database in &mut databases {
         database.kilobytes = sizes
             .iter()

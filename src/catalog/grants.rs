@@ -2,11 +2,18 @@
 
 use serde::Deserialize;
 
-use super::Source;
-use super::sections::{Gaps, fetch_each, fetch_rows};
-use crate::driver::{ResultSet, Server};
+use super::gaps::Gaps;
+use super::query::{Query, query};
+use super::request::{Answers, Request};
+use super::row::impl_row;
+use super::scope::Scope;
+use super::source::Source;
+use crate::driver::Server;
 use crate::error::Result;
 use crate::tsql::quote;
+
+pub(super) const GRANTS: Query<Grants> = query!(catalog, "grants");
+pub(super) const WRITABLE_TABLES: Query<TableCounts> = query!(catalog, "writable_tables");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Grant {
@@ -31,7 +38,18 @@ pub struct Grants {
     database_performance: Option<i32>,
     server_state: Option<i32>,
     server_performance: Option<i32>,
+    unmask: Option<i32>,
 }
+
+/// How many tables the login sees, and how many of those it could change.
+#[derive(Default, Deserialize)]
+pub struct TableCounts {
+    pub tables: u32,
+    pub writable: u32,
+}
+
+impl_row!(Grants, about nothing);
+impl_row!(TableCounts, about nothing);
 
 impl Grant {
     pub fn statement(self, server: &Server) -> String {
@@ -74,16 +92,20 @@ impl Grant {
 
 impl Grants {
     pub async fn load(source: &impl Source) -> Result<Self> {
-        let [grants] = fetch_each(source, [sql!("grants")], &[]).await?;
-        Ok(Self::read(grants))
+        let answers = Request::new(Scope::All, &[GRANTS.sql]).send(source).await?;
+        Ok(Self::read(&answers))
     }
 
     /// If the server could not say what is granted, nothing is taken to be.
-    pub(super) fn read(fetched: Result<ResultSet>) -> Self {
-        match fetched.and_then(|set| set.typed()) {
-            Ok(mut rows) => rows.pop().unwrap_or_default(),
-            Err(_) => Self::default(),
-        }
+    pub(super) fn read(answers: &Answers) -> Self {
+        let mut rows = answers.rows(&GRANTS).unwrap_or_default();
+        rows.pop().unwrap_or_default()
+    }
+
+    /// Whether no column's dynamic mask applies to the login. Since SQL Server 2022 it may also have
+    /// been granted that for only some.
+    pub(super) fn unmasks_all(&self) -> bool {
+        self.unmask == Some(1)
     }
 
     pub fn is_sysadmin(&self) -> bool {
@@ -119,15 +141,7 @@ impl Grants {
     }
 }
 
-/// How many tables the login sees, and how many of those it could change.
-pub async fn writable_tables(source: &impl Source) -> Result<(u32, u32)> {
-    #[derive(Deserialize)]
-    struct Counts {
-        tables: u32,
-        writable: u32,
-    }
-    let counts = fetch_rows::<Counts>(source, sql!("writable_tables"), &[]).await?;
-    Ok(counts
-        .first()
-        .map_or((0, 0), |counts| (counts.tables, counts.writable)))
+pub async fn writable_tables(source: &impl Source) -> Result<TableCounts> {
+    let mut rows = WRITABLE_TABLES.rows(source, Scope::All).await?;
+    Ok(rows.pop().unwrap_or_default())
 }

@@ -2,28 +2,39 @@
 
 use serde::Deserialize;
 
-use super::Source;
-use super::sections::{Scope, fetch_rows};
+use super::column::ColumnTraits;
+use super::query::{Query, query};
+use super::row::impl_row;
+use super::scope::Scope;
+use super::source::Source;
 use super::table::Table;
+use super::table_rows::TemporalKind;
 use crate::tsql::{literal, quote_if_needed};
 
 const ROWS: usize = 100;
 
+pub(super) const CAPTURE_INSTANCE: Query<Capture> =
+    query!(catalog, "capture_instance", in_scope).needing_change_capture();
+
 #[derive(Deserialize)]
-struct Capture {
+pub(super) struct Capture {
+    object_id: i32,
     capture_instance: String,
 }
 
+impl_row!(Capture, about object_id);
+
 /// With a primary key, it is for one row, whose key is in the parameters.
-pub async fn query(source: &impl Source, table: &Table) -> Option<String> {
+pub async fn history_query(source: &impl Source, table: &Table) -> Option<String> {
     if let Some(query) = of_temporal(table) {
         return Some(query);
     }
     if !table.is_tracked_by_cdc {
         return None;
     }
-    let params = Scope::One(table.object.id).params();
-    let found = fetch_rows::<Capture>(source, sql!("capture_instance"), &params).await;
+    let found = CAPTURE_INSTANCE
+        .rows(source, Scope::One(table.object.id))
+        .await;
     // Not every login can read the list, and few people change the name that an instance is given.
     let instance = match found.ok().and_then(|mut rows| rows.pop()) {
         Some(capture) => capture.capture_instance,
@@ -33,12 +44,11 @@ pub async fn query(source: &impl Source, table: &Table) -> Option<String> {
 }
 
 fn of_temporal(table: &Table) -> Option<String> {
-    let temporal = table
-        .temporal
-        .as_ref()
-        .filter(|it| it.kind == "SYSTEM_VERSIONED_TEMPORAL_TABLE")?;
-    let start = quote_if_needed(temporal.period_start.as_ref()?);
-    let end = quote_if_needed(temporal.period_end.as_ref()?);
+    if table.temporal.as_ref()?.kind != TemporalKind::SystemVersionedTemporalTable {
+        return None;
+    }
+    let start = quote_if_needed(&table.generated_column(ColumnTraits::PERIOD_START)?.name);
+    let end = quote_if_needed(&table.generated_column(ColumnTraits::PERIOD_END)?.name);
     // The period's columns are often hidden from *, and are in UTC.
     Some(format!(
         "SELECT TOP ({ROWS}) {start} AS from_utc, {end} AS until_utc, * FROM {} FOR SYSTEM_TIME ALL{} ORDER BY 1 DESC",

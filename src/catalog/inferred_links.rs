@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Kind;
-use super::index::{Indexed, IndexedColumn, Link, SchemaIndex};
+use super::schema_index::{Indexed, IndexedColumn, Link, SchemaIndex};
 use super::words::singular;
 
 /// Key names that say nothing of their table, so that a column which refers to one must add it.

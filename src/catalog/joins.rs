@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::index::{Link, SchemaIndex};
+use super::schema_index::{Link, SchemaIndex};
 use super::words::words;
 use crate::tsql::quote_if_needed;
 

@@ -1,17 +1,10 @@
-//! SQL Server's metadata as typed values. The SQL is in `sql/`; it runs on SQL Server 2012 and
-//! later, on Azure SQL, and under case-sensitive collations.
-
-/// The text of `sql/NAME.sql`.
-macro_rules! sql {
-    ($name:literal) => {
-        crate::quirks::pysqlbridge::without_opening_comments(include_str!(concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/src/catalog/sql/",
-            $name,
-            ".sql"
-        )))
-    };
-}
+//! SQL Server's metadata as typed values.
+//!
+//! Each system view has one `Query`, with one type of row, that runs over any `Scope`. A loader lists
+//! the queries that it needs in a `Request`, and reads each one's rows from the `Answers`, which
+//! leave out what the privacy rules hide. Where a view has a second, narrower query, its file says
+//! why. The SQL is in `sql/`; it runs on SQL Server 2012 and later, on Azure SQL, and under
+//! case-sensitive collations.
 
 /// As `try_join!` on these loads, whose catalog queries share a request.
 macro_rules! together {
@@ -21,80 +14,69 @@ macro_rules! together {
 }
 
 mod binding;
+mod code_pages;
 mod column;
+mod constraints;
 pub mod databases;
 pub mod definitions;
+mod dependencies;
+mod foreign_keys;
+mod gaps;
 mod grants;
-pub mod history;
-mod index;
+mod history;
+mod indexes;
 mod inferred_links;
 pub mod joins;
-mod keys;
 pub mod module;
+mod named;
 mod object;
 mod own_query;
 pub mod profile;
+mod query;
 mod reactions;
+mod request;
+mod row;
+mod schema_index;
+mod scope;
+mod script_rows;
 pub mod search;
-mod sections;
+mod source;
+mod sql_type;
 pub mod table;
+mod table_reads;
+mod table_rows;
+mod triggers;
 pub mod usage;
 mod words;
 mod writable;
 
-use std::sync::Arc;
-use std::time::Duration;
-
-pub use binding::{check_code_pages, lost_characters};
-pub use column::{Column, SqlType, columns_of, find_column, select_list};
-pub use grants::{Grant, Grants, writable_tables};
-pub use index::{Indexed, IndexedColumn, Link, SchemaIndex};
-pub use keys::{ForeignKey, Index};
-pub use object::{
-    Kind, Named, Object, Wanted, choose, object_in_statement, objects_in_statements, objects_named,
-    objects_named_loosely,
+pub use code_pages::{check_code_pages, lost_characters};
+pub use column::{Column, ColumnTraits, columns_of, columns_sql, find_column, select_list};
+pub use constraints::{
+    CHECKS, COMPUTED_COLUMNS, Check, ColumnDefault, Computed, DEFAULTS, Identity,
 };
-pub use own_query::{OwnQuery, own_queries};
+pub use foreign_keys::{FOREIGN_KEYS, ForeignKey, ForeignKeyRow};
+pub use gaps::{Gaps, Unavailable};
+pub use grants::{Grant, Grants, TableCounts, writable_tables};
+pub use history::history_query;
+pub use indexes::{INDEX_COLUMNS, INDEXES, Index};
+pub use named::{Named, objects_in_statements};
+pub use object::{
+    ALL_OBJECTS, Kind, Object, Wanted, all_objects, choose, objects_named, objects_named_loosely,
+};
+pub use own_query::{NO_NAME, OwnQuery, own_queries};
+pub use query::{Query, Sql, before_2016, before_2019};
+pub(crate) use query::{query, sql_file};
 pub use reactions::Reactions;
-pub(crate) use sections::is_local;
-pub use sections::{Gaps, Scope, Unavailable, few_at_a_time, or_with_snapshot};
+pub use request::{Answers, Request, is_local};
+pub(crate) use row::impl_row;
+pub use row::{About, Filter, Filtered, Grouped, Row, Variant};
+pub use schema_index::{Indexed, IndexedColumn, Link, SchemaIndex};
+pub use scope::Scope;
+pub use source::{RawSource, Source};
+pub use sql_type::SqlType;
+pub use table_reads::{few_at_a_time, or_with_snapshot};
+pub use table_rows::{Measures, ROW_COUNTS, TableRow, TemporalKind, amounts};
+pub use triggers::Trigger;
 pub use words::words;
 pub use writable::{Lock, Permission, Writable};
-
-use futures_util::future::BoxFuture;
-use serde_json::Value;
-
-use crate::driver::{Output, Param, Server};
-use crate::error::Result;
-
-/// A `sql_variant` as text, or `None` if it is NULL.
-#[derive(Debug, Clone, serde::Deserialize)]
-#[serde(from = "Value")]
-pub struct Variant(pub Option<String>);
-
-impl From<Value> for Variant {
-    fn from(value: Value) -> Self {
-        Self(crate::quirks::babelfish::variant_text(value))
-    }
-}
-
-/// Where catalog queries run.
-pub trait Source: Sized + Send + Sync {
-    /// The same source, with at most `time` left.
-    fn within(&self, time: Duration) -> Self;
-
-    /// The same source, for a query that may be slow. It shares its request with no other.
-    fn apart(&self) -> Self;
-
-    /// Runs joined loads until each one waits, and sends the queries that they have asked for in one
-    /// request. It does so again until they end.
-    fn together<T>(
-        &self,
-        loads: BoxFuture<'_, Result<T>>,
-    ) -> impl Future<Output = Result<T>> + Send;
-
-    fn server(&self) -> impl Future<Output = Result<Arc<Server>>> + Send;
-
-    /// Every row and every value whole, or an error.
-    fn fetch(&self, sql: &str, params: &[Param]) -> impl Future<Output = Result<Output>> + Send;
-}

@@ -1,14 +1,31 @@
 //! Views, procedures, functions, triggers, synonyms and sequences: their text and their parameters.
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::sections::{Gaps, Scope, fetch_each, fetch_rows};
-use super::{Grant, Grants, Kind, Object, Source, SqlType};
-use crate::driver::Param;
+use super::gaps::Gaps;
+use super::grants::{GRANTS, Grant, Grants};
+use super::object::{Kind, Object};
+use super::query::{Query, query};
+use super::request::Request;
+use super::row::{About, Row, impl_row};
+use super::scope::Scope;
+use super::source::Source;
+use super::sql_type::SqlType;
+use crate::driver::{Param, Server};
 use crate::error::Result;
 use crate::tsql::{ObjectName, contains_pattern};
 
+pub const MODULES: Query<ModuleRow> = query!(catalog, "modules", in_scope);
+/// Each has only its id and its text.
+pub(super) const MODULES_CONTAINING: Query<ModuleRow> =
+    query!(catalog, "modules_containing").costly();
+pub const PARAMETERS: Query<Parameter> = query!(catalog, "parameters", in_scope);
+pub const SYNONYMS: Query<Synonym> = query!(catalog, "synonyms", in_scope);
+pub(super) const SEQUENCES: Query<Sequence> = query!(catalog, "sequences", in_scope);
+pub(super) const TRIGGER_TABLE: Query<TriggerTable> = query!(catalog, "trigger_table", in_scope);
+
+#[derive(Default)]
 pub struct Module {
     pub definition: Option<String>,
     pub parameters: Vec<Parameter>,
@@ -20,6 +37,7 @@ pub struct Module {
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Parameter {
+    pub object_id: i32,
     /// Its position, where 0 is a function's return value.
     pub id: i32,
     pub name: Option<String>,
@@ -31,21 +49,75 @@ pub struct Parameter {
 }
 
 #[derive(Deserialize)]
-struct Definition {
-    definition: Option<String>,
+pub struct ModuleRow {
+    pub object_id: i32,
+    /// `None` where it is encrypted, or hidden from this login.
+    pub definition: Option<String>,
+    pub is_schema_bound: Option<bool>,
+    pub uses_ansi_nulls: Option<bool>,
+    pub uses_quoted_identifier: Option<bool>,
     is_encrypted: Option<i32>,
 }
 
 #[derive(Deserialize)]
-struct Parent {
+pub struct Synonym {
+    pub object_id: i32,
+    /// The name that it stands for.
+    pub definition: Option<String>,
+}
+
+/// Its numbers are `sql_variant` values.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Sequence {
+    pub object_id: i32,
+    pub user_type_id: i32,
+    base_type: Option<String>,
+    pub precision: u8,
+    pub start: Value,
+    current_value: Value,
+    pub increment: Value,
+    pub minimum: Value,
+    pub maximum: Value,
+    pub is_cycling: bool,
+    pub is_cached: bool,
+    pub cache_size: Option<i32>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct TriggerTable {
     schema: Option<String>,
     name: Option<String>,
 }
 
-#[derive(Deserialize)]
-pub struct Text {
-    pub id: i32,
-    pub definition: Option<String>,
+impl_row!(Parameter, about object_id);
+impl_row!(ModuleRow, about object_id, censoring definition);
+impl_row!(Synonym, about object_id, censoring definition);
+impl_row!(Sequence, about object_id);
+
+impl Row for TriggerTable {
+    fn objects(&self) -> impl IntoIterator<Item = About<'_>> {
+        About::table(&self.schema, &self.name)
+    }
+}
+
+impl TriggerTable {
+    fn name(self) -> Option<ObjectName> {
+        Some(ObjectName::in_schema(&self.schema?, &self.name?))
+    }
+}
+
+impl Sequence {
+    fn settings(self) -> Value {
+        json!({
+            "type": self.base_type,
+            "current_value": self.current_value,
+            "increment": self.increment,
+            "minimum": self.minimum,
+            "maximum": self.maximum,
+            "is_cycling": self.is_cycling,
+        })
+    }
 }
 
 impl Parameter {
@@ -59,54 +131,64 @@ impl Parameter {
 
 impl Module {
     pub async fn load(source: &impl Source, object: &Object, gaps: &mut Gaps) -> Result<Self> {
-        // An empty query stands for one that does not apply to this kind of object.
-        let only_for = |kinds: &[Kind], sql| {
-            if kinds.contains(&object.kind) {
-                sql
-            } else {
-                ""
-            }
+        let queries: &[_] = match object.kind {
+            Kind::Table => return Ok(Self::default()),
+            Kind::View => &[MODULES.sql],
+            Kind::Procedure | Kind::Function => &[MODULES.sql, PARAMETERS.sql],
+            Kind::Trigger => &[MODULES.sql, TRIGGER_TABLE.sql],
+            Kind::Synonym => &[SYNONYMS.sql],
+            Kind::Sequence => &[SEQUENCES.sql],
         };
-        let has_text = [Kind::View, Kind::Procedure, Kind::Function, Kind::Trigger];
-        let queries = [
-            if object.kind == Kind::Synonym {
-                sql!("synonym")
-            } else {
-                only_for(&has_text, sql!("definition"))
-            },
-            only_for(&[Kind::Procedure, Kind::Function], sql!("parameters")),
-            only_for(&[Kind::Trigger], sql!("trigger_table")),
-            only_for(&[Kind::Sequence], sql!("sequence")),
-        ];
-        let [definition, parameters, table, sequence] =
-            fetch_each(source, queries, &Scope::One(object.id).params()).await?;
-        let definition: Option<Definition> = gaps.rows("definition", definition).pop();
-        if let Some(row) = &definition {
-            if row.definition.is_none() && row.is_encrypted == Some(1) {
-                let reason = "It was created WITH ENCRYPTION. No grant reveals it; look in source \
-                    control.";
-                gaps.add("definition", reason, None);
-            } else if row.definition.is_none() {
-                let grant = Grant::Definitions.statement(&*source.server().await?);
-                gaps.add("definition", "It is hidden from this login.", Some(grant));
-            }
-        } else if has_text.contains(&object.kind) && !gaps.has("definition") {
-            let reason = "It has no T-SQL text, as with CLR code.";
-            gaps.add("definition", reason, None);
+        let answers = Request::new(Scope::One(object.id), queries)
+            .send(source)
+            .await?;
+        let server = source.server().await?;
+
+        let mut module = Self::default();
+        if answers.has(&MODULES) {
+            module.definition = definition_in(answers.rows(&MODULES), &server, gaps);
         }
-        let table = gaps.rows::<Parent>("table", table).pop();
-        Ok(Self {
-            definition: definition.and_then(|row| row.definition),
-            parameters: gaps.rows("parameters", parameters),
-            table: table
-                .and_then(|table| Some(ObjectName::in_schema(&table.schema?, &table.name?))),
-            sequence: gaps.rows("sequence", sequence).pop(),
-        })
+        if answers.has(&SYNONYMS) {
+            let synonym = gaps.or_note("definition", answers.rows(&SYNONYMS)).pop();
+            module.definition = synonym.and_then(|synonym| synonym.definition);
+        }
+        if answers.has(&PARAMETERS) {
+            module.parameters = gaps.or_note("parameters", answers.rows(&PARAMETERS));
+        }
+        if answers.has(&TRIGGER_TABLE) {
+            let table = gaps.or_note("table", answers.rows(&TRIGGER_TABLE)).pop();
+            module.table = table.and_then(TriggerTable::name);
+        }
+        if answers.has(&SEQUENCES) {
+            let sequence = gaps.or_note("sequence", answers.rows(&SEQUENCES)).pop();
+            module.sequence = sequence.map(Sequence::settings);
+        }
+        Ok(module)
     }
 }
 
+/// One module's text. If there is none, `gaps` says why.
+fn definition_in(rows: Result<Vec<ModuleRow>>, server: &Server, gaps: &mut Gaps) -> Option<String> {
+    const SECTION: &str = "definition";
+    match rows.map(|mut rows| rows.pop()) {
+        Ok(Some(row)) if row.definition.is_some() => return row.definition,
+        Ok(Some(row)) if row.is_encrypted == Some(1) => {
+            let reason =
+                "It was created WITH ENCRYPTION. No grant reveals it; look in source control.";
+            gaps.add(SECTION, reason, None);
+        }
+        Ok(Some(_)) => {
+            let grant = Grant::Definitions.statement(server);
+            gaps.add(SECTION, "It is hidden from this login.", Some(grant));
+        }
+        Ok(None) => gaps.add(SECTION, "It has no T-SQL text, as with CLR code.", None),
+        Err(error) => gaps.add(SECTION, error.message, None),
+    }
+    None
+}
+
 pub async fn parameters(source: &impl Source, object: &Object) -> Result<Vec<Parameter>> {
-    fetch_rows(source, sql!("parameters"), &Scope::One(object.id).params()).await
+    PARAMETERS.rows(source, Scope::One(object.id)).await
 }
 
 /// The modules whose text holds `text` in any letter case. Those that could not be read are noted
@@ -116,15 +198,15 @@ pub async fn containing(
     text: &str,
     section: &str,
     gaps: &mut Gaps,
-) -> Result<Vec<Text>> {
-    let pattern = [Param::text("pattern", &contains_pattern(text))];
-    let queries = [sql!("modules_containing"), sql!("grants")];
-    let [modules, grants] = fetch_each(source, queries, &pattern).await?;
+) -> Result<Vec<ModuleRow>> {
+    let request = Request::new(Scope::All, &[MODULES_CONTAINING.sql, GRANTS.sql])
+        .with_params([Param::text("pattern", &contains_pattern(text))]);
+    let answers = request.send(source).await?;
     let server = source.server().await?;
-    let grants = Grants::read(grants);
+    let grants = Grants::read(&answers);
     grants.require_definitions(section, &server, gaps);
 
-    let mut modules: Vec<Text> = gaps.rows(section, modules);
+    let mut modules = gaps.or_note(section, answers.rows(&MODULES_CONTAINING));
     let unread = modules
         .iter()
         .filter(|module| module.definition.is_none())

@@ -2,12 +2,29 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Source;
-use super::sections::fetch_rows;
+use super::query::{Query, sql_file};
+use super::request::Request;
+use super::row::{About, Row};
+use super::scope::Scope;
+use super::source::Source;
 use crate::driver::Param;
 use crate::error::{Error, Result};
 use crate::text::same_name;
 use crate::tsql::ObjectName;
+
+/// All but the server's own.
+pub const ALL_OBJECTS: Query<Object> =
+    Query::new("objects", |_, _| objects_where("o.is_ms_shipped = 0"));
+pub(super) const OBJECTS_IN_SCOPE: Query<Object> = Query::new("objects_in_scope", |_, scope| {
+    objects_where(&format!("o.object_id {}", scope.condition()))
+});
+/// This seeks, so another session's open `CREATE TABLE` does not block it.
+pub(super) const OBJECTS_NAMED: Query<Object> =
+    Query::new("objects_named", |_, _| objects_where("o.name = @name"));
+pub(super) const OBJECTS_NAMED_LOOSELY: Query<Object> =
+    Query::new("objects_named_loosely", |_, _| {
+        objects_where("LOWER(o.name) = LOWER(@name)")
+    });
 
 /// An object's kind. It is read from `sys.objects.type`, and written as its name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::IntoStaticStr)]
@@ -84,6 +101,17 @@ impl Wanted {
     }
 }
 
+impl Row for Object {
+    fn objects(&self) -> impl IntoIterator<Item = About<'_>> {
+        let Self { schema, name, .. } = self;
+        let by_name = match self.kind {
+            Kind::Table | Kind::View => About::TableOrView { schema, name },
+            _ => About::Object { schema, name },
+        };
+        [About::Id(self.id), by_name]
+    }
+}
+
 impl Object {
     /// Its schema and name, which display in a form that SQL accepts.
     pub fn full_name(&self) -> ObjectName {
@@ -99,71 +127,31 @@ impl Object {
     }
 }
 
+fn objects_where(condition: &str) -> String {
+    format!(sql_file!(catalog, "objects"), condition = condition)
+}
+
+pub async fn all_objects(source: &impl Source) -> Result<Vec<Object>> {
+    ALL_OBJECTS.rows(source, Scope::All).await
+}
+
 /// Every object of that name, in any schema and letter case, as of now.
 pub async fn objects_named(source: &impl Source, name: &str) -> Result<Vec<Object>> {
-    fetch_rows(source, sql!("objects_named"), &[Param::text("name", name)]).await
+    find_by_name(source, &OBJECTS_NAMED, name).await
 }
 
 /// The same in any letter case, whatever the collation. It reads every object.
 pub async fn objects_named_loosely(source: &impl Source, name: &str) -> Result<Vec<Object>> {
-    let sql = sql!("objects_named").replace("o.name = @name", "LOWER(o.name) = LOWER(@name)");
-    fetch_rows(source, &sql, &[Param::text("name", name)]).await
+    find_by_name(source, &OBJECTS_NAMED_LOOSELY, name).await
 }
 
-/// The object that the server itself would take this name for, in a statement.
-pub async fn object_in_statement(
+async fn find_by_name(
     source: &impl Source,
-    name: &ObjectName,
-) -> Result<Option<Object>> {
-    let params = [Param::text("name", &name.to_string())];
-    let mut found = fetch_rows(source, sql!("object_in_statement"), &params).await?;
-    Ok(found.pop())
-}
-
-/// What a name means in a statement, with its text if it is a module.
-#[derive(Clone, Deserialize)]
-pub struct Named {
-    position: usize,
-    #[serde(flatten)]
-    pub object: Object,
-    pub definition: Option<String>,
-    uses_ansi_nulls: Option<bool>,
-    uses_quoted_identifier: Option<bool>,
-}
-
-impl Named {
-    /// Whether it was made with ANSI_NULLS or QUOTED_IDENTIFIER off, in a way that altering it would change.
-    pub fn has_old_options(&self) -> bool {
-        let text = self.definition.as_deref();
-        self.uses_ansi_nulls == Some(false)
-            || (self.uses_quoted_identifier == Some(false)
-                && text.is_none_or(crate::tsql::depends_on_quoted_identifier))
-    }
-}
-
-/// The same for many names at once, in their order.
-pub async fn objects_in_statements(
-    source: &impl Source,
-    names: &[ObjectName],
-) -> Result<Vec<Option<Named>>> {
-    const NAMES_PER_REQUEST: usize = 1_000;
-    let mut all = Vec::new();
-    for names in names.chunks(NAMES_PER_REQUEST) {
-        let param =
-            |(at, name): (usize, &ObjectName)| Param::text(&format!("name{at}"), &name.to_string());
-        let params: Vec<Param> = names.iter().enumerate().map(param).collect();
-        let list: Vec<String> = (0..names.len())
-            .map(|at| format!("({at}, OBJECT_ID(@name{at}))"))
-            .collect();
-        let sql = sql!("named_objects").replace("(0, NULL)", &list.join(", "));
-        let mut found = vec![None; names.len()];
-        for named in fetch_rows::<Named>(source, &sql, &params).await? {
-            let position = named.position;
-            found[position] = Some(named);
-        }
-        all.append(&mut found);
-    }
-    Ok(all)
+    query: &Query<Object>,
+    name: &str,
+) -> Result<Vec<Object>> {
+    let request = Request::new(Scope::All, &[query.sql]).with_params([Param::text("name", name)]);
+    request.send(source).await?.rows(query)
 }
 
 /// The one candidate that `typed` means. Letter case only breaks a tie.

@@ -1,7 +1,24 @@
 //! One of our own queries as a given server gets it, for whatever checks them all.
 
-use super::{Grant, Scope};
+use super::databases::{ALL_SIZES, DATABASES, OWN_SIZE};
+use super::definitions;
+use super::dependencies::DEPENDENCIES;
+use super::grants::{Grant, WRITABLE_TABLES};
+use super::history::CAPTURE_INSTANCE;
+use super::module::PARAMETERS;
+use super::module::{MODULES_CONTAINING, TRIGGER_TABLE};
+use super::named::NAMED_IDS;
+use super::object::{ALL_OBJECTS, OBJECTS_IN_SCOPE, OBJECTS_NAMED, OBJECTS_NAMED_LOOSELY};
+use super::request::Request;
+use super::schema_index::{LINKS, PRIMARY_KEYS};
+use super::scope::Scope;
+use super::table_rows::{DESCRIPTIONS, ROW_COUNTS, SIZES};
+use super::writable::WRITE_RIGHTS;
 use crate::driver::{Param, Server};
+use crate::tsql::ObjectName;
+
+/// A name that no object is likely to have, so that a query which takes one returns nothing of the user's.
+pub const NO_NAME: &str = "mcp_no_such_object";
 
 #[derive(Debug, Clone)]
 pub struct OwnQuery {
@@ -14,39 +31,62 @@ pub struct OwnQuery {
     pub grants: &'static [Grant],
     /// Whether it may read a great deal on a large or busy server.
     pub is_costly: bool,
+    /// Whether it reads a table that exists only while change data capture is on.
+    pub needs_change_capture: bool,
 }
 
-/// The name and the text of each of these files.
-macro_rules! texts {
-    ($($name:literal)*) => { [$(($name, sql!($name))),*] };
+impl OwnQuery {
+    /// The request as one batch, which is named after its first query, and is not sent where that
+    /// one cannot be.
+    pub fn of(request: &Request, server: &Server) -> Self {
+        let queries = request.queries();
+        Self {
+            name: queries[0].name,
+            sql: match (queries[0].obstacle)(server) {
+                Some(reason) => Err(reason),
+                None => Ok(request.batch(server)),
+            },
+            params: request.params().to_vec(),
+            grants: &[],
+            is_costly: queries.iter().any(|sql| sql.is_costly),
+            needs_change_capture: queries.iter().any(|sql| sql.needs_change_capture),
+        }
+    }
 }
 
-/// Those of the catalog itself. Their values choose no object.
+/// Those of the catalog itself.
 pub fn own_queries(server: &Server) -> Vec<OwnQuery> {
-    let texts = texts![
-        "capture_instance" "change_capture" "checks" "column_sources" "columns" "computed_columns"
-        "database_sizes" "databases" "defaults" "definition" "dependencies" "descriptions" "dynamic_masks"
-        "foreign_keys" "identity" "indexes" "key_columns" "modules_containing" "named_objects"
-        "object_in_statement" "objects" "objects_named" "own_size" "parameters" "primary_keys" "row_counts"
-        "sequence" "sizes" "synonym" "temporal" "trigger_table" "triggers" "writable_tables" "write_rights"
+    let others = [
+        ALL_OBJECTS.sql,
+        OBJECTS_IN_SCOPE.sql,
+        OBJECTS_NAMED.sql,
+        OBJECTS_NAMED_LOOSELY.sql,
+        NAMED_IDS.sql,
+        PRIMARY_KEYS.sql,
+        LINKS.sql,
+        DESCRIPTIONS.sql,
+        ROW_COUNTS.sql,
+        SIZES.sql,
+        CAPTURE_INSTANCE.sql,
+        PARAMETERS.sql,
+        TRIGGER_TABLE.sql,
+        MODULES_CONTAINING.sql,
+        DEPENDENCIES.sql,
+        WRITE_RIGHTS.sql,
+        WRITABLE_TABLES.sql,
+        DATABASES.sql,
+        ALL_SIZES.sql,
+        OWN_SIZE.sql,
     ];
-    let mut params = Scope::One(0).params();
-    params.push(Param::text("name", "mcp_no_such_object"));
-    params.push(Param::text("pattern", "mcp_no_such_object"));
-    let listed = |(name, sql): (&'static str, &str)| OwnQuery {
-        name,
-        sql: match name {
-            "temporal" | "dynamic_masks" if !server.is_at_least(13, 0) => {
-                Err("It needs SQL Server 2016.")
-            }
-            "database_sizes" if server.is_azure_database() => {
-                Err("Azure SQL Database shows only its own size.")
-            }
-            _ => Ok(sql.to_owned()),
-        },
-        params: params.clone(),
-        grants: &[],
-        is_costly: name == "modules_containing",
+    let names = [ObjectName::in_schema("dbo", NO_NAME)];
+    let params = ["name", "pattern"].map(|name| Param::text(name, NO_NAME));
+    let listed = |sql| {
+        let request = Request::new(Scope::Named(&names), &[sql]).with_params(params.clone());
+        OwnQuery::of(&request, server)
     };
-    texts.map(listed).into()
+    definitions::QUERIES
+        .into_iter()
+        .chain(others)
+        .map(listed)
+        .collect()
 }

@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::sections::{Gaps, few_at_a_time, is_local, or_with_snapshot};
+use super::column::Column;
+use super::gaps::Gaps;
+use super::request::is_local;
+use super::source::RawSource;
 use super::table::Table;
-use super::{Column, Source};
+use super::table_reads::{few_at_a_time, or_with_snapshot};
 use crate::driver::{Output, ResultSet, Value};
 use crate::error::{Code, Result};
 use crate::tsql::quote;
@@ -44,7 +47,7 @@ pub struct ColumnProfile {
 
 /// Profiles as many columns as fit in `time`.
 pub async fn load(
-    source: &impl Source,
+    source: &impl RawSource,
     table: &Table,
     time: Duration,
     gaps: &mut Gaps,
@@ -109,7 +112,7 @@ pub async fn load(
     })
 }
 
-async fn read(source: &impl Source, columns: &[Column], from: &str) -> Result<Output> {
+async fn read(source: &impl RawSource, columns: &[Column], from: &str) -> Result<Output> {
     let with_hint = |hint| {
         let from = format!("{from}{hint}");
         let sql: String = columns

@@ -1,9 +1,11 @@
 //! The triggers and foreign keys that a write to a table sets off.
 
-use super::Source;
-use super::keys::{ForeignKey, ForeignKeyRow};
-use super::sections::{Gaps, Scope, fetch_each};
-use super::table::{Trigger, TriggerRow, gather_triggers};
+use super::foreign_keys::{FOREIGN_KEYS, ForeignKey};
+use super::gaps::Gaps;
+use super::request::Request;
+use super::scope::Scope;
+use super::source::Source;
+use super::triggers::{TRIGGERS, Trigger};
 use crate::error::Result;
 
 /// What a write to a table sets off.
@@ -16,24 +18,24 @@ pub struct Reactions {
 
 impl Reactions {
     pub async fn load(source: &impl Source, object_id: i32, gaps: &mut Gaps) -> Result<Self> {
-        let queries = [sql!("triggers"), sql!("foreign_keys")];
-        let [triggers, keys] = fetch_each(source, queries, &Scope::One(object_id).params()).await?;
-        let triggers = gaps.rows("triggers", triggers);
-        Ok(Self::of(object_id, &triggers, &gaps.rows("cascades", keys)))
+        let request = Request::new(Scope::One(object_id), &[TRIGGERS.sql, FOREIGN_KEYS.sql]);
+        let answers = request.send(source).await?;
+        let triggers = gaps.or_note("triggers", Trigger::read(&answers));
+        let keys = gaps.or_note("cascades", ForeignKey::read(&answers));
+        Ok(Self::among(object_id, &triggers, &keys))
     }
 
-    pub(super) fn of(object_id: i32, triggers: &[TriggerRow], keys: &[ForeignKeyRow]) -> Self {
-        let mut triggers = gather_triggers(triggers);
-        triggers.retain(|trigger| !trigger.is_disabled);
-        let mut incoming_keys = ForeignKey::gather(keys);
-        incoming_keys.retain(|key| !key.is_disabled);
-        let mut outgoing_keys = incoming_keys.clone();
-        incoming_keys.retain(|key| key.to.object_id == object_id);
-        outgoing_keys.retain(|key| key.from.object_id == object_id);
+    /// Picks out those of one table that are enabled.
+    pub(super) fn among(object_id: i32, triggers: &[Trigger], keys: &[ForeignKey]) -> Self {
+        let triggers = triggers.iter().filter(|trigger| !trigger.is_disabled);
+        let keys = keys.iter().filter(|key| !key.is_disabled);
+        let own_triggers = triggers.filter(|trigger| trigger.parent_id == object_id);
+        let incoming = keys.clone().filter(|key| key.to.object_id == object_id);
+        let outgoing = keys.filter(|key| key.from.object_id == object_id);
         Self {
-            triggers,
-            incoming_keys,
-            outgoing_keys,
+            triggers: own_triggers.cloned().collect(),
+            incoming_keys: incoming.cloned().collect(),
+            outgoing_keys: outgoing.cloned().collect(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Ranked, forgiving search over the schema index.
 
-use super::index::{Description, Indexed, IndexedColumn, Name, SchemaIndex};
+use super::schema_index::{Description, Indexed, IndexedColumn, Name, SchemaIndex};
 use super::words::words;
 use crate::text::squash;
 

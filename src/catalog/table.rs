@@ -1,23 +1,56 @@
-//! Everything about one table or view, and the rows and sizes of all.
+//! Everything about one table or view.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use serde::Deserialize;
-
-use super::keys::{ForeignKey, Index};
-use super::sections::{Gaps, Scope, Unavailable, fetch_each, fetch_rows, or_with_snapshot};
-use super::{Column, Grant, Grants, Kind, Object, Source, Variant};
-use crate::driver::{Param, ResultSet};
+use super::column::{COLUMN_TRAITS, COLUMNS, Column, ColumnTraits};
+use super::constraints::{
+    CHECKS, COMPUTED_COLUMNS, Check, ColumnDefault, Computed, DEFAULTS, IDENTITIES, Identity,
+};
+use super::foreign_keys::{FOREIGN_KEYS, ForeignKey};
+use super::gaps::{Gaps, Unavailable};
+use super::grants::{GRANTS, Grant, Grants};
+use super::indexes::{INDEX_COLUMNS, INDEXES, Index};
+use super::object::{Kind, Object};
+use super::query::{Sql, before_2016};
+use super::request::{Answers, Request, fetch_set};
+use super::scope::Scope;
+use super::source::Source;
+use super::table_reads::or_with_snapshot;
+use super::table_rows::{
+    DESCRIPTIONS, ROW_COUNTS, SIZES, TABLES, TEMPORAL, Temporal, TemporalKind, amounts,
+};
+use super::triggers::{TRIGGERS, Trigger};
+use crate::driver::Server;
 use crate::error::{Error, Result};
 use crate::tsql::ObjectName;
 
 const RECOUNTED_ROWS: i64 = 10_000;
 const RECOUNT_TIME: Duration = Duration::from_secs(3);
 
+const QUERIES: [Sql; 15] = [
+    COLUMNS.sql,
+    DESCRIPTIONS.sql,
+    INDEXES.sql,
+    INDEX_COLUMNS.sql,
+    TRIGGERS.sql,
+    DEFAULTS.sql,
+    COMPUTED_COLUMNS.sql,
+    IDENTITIES.sql,
+    FOREIGN_KEYS.sql,
+    CHECKS.sql,
+    ROW_COUNTS.sql,
+    TABLES.sql,
+    // The only traits that are used are masks and periods.
+    COLUMN_TRAITS.unless(before_2016).sql,
+    GRANTS.sql,
+    SIZES.sql,
+];
+
 pub struct Table {
     pub object: Object,
     pub columns: Vec<Column>,
+    traits: Vec<ColumnTraits>,
     pub defaults: Vec<ColumnDefault>,
     pub computed: Vec<Computed>,
     pub identity: Option<Identity>,
@@ -37,130 +70,19 @@ pub struct Table {
     pub gaps: Gaps,
 }
 
-#[derive(Deserialize)]
-pub struct ColumnDefault {
-    pub column_id: i32,
-    pub name: String,
-    pub definition: Option<String>,
-}
+/// The catalog's answers about the object that the server would take a name for. Asking by name saves
+/// waiting for the name to be resolved.
+pub struct Prefetched(Answers);
 
-#[derive(Deserialize)]
-pub struct Computed {
-    pub column_id: i32,
-    pub definition: Option<String>,
-    pub is_persisted: bool,
-}
-
-#[derive(Deserialize)]
-pub struct Identity {
-    pub seed: Variant,
-    pub increment: Variant,
-}
-
-#[derive(Deserialize)]
-pub struct Check {
-    pub name: String,
-    pub definition: Option<String>,
-    pub is_disabled: bool,
-    pub is_not_trusted: bool,
-}
-
-#[derive(Clone)]
-pub struct Trigger {
-    pub name: String,
-    pub is_disabled: bool,
-    pub is_instead_of: bool,
-    /// Any of `insert`, `update` and `delete`. It is empty where the server does not say.
-    pub events: Vec<String>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct TriggerRow {
-    name: String,
-    is_disabled: bool,
-    is_instead_of_trigger: bool,
-    event: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct MaskedColumn {
-    column_id: i32,
-}
-
-#[derive(Deserialize)]
-pub struct Temporal {
-    pub kind: String,
-    pub history_schema: Option<String>,
-    pub history_table: Option<String>,
-    pub period_start: Option<String>,
-    pub period_end: Option<String>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Description {
-    pub object_id: i32,
-    pub column_id: i32,
-    pub value: Variant,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Amount {
-    object_id: i32,
-    amount: Option<i64>,
-}
-
-#[derive(Deserialize)]
-struct ChangeCapture {
-    is_tracked_by_cdc: bool,
-}
-
-/// The catalog's rows about one table or view, as they came.
-pub struct Fetched([Result<ResultSet>; 15]);
-
-impl Fetched {
-    /// The first few apply to views too.
-    const SHARED_WITH_VIEWS: usize = 4;
-
-    /// For the object that the server would take this name for. It saves waiting for the name to be resolved.
+impl Prefetched {
     pub async fn by_name(source: &impl Source, name: &ObjectName) -> Result<Self> {
-        let mut params = Scope::One(0).params();
-        params.push(Param::text("name", &name.to_string()));
-        let opening = "SELECT @first = OBJECT_ID(@name), @last = OBJECT_ID(@name);\n";
-        Self::with(source, opening, &params).await
-    }
-
-    async fn with(source: &impl Source, opening: &str, params: &[Param]) -> Result<Self> {
-        let server = source.server().await?;
-        let since_2016 = |sql| if server.is_at_least(13, 0) { sql } else { "" };
-        let queries = [
-            sql!("columns"),
-            sql!("descriptions"),
-            sql!("indexes"),
-            sql!("triggers"),
-            sql!("defaults"),
-            sql!("computed_columns"),
-            sql!("identity"),
-            sql!("foreign_keys"),
-            sql!("checks"),
-            sql!("row_counts"),
-            sql!("change_capture"),
-            since_2016(sql!("temporal")),
-            since_2016(sql!("dynamic_masks")),
-            sql!("grants"),
-            sql!("sizes"),
-        ];
-        let queries = queries.map(|sql| match sql {
-            "" => String::new(),
-            sql => format!("{opening}{sql}"),
-        });
-        let queries = queries.each_ref().map(String::as_str);
-        Ok(Self(fetch_each(source, queries, params).await?))
+        let scope = Scope::Named(std::slice::from_ref(name));
+        Ok(Self(Request::new(scope, &QUERIES).send(source).await?))
     }
 
     fn is_of(&self, object: &Object) -> bool {
-        let columns = self.0[0].as_ref().ok();
-        let columns = columns.and_then(|set| set.typed::<Column>().ok());
-        columns.is_some_and(|all| all.first().is_some_and(|it| it.object_id == object.id))
+        let columns = self.0.rows(&COLUMNS).unwrap_or_default();
+        columns.first().is_some_and(|it| it.object_id == object.id)
     }
 }
 
@@ -173,87 +95,97 @@ impl Table {
     pub async fn load_unless_fetched(
         source: &impl Source,
         object: Object,
-        early: Option<Fetched>,
+        early: Option<Prefetched>,
     ) -> Result<Self> {
         let server = source.server().await?;
-        let Fetched(mut sections) = match early.filter(|early| early.is_of(&object)) {
-            Some(early) => early,
-            None => Fetched::with(source, "", &Scope::One(object.id).params()).await?,
+        let answers = match early {
+            Some(early) if early.is_of(&object) => early.0,
+            _ => {
+                Request::new(Scope::One(object.id), &QUERIES)
+                    .send(source)
+                    .await?
+            }
         };
-        if object.kind != Kind::Table {
-            sections[Fetched::SHARED_WITH_VIEWS..].fill(Ok(ResultSet::default()));
-        }
-        let [
-            columns,
-            descriptions,
-            indexes,
-            triggers,
-            defaults,
-            computed,
-            identity,
-            keys,
-            checks,
-            rows,
-            cdc,
-            temporal,
-            masks,
-            grants,
-            sizes,
-        ] = sections;
-        let mut gaps = Gaps::default();
-        let descriptions = gaps
-            .rows::<Description>("descriptions", descriptions)
-            .into_iter();
-        let mut table = Self {
-            columns: columns?.typed()?,
-            descriptions: descriptions
-                .filter_map(|row| Some((row.column_id, row.value.0?)))
-                .collect(),
-            indexes: Index::gather(&gaps.rows("indexes", indexes)),
-            triggers: gather_triggers(&gaps.rows("triggers", triggers)),
-            defaults: gaps.rows("defaults", defaults),
-            computed: gaps.rows("computed columns", computed),
-            identity: gaps.rows("identity", identity).pop(),
-            foreign_keys: ForeignKey::gather(&gaps.rows("foreign_keys", keys)),
-            checks: gaps.rows("constraints", checks),
-            rows: amounts(gaps.rows("row_count", rows)).remove(&object.id),
-            kilobytes: amounts(gaps.rows("size", sizes)).remove(&object.id),
-            is_tracked_by_cdc: gaps
-                .rows::<ChangeCapture>("cdc", cdc)
-                .iter()
-                .any(|row| row.is_tracked_by_cdc),
-            temporal: gaps.rows("temporal", temporal).pop(),
-            masked_by_server: gaps
-                .rows::<MaskedColumn>("masks", masks)
-                .iter()
-                .map(|it| it.column_id)
-                .collect(),
-            object,
-            gaps,
-        };
-        if table.object.kind == Kind::Table && table.rows.unwrap_or(0) == 0 {
-            table.recount(source).await;
-        }
-        if table.object.kind == Kind::Table
-            && !Grants::read(grants).has(Grant::Definitions, &server)
-        {
-            let reason = "Keys on tables that are hidden from this login are not listed.";
-            table.gaps.add(
-                "referenced_by",
-                reason,
-                Some(Grant::Definitions.statement(&server)),
-            );
+        let mut table = Self::of_table_or_view(object, &answers)?;
+        if table.object.kind == Kind::Table {
+            let grants = Grants::read(&answers);
+            table.add_what_views_lack(&answers, &grants);
+            if table.rows.unwrap_or(0) == 0 {
+                table.recount(source).await;
+            }
+            if !grants.has(Grant::Definitions, &server) {
+                let reason = "Keys on tables that are hidden from this login are not listed.";
+                table.note_missing_grant("referenced_by", reason, &server);
+            }
         }
         if table.has_hidden_definitions() {
             let reason = "The expressions of defaults, checks, filters and computed columns are \
                 hidden from this login.";
-            table.gaps.add(
-                "definitions",
-                reason,
-                Some(Grant::Definitions.statement(&server)),
-            );
+            table.note_missing_grant("definitions", reason, &server);
         }
         Ok(table)
+    }
+
+    fn of_table_or_view(object: Object, answers: &Answers) -> Result<Self> {
+        let mut gaps = Gaps::default();
+        let descriptions = gaps.or_note("descriptions", answers.rows(&DESCRIPTIONS));
+        Ok(Self {
+            object,
+            columns: answers.rows(&COLUMNS)?,
+            descriptions: descriptions
+                .into_iter()
+                .filter_map(|row| Some((row.column_id, row.value.0?)))
+                .collect(),
+            indexes: gaps.or_note("indexes", Index::read(answers)),
+            triggers: gaps.or_note("triggers", Trigger::read(answers)),
+            gaps,
+            traits: Vec::new(),
+            defaults: Vec::new(),
+            computed: Vec::new(),
+            identity: None,
+            foreign_keys: Vec::new(),
+            checks: Vec::new(),
+            rows: None,
+            kilobytes: None,
+            is_tracked_by_cdc: false,
+            temporal: None,
+            masked_by_server: Vec::new(),
+        })
+    }
+
+    fn add_what_views_lack(&mut self, answers: &Answers, grants: &Grants) {
+        let id = self.object.id;
+        let gaps = &mut self.gaps;
+        self.defaults = gaps.or_note("defaults", answers.rows(&DEFAULTS));
+        self.computed = gaps.or_note("computed columns", answers.rows(&COMPUTED_COLUMNS));
+        self.identity = gaps.or_note("identity", answers.rows(&IDENTITIES)).pop();
+        self.foreign_keys = gaps.or_note("foreign_keys", ForeignKey::read(answers));
+        self.checks = gaps.or_note("constraints", answers.rows(&CHECKS));
+        self.rows = amounts(gaps.or_note("row_count", answers.rows(&ROW_COUNTS))).remove(&id);
+        self.kilobytes = amounts(gaps.or_note("size", answers.rows(&SIZES))).remove(&id);
+        let own_row = gaps.or_note("cdc", answers.rows(&TABLES)).pop();
+        self.is_tracked_by_cdc = own_row.is_some_and(|row| row.is_tracked_by_cdc == Some(true));
+        let temporal = gaps.or_note("temporal", answers.rows(&TEMPORAL)).pop();
+        self.temporal = temporal.filter(|it| it.kind != TemporalKind::NonTemporalTable);
+        self.traits = gaps.or_note("masks", answers.rows(&COLUMN_TRAITS));
+        if !grants.unmasks_all() {
+            let masked = self.traits.iter().filter(|it| it.is_masked);
+            self.masked_by_server = masked.map(|it| it.column_id).collect();
+        }
+    }
+
+    fn note_missing_grant(&mut self, section: &str, reason: &str, server: &Server) {
+        let grant = Grant::Definitions.statement(server);
+        self.gaps.add(section, reason, Some(grant));
+    }
+
+    /// The column that has this `generated_always_type`.
+    pub(super) fn generated_column(&self, kind: i32) -> Option<&Column> {
+        let traits = self
+            .traits
+            .iter()
+            .find(|it| it.generated_always_type == kind)?;
+        self.columns.iter().find(|it| it.id == traits.column_id)
     }
 
     /// Counts the rows of a table that metadata shows as empty. Metadata can lag, and has no count
@@ -334,61 +266,10 @@ async fn count_first_rows(source: &impl Source, table: &Object) -> Result<i64> {
     };
     let count = |hint| {
         let sql = sql(hint);
-        async move { fetch_rows(source, &sql, &[]).await }
+        async move { fetch_set(source, &sql, &[]).await }
     };
     let counted = or_with_snapshot(count).await;
-    amounts(counted?)
+    amounts(counted?.rows()?)
         .remove(&0)
         .ok_or_else(|| Error::internal("The server returned no count."))
-}
-
-/// Rows and kilobytes by object id, from metadata: nothing is counted. A count of 0 does not show
-/// that a table is empty, since memory-optimized and external tables have it whatever they hold.
-pub struct Measures {
-    pub rows: HashMap<i32, i64>,
-    pub kilobytes: HashMap<i32, i64>,
-}
-
-impl Measures {
-    pub async fn load(source: &impl Source, with_sizes: bool, gaps: &mut Gaps) -> Result<Self> {
-        let queries = [
-            sql!("row_counts"),
-            if with_sizes { sql!("sizes") } else { "" },
-        ];
-        let [rows, sizes] = fetch_each(source, queries, &Scope::All.params()).await?;
-        Ok(Self {
-            rows: amounts(gaps.rows("rows", rows)),
-            kilobytes: amounts(gaps.rows("size", sizes)),
-        })
-    }
-}
-
-pub async fn all_objects(source: &impl Source) -> Result<Vec<Object>> {
-    fetch_rows(source, sql!("objects"), &[]).await
-}
-
-/// The amounts by object id, without those that are unknown.
-pub(crate) fn amounts(rows: Vec<Amount>) -> HashMap<i32, i64> {
-    let mut amounts = HashMap::new();
-    for row in rows {
-        if let Some(amount @ 0..) = row.amount {
-            amounts.insert(row.object_id, amount);
-        }
-    }
-    amounts
-}
-
-pub(super) fn gather_triggers(rows: &[TriggerRow]) -> Vec<Trigger> {
-    let of_rows = |rows: &[TriggerRow]| Trigger {
-        name: rows[0].name.clone(),
-        is_disabled: rows[0].is_disabled,
-        is_instead_of: rows[0].is_instead_of_trigger,
-        events: rows
-            .iter()
-            .filter_map(|row| Some(row.event.as_ref()?.to_lowercase()))
-            .collect(),
-    };
-    rows.chunk_by(|a, b| a.name == b.name)
-        .map(of_rows)
-        .collect()
 }

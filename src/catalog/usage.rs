@@ -4,16 +4,15 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::module::{Text, containing};
-use super::sections::{Gaps, Scope, fetch_each};
-use super::table::{Table, all_objects};
-use super::{Column, ForeignKey, Kind, Object, Source};
-use crate::driver::Meaning;
+use super::dependencies::{Dependency, recorded_dependencies};
+use super::module::{ModuleRow, containing};
+use super::table::Table;
+use super::{Column, ForeignKey, Gaps, Kind, Object, Source, all_objects};
 use crate::error::Result;
 use crate::text::same_name;
-use crate::tsql::{ObjectName, names_in, quote, quote_if_needed};
+use crate::tsql::{ObjectName, names_in, quote_if_needed};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Use {
@@ -23,20 +22,6 @@ pub struct Use {
     /// How it is known, where the catalog does not say so itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub found_in: Option<&'static str>,
-}
-
-#[derive(Deserialize)]
-struct Dependency {
-    from_id: i32,
-    to_id: Option<i32>,
-    to_server: Option<String>,
-    to_database: Option<String>,
-    to_schema: Option<String>,
-    to_name: String,
-    /// Of the object that `from_id` names, which may be of a kind that is not listed.
-    user_schema: Option<String>,
-    user_name: Option<String>,
-    user_type: Option<String>,
 }
 
 pub struct Usage<'a> {
@@ -105,8 +90,8 @@ impl<'a> Usage<'a> {
         let objects: BTreeMap<_, _> = objects.into_iter().map(|it| (it.id, it)).collect();
         let mut mentions = Vec::new();
         for found in searched {
-            if found.id != object.id
-                && let Some(module) = objects.get(&found.id)
+            if found.object_id != object.id
+                && let Some(module) = objects.get(&found.object_id)
                 && let Some(text) = found.definition
             {
                 let module = module.clone();
@@ -232,7 +217,7 @@ async fn modules_naming(
     source: &impl Source,
     object: &Object,
     gaps: &mut Gaps,
-) -> Result<Vec<Text>> {
+) -> Result<Vec<ModuleRow>> {
     // A module's text doubles a ] in brackets and a quote in quotes, so only the longest part
     // of the name without them is searched for.
     let fragment = object
@@ -248,31 +233,6 @@ async fn modules_naming(
         }
         searched => searched,
     }
-}
-
-/// The dependencies from and to `object` that the catalog records. If they cannot be read, there
-/// are none, and `gaps` says why.
-async fn recorded_dependencies(
-    source: &impl Source,
-    object: &Object,
-    gaps: &mut Gaps,
-) -> Result<Vec<Dependency>> {
-    let user = quote(source.server().await?.user.as_deref().unwrap_or_default());
-    let params = Scope::One(object.id).params();
-    let [fetched] = fetch_each(source, [sql!("dependencies")], &params).await?;
-    let error = match fetched.and_then(|set| set.typed()) {
-        Ok(dependencies) => return Ok(dependencies),
-        Err(error) => error,
-    };
-    let reason = format!("Only module text was searched. {}", error.message);
-    let lacks_grant = error.meaning().is_some_and(Meaning::is_missing_permission);
-    let grant = format!("GRANT SELECT ON sys.sql_expression_dependencies TO {user};");
-    gaps.add(
-        "recorded dependencies",
-        reason,
-        lacks_grant.then_some(grant),
-    );
-    Ok(Vec::new())
 }
 
 /// The table's own indexes, keys, constraints and computed columns that use `column`.

@@ -2,22 +2,50 @@
 
 use serde::Deserialize;
 
-use super::Reactions;
-use super::keys::Index;
-use super::{Column, Object, Source};
-use crate::driver::{Param, ResultSet};
-use crate::error::{Error, Result};
+use super::column::{COLUMN_TRAITS, COLUMNS, Column, ColumnTraits};
+use super::constraints::{ColumnDefault, DEFAULTS};
+use super::foreign_keys::{FOREIGN_KEYS, ForeignKey};
+use super::indexes::{INDEX_COLUMNS, INDEXES, Index};
+use super::named::{NAMED_IDS, object_of_each};
+use super::object::{OBJECTS_IN_SCOPE, Object};
+use super::query::{Query, Sql, sql_file};
+use super::reactions::Reactions;
+use super::request::{Answers, Request};
+use super::row::impl_row;
+use super::scope::Scope;
+use super::source::Source;
+use super::triggers::{TRIGGERS, Trigger};
+use crate::error::Result;
 use crate::quirks::Engine;
 use crate::tsql::ObjectName;
 
 const TABLES_PER_REQUEST: usize = 20;
-const QUERY_COUNT: usize = 7;
+
+pub(super) const WRITE_RIGHTS: Query<Rights> = Query::new("write_rights", |_, scope| {
+    format!(
+        sql_file!(catalog, "write_rights"),
+        numbered_ids = scope.numbered_ids()
+    )
+});
+const QUERIES: [Sql; 10] = [
+    NAMED_IDS.sql,
+    OBJECTS_IN_SCOPE.sql,
+    COLUMNS.sql,
+    COLUMN_TRAITS.sql,
+    DEFAULTS.sql,
+    INDEXES.sql,
+    INDEX_COLUMNS.sql,
+    WRITE_RIGHTS.sql,
+    TRIGGERS.sql,
+    FOREIGN_KEYS.sql,
+];
 
 #[derive(Clone)]
 pub struct Writable {
     pub object: Object,
     pub columns: Vec<Column>,
-    sources: Vec<ColumnSource>,
+    traits: Vec<ColumnTraits>,
+    defaults: Vec<ColumnDefault>,
     /// The positions of the columns that tell its rows apart. It is empty if none do.
     pub key: Vec<usize>,
     /// False for an identity that no index keeps unique.
@@ -26,7 +54,6 @@ pub struct Writable {
     pub unique_columns: Vec<String>,
     pub rights: Rights,
     pub reactions: Reactions,
-    is_memory_optimized: bool,
     /// Whether an insert drops a row whose key is taken, with no error.
     pub ignores_duplicates: bool,
     /// Whether it is a node or an edge table. Its internal columns are not among `columns`.
@@ -44,40 +71,7 @@ pub enum Lock {
     RowsAndGaps,
 }
 
-#[derive(Deserialize)]
-struct Storage {
-    is_memory_optimized: Option<i32>,
-}
-
-#[derive(Deserialize)]
-struct IndexOptions {
-    ignore_dup_key: Option<bool>,
-}
-
-#[derive(Clone, Deserialize)]
-struct ColumnSource {
-    column_id: i32,
-    default_object_id: Option<i32>,
-    default_text: Option<String>,
-    is_column_set: Option<bool>,
-    generated_always_type: Option<i32>,
-    is_masked: Option<bool>,
-    encryption_type: Option<i32>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-pub struct Rights {
-    can_select: Option<i32>,
-    can_insert: Option<i32>,
-    can_update: Option<i32>,
-    can_delete: Option<i32>,
-    can_alter: Option<i32>,
-    can_unmask: Option<i32>,
-    sees_definitions: Option<i32>,
-    reads_all: Option<i32>,
-    is_referenced: Option<i32>,
-}
-
+/// A permission on a table. It displays as in a `GRANT`.
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "UPPERCASE")]
 pub enum Permission {
@@ -87,6 +81,23 @@ pub enum Permission {
     Delete,
     Alter,
 }
+
+#[derive(Clone, Default, Deserialize)]
+pub struct Rights {
+    object_id: i32,
+    can_select: Option<i32>,
+    can_insert: Option<i32>,
+    can_update: Option<i32>,
+    can_delete: Option<i32>,
+    can_alter: Option<i32>,
+    can_unmask: Option<i32>,
+    sees_definitions: Option<i32>,
+    reads_all: Option<i32>,
+    is_referenced: Option<i32>,
+    is_memory_optimized: Option<i32>,
+}
+
+impl_row!(Rights, about object_id);
 
 impl Rights {
     /// One that is not known is left for the server to refuse.
@@ -109,96 +120,83 @@ impl Rights {
     }
 }
 
+/// The rows about all the tables of one request.
+struct Rows {
+    columns: Vec<Column>,
+    traits: Vec<ColumnTraits>,
+    defaults: Vec<ColumnDefault>,
+    indexes: Vec<Index>,
+    rights: Vec<Rights>,
+    triggers: Vec<Trigger>,
+    foreign_keys: Vec<ForeignKey>,
+}
+
+impl Rows {
+    fn read(answers: &Answers) -> Result<Self> {
+        Ok(Self {
+            columns: answers.rows(&COLUMNS)?,
+            traits: answers.rows(&COLUMN_TRAITS)?,
+            defaults: answers.rows(&DEFAULTS)?,
+            indexes: Index::read(answers)?,
+            rights: answers.rows(&WRITE_RIGHTS)?,
+            triggers: Trigger::read(answers)?,
+            foreign_keys: ForeignKey::read(answers)?,
+        })
+    }
+}
+
 impl Writable {
     /// `None` for a name that means nothing.
     pub async fn load(source: &impl Source, names: &[ObjectName]) -> Result<Vec<Option<Self>>> {
         let mut tables = Vec::new();
         for names in names.chunks(TABLES_PER_REQUEST) {
-            tables.extend(Self::load_together(source, names).await?);
+            let request = Request::new(Scope::Named(names), &QUERIES);
+            let answers = request.send_as_batch(source).await?;
+            let engine = source.server().await?.engine;
+            let rows = Rows::read(&answers)?;
+            for object in object_of_each(names, &answers)? {
+                tables.push(object.map(|object| Self::of(object, &rows, engine)));
+            }
         }
         Ok(tables)
     }
 
-    async fn load_together(
-        source: &impl Source,
-        names: &[ObjectName],
-    ) -> Result<Vec<Option<Self>>> {
-        let mut params = vec![
-            Param::text("name", ""),
-            Param::int("first", 0),
-            Param::int("last", 0),
-        ];
-        let queries: [&str; QUERY_COUNT] = [
-            sql!("object_in_statement"),
-            sql!("columns"),
-            sql!("column_sources"),
-            sql!("indexes"),
-            sql!("write_rights"),
-            sql!("triggers"),
-            sql!("foreign_keys"),
-        ];
-        let mut sql = String::new();
-        for (position, name) in names.iter().enumerate() {
-            params.push(Param::text(&format!("name{position}"), &name.to_string()));
-            sql += &format!(
-                "SELECT @name = @name{position}, @first = OBJECT_ID(@name{position}), \
-                 @last = OBJECT_ID(@name{position});\n"
-            );
-            sql += &queries.concat();
-        }
-        let sets = source.fetch(&sql, &params).await?.sets;
-        if sets.len() != names.len() * QUERY_COUNT {
-            return Err(Error::internal(
-                "The server left out a part of its catalog.",
-            ));
-        }
-        let engine = source.server().await?.engine;
-        let mut sets = sets.into_iter();
-        let mut next_table = || std::array::from_fn(|_| sets.next().unwrap_or_default());
-        names
-            .iter()
-            .map(|_| Self::of(next_table(), engine))
-            .collect()
-    }
-
-    fn of(sets: [ResultSet; QUERY_COUNT], engine: Engine) -> Result<Option<Self>> {
-        let [object, columns, sources, indexes, rights, triggers, keys] = sets;
-        let Some(object) = object.typed::<Object>()?.pop() else {
-            return Ok(None);
-        };
-        let mut columns: Vec<Column> = columns.typed()?;
+    fn of(object: Object, rows: &Rows, engine: Engine) -> Self {
+        let id = object.id;
+        let mut columns = those(&rows.columns, |it| it.object_id == id);
         let is_graph = columns.iter().any(Column::is_internal);
         columns.retain(|column| !column.is_internal());
-        let storage: Vec<Storage> = rights.clone().typed()?;
-        let options: Vec<IndexOptions> = indexes.clone().typed()?;
-        let mut indexes = Index::gather(&indexes.typed()?);
+        let mut indexes = those(&rows.indexes, |it| it.object_id == id);
+        let ignores_duplicates = indexes.iter().any(|index| index.ignore_dup_key);
         indexes.retain(|index| index.is_unique && !index.is_disabled);
-        let unique_columns = indexes.iter().flat_map(|index| &index.keys);
+        let unique_columns = indexes.iter().flat_map(Index::key_names);
         let unique_key = unique_key_of(&columns, &indexes);
         let identity = columns.iter().position(|column| column.is_identity);
-        Ok(Some(Self {
+        let rights = rows.rights.iter().find(|it| it.object_id == id);
+        Self {
             is_key_unique: unique_key.is_some(),
             key: unique_key.unwrap_or_else(|| Vec::from_iter(identity)),
-            is_memory_optimized: storage.iter().any(|it| it.is_memory_optimized == Some(1)),
-            ignores_duplicates: options.iter().any(|it| it.ignore_dup_key == Some(true)),
+            ignores_duplicates,
             is_graph,
-            unique_columns: unique_columns.map(|(name, _)| name.clone()).collect(),
-            sources: sources.typed()?,
-            rights: rights.typed()?.pop().unwrap_or_default(),
-            reactions: Reactions::of(object.id, &triggers.typed()?, &keys.typed()?),
+            unique_columns: unique_columns.map(str::to_owned).collect(),
+            traits: those(&rows.traits, |it| it.object_id == id),
+            defaults: those(&rows.defaults, |it| it.object_id == id),
+            rights: rights.cloned().unwrap_or_default(),
+            reactions: Reactions::among(id, &rows.triggers, &rows.foreign_keys),
             columns,
             object,
             engine,
-        }))
+        }
     }
 
     /// A table that no catalog describes, with no trigger and no foreign key. Its first column is its key.
     pub fn plain(object: Object, columns: Vec<Column>, engine: Engine) -> Self {
         Self {
-            reactions: Reactions::of(object.id, &[], &[]),
+            reactions: Reactions::among(object.id, &[], &[]),
             object,
             columns,
-            sources: Vec::new(),
+            traits: Vec::new(),
+            defaults: Vec::new(),
             key: vec![0],
             is_key_unique: true,
             unique_columns: Vec::new(),
@@ -206,7 +204,6 @@ impl Writable {
                 is_referenced: Some(0),
                 ..Rights::default()
             },
-            is_memory_optimized: false,
             ignores_duplicates: false,
             is_graph: false,
             engine,
@@ -216,9 +213,10 @@ impl Writable {
     /// What follows its name, or its alias, in a statement that runs inside a transaction. A memory-optimized
     /// table takes no locks and needs an isolation level, which fails the commit if another has interfered.
     pub fn hint(&self, lock: Lock) -> &'static str {
+        let is_memory_optimized = self.rights.is_memory_optimized == Some(1);
         match lock {
-            Lock::Nothing if self.is_memory_optimized => " WITH (SNAPSHOT)",
-            _ if self.is_memory_optimized => " WITH (SERIALIZABLE)",
+            Lock::Nothing if is_memory_optimized => " WITH (SNAPSHOT)",
+            _ if is_memory_optimized => " WITH (SERIALIZABLE)",
             Lock::Nothing => "",
             Lock::Rows => " WITH (UPDLOCK)",
             Lock::RowsAndGaps => " WITH (UPDLOCK, HOLDLOCK)",
@@ -232,8 +230,8 @@ impl Writable {
 
     /// Whether it holds a value of its own that an insert can give, as an identity does.
     pub fn is_stored(&self, column: &Column) -> bool {
-        let is_servers = self.source_of(column).is_some_and(|source| {
-            source.generated_always_type.unwrap_or(0) != 0 || source.is_column_set == Some(true)
+        let is_servers = self.traits_of(column).is_some_and(|traits| {
+            traits.generated_always_type != ColumnTraits::NOT_GENERATED || traits.is_column_set
         });
         !is_servers && (column.is_identity || !column.is_generated())
     }
@@ -241,9 +239,9 @@ impl Writable {
     /// Whether the server shows this login something other than its values, by Dynamic Data Masking
     /// or by Always Encrypted.
     pub fn is_disguised(&self, column: &Column) -> bool {
-        self.source_of(column).is_some_and(|source| {
-            let is_masked = source.is_masked == Some(true) && self.rights.can_unmask != Some(1);
-            is_masked || source.encryption_type.is_some()
+        self.traits_of(column).is_some_and(|traits| {
+            let is_masked = traits.is_masked && self.rights.can_unmask != Some(1);
+            is_masked || traits.is_encrypted()
         })
     }
 
@@ -256,34 +254,40 @@ impl Writable {
     /// Whether the value that it gets when left out may differ from one run to the next.
     pub fn has_changing_default(&self, column: &Column) -> bool {
         let text = self
-            .source_of(column)
-            .and_then(|source| source.default_text.as_deref());
+            .default_of(column)
+            .and_then(|default| default.definition.as_deref());
         column.is_identity || (self.has_default(column) && text.is_none_or(crate::tsql::may_vary))
     }
 
     fn has_default(&self, column: &Column) -> bool {
-        self.source_of(column).is_some_and(|source| {
-            source.default_text.is_some() || source.default_object_id.unwrap_or(0) != 0
-        })
+        self.default_of(column).is_some()
+            || self
+                .traits_of(column)
+                .is_some_and(ColumnTraits::has_default)
     }
 
-    fn source_of(&self, column: &Column) -> Option<&ColumnSource> {
-        self.sources
-            .iter()
-            .find(|source| source.column_id == column.id)
+    fn default_of(&self, column: &Column) -> Option<&ColumnDefault> {
+        self.defaults.iter().find(|it| it.column_id == column.id)
     }
+
+    fn traits_of(&self, column: &Column) -> Option<&ColumnTraits> {
+        self.traits.iter().find(|it| it.column_id == column.id)
+    }
+}
+
+fn those<T: Clone>(rows: &[T], is_wanted: impl Fn(&T) -> bool) -> Vec<T> {
+    rows.iter().filter(|row| is_wanted(row)).cloned().collect()
 }
 
 /// The primary key, or else a unique index with no NULL and no filter.
 fn unique_key_of(columns: &[Column], unique: &[Index]) -> Option<Vec<usize>> {
     let positions = |index: &Index| -> Option<Vec<usize>> {
-        let position = |(name, _): &(String, bool)| {
-            let is_it = |column: &Column| {
-                column.name == *name && !column.is_nullable && !column.is_computed
-            };
+        let position = |name: &str| {
+            let is_it =
+                |column: &Column| column.name == name && !column.is_nullable && !column.is_computed;
             columns.iter().position(is_it)
         };
-        index.keys.iter().map(position).collect()
+        index.key_names().map(position).collect()
     };
     let primary = unique.iter().filter(|index| index.is_primary_key);
     let others = unique.iter().filter(|index| !index.has_filter);

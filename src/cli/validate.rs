@@ -10,7 +10,7 @@ use super::privacy::{self, Matched};
 use crate::actors::{Connection, RouteError, Target};
 use crate::call::Service;
 use crate::call::hints::TRY_VALIDATE;
-use crate::catalog::{Grant, Grants, writable_tables};
+use crate::catalog::{Grant, Grants, TableCounts, writable_tables};
 use crate::config::{Access, ConnectionSettings, Encryption};
 use crate::db::Database;
 use crate::db::privacy::masked_for_want_of_grant;
@@ -219,17 +219,20 @@ async fn check_grants(database: &Database, report: &mut Report) -> Result<()> {
                 format!("this login is a sysadmin and can write anything; {SAFER}"),
             );
         }
-        Ok((_, writable @ 1..)) if is_read_only => {
+        Ok(TableCounts {
+            writable: writable @ 1..,
+            ..
+        }) if is_read_only => {
             report.warn(
                 STEP,
                 format!("this login can write to {writable} tables; {SAFER}"),
             );
         }
-        Ok((0, _)) => {
+        Ok(TableCounts { tables: 0, .. }) => {
             let grant = Grant::Select.statement(&server);
             report.warn(STEP, format!("this login sees no tables here. {grant}"));
         }
-        Ok((tables, writable)) => report.ok(
+        Ok(TableCounts { tables, writable }) => report.ok(
             STEP,
             format!("sees {tables} tables, and can write to {writable}"),
         ),

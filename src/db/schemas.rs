@@ -1,18 +1,20 @@
 //! A database's schema as a call may see it.
 
+use std::sync::Arc;
+
 use super::Database;
 use super::sources::{AlsoUnder, unfiltered};
 use crate::catalog::Scope;
 use crate::catalog::definitions::Definitions;
 use crate::error::Result;
-use crate::privacy::{HIDDEN_NAME, Hidden};
+use crate::privacy::{CatalogFilter, HIDDEN_NAME, Hidden};
 use crate::schema::{Schema, relocate};
 use crate::sync::off_thread;
 use crate::text::same_name;
 use crate::tsql::ObjectName;
 
 /// What the privacy rules hide is not in it.
-pub async fn load(database: &Database, scope: Scope) -> Result<Schema> {
+pub async fn load(database: &Database, scope: Scope<'_>) -> Result<Schema> {
     Ok(of(database, Definitions::load(database, scope).await?).await)
 }
 
@@ -43,11 +45,13 @@ async fn rows_beside(database: &Database, other: &Database) -> Result<Definition
     if !rules.hides_objects() {
         return Definitions::load(database, Scope::All).await;
     }
-    let hidden = Hidden::load(&unfiltered(database), rules).await?;
+    let filter = CatalogFilter {
+        connection: other.connection.settings.clone(),
+        hidden: Arc::new(Hidden::load(&unfiltered(database), rules).await?),
+    };
     let source = AlsoUnder {
         database: database.clone(),
-        rules,
-        hidden: &hidden,
+        filter: Arc::new(filter),
     };
     Definitions::load(&source, Scope::All).await
 }

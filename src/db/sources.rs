@@ -10,12 +10,11 @@ use super::exact::exactly;
 use super::query_list::Answer;
 use super::sharing::WHOLE;
 use crate::actors::{Lookup, Subject};
-use crate::catalog::Source;
-use crate::config::Privacy;
+use crate::catalog::{Filtered, Source};
 use crate::driver::{Collector, Output, Param, ReadRequest, Section, Server};
 use crate::error::{Code, Error, Result};
 use crate::guard::Read;
-use crate::privacy::Hidden;
+use crate::privacy::{CatalogFilter, Hidden};
 
 const HIDDEN_LIFETIME: Duration = Duration::from_secs(30);
 
@@ -23,10 +22,9 @@ const HIDDEN_LIFETIME: Duration = Duration::from_secs(30);
 pub struct Unfiltered(Database);
 
 /// The catalog without what another connection's rules hide either.
-pub(super) struct AlsoUnder<'a> {
+pub(super) struct AlsoUnder {
     pub database: Database,
-    pub rules: &'a Privacy,
-    pub hidden: &'a Hidden,
+    pub filter: Arc<CatalogFilter>,
 }
 
 pub fn unfiltered(database: &Database) -> Unfiltered {
@@ -53,6 +51,8 @@ pub async fn hidden(database: &Database) -> Result<Arc<Hidden>> {
 }
 
 impl Source for Unfiltered {
+    type Fetched = Output;
+
     fn within(&self, time: Duration) -> Self {
         Self(self.0.within(time))
     }
@@ -75,6 +75,8 @@ impl Source for Unfiltered {
 }
 
 impl Source for Database {
+    type Fetched = Filtered;
+
     fn within(&self, time: Duration) -> Self {
         Database::within(self, time)
     }
@@ -91,28 +93,32 @@ impl Source for Database {
         Ok(Database::server(self).await?)
     }
 
-    async fn fetch(&self, sql: &str, params: &[Param]) -> Result<Output> {
-        let mut output = catalog_rows(self, sql, params).await?;
-        let rules = &self.policy().privacy;
-        if rules.has_rules() {
-            hide(&mut output, rules, &*hidden(self).await?);
+    async fn fetch(&self, sql: &str, params: &[Param]) -> Result<Filtered> {
+        let mut fetched = Filtered::from(catalog_rows(self, sql, params).await?);
+        if self.policy().privacy.has_rules() {
+            fetched.add_filter(Arc::new(CatalogFilter {
+                connection: self.connection.settings.clone(),
+                hidden: hidden(self).await?,
+            }));
         }
-        Ok(output)
+        Ok(fetched)
     }
 }
 
-impl Source for AlsoUnder<'_> {
+impl Source for AlsoUnder {
+    type Fetched = Filtered;
+
     fn within(&self, time: Duration) -> Self {
         Self {
             database: self.database.within(time),
-            ..*self
+            filter: self.filter.clone(),
         }
     }
 
     fn apart(&self) -> Self {
         Self {
             database: self.database.apart(),
-            ..*self
+            filter: self.filter.clone(),
         }
     }
 
@@ -124,16 +130,10 @@ impl Source for AlsoUnder<'_> {
         Ok(self.database.server().await?)
     }
 
-    async fn fetch(&self, sql: &str, params: &[Param]) -> Result<Output> {
-        let mut output = self.database.fetch(sql, params).await?;
-        hide(&mut output, self.rules, self.hidden);
-        Ok(output)
-    }
-}
-
-fn hide(output: &mut Output, rules: &Privacy, hidden: &Hidden) {
-    for set in &mut output.sets {
-        hidden.filter(rules, set);
+    async fn fetch(&self, sql: &str, params: &[Param]) -> Result<Filtered> {
+        let mut fetched = self.database.fetch(sql, params).await?;
+        fetched.add_filter(self.filter.clone());
+        Ok(fetched)
     }
 }
 

@@ -21,6 +21,8 @@ pub fn user_rows(database: &Database) -> UserRows {
 }
 
 impl Source for UserRows {
+    type Fetched = Output;
+
     fn within(&self, time: Duration) -> Self {
         Self(self.0.within(time))
     }

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Severity::{Critical, Info, Warning};
-use super::{Check, CheckRun, Grant, Observation};
+use super::check::{Check, CheckRun};
+use super::finding::Observation;
+use super::finding::Severity::{Critical, Info, Warning};
+use crate::catalog::{About, Filter, Grant, Query, Row, query};
 use crate::error::Result;
 use crate::json::{compact, rounded, text_or_start};
 use crate::text::same_name;
@@ -16,10 +18,12 @@ const LONG_TRANSACTION_SECONDS: i64 = 60;
 const SHOWN_BLOCKED: usize = 10;
 const TEXT_CHARACTERS: usize = 300;
 
+const SESSIONS: Query<Session> = query!(diagnosis, "sessions");
+
 pub const BLOCKING: Check = Check {
     name: "blocking",
     grants: &[Grant::ServerState],
-    sql: |_| Ok(own_sql!("sessions").into()),
+    queries: &[SESSIONS.sql],
     evaluate: blocking,
 };
 pub const ACTIVITY: Check = Check {
@@ -47,6 +51,16 @@ struct Session {
     reads: Option<f64>,
     transaction_seconds: Option<i64>,
     text: Option<String>,
+}
+
+impl Row for Session {
+    fn objects(&self) -> impl IntoIterator<Item = About<'_>> {
+        []
+    }
+
+    fn censor(&mut self, filter: &dyn Filter) {
+        filter.censor_statement(&mut self.text);
+    }
 }
 
 /// A session as evidence shows it.
@@ -79,6 +93,7 @@ struct HiddenSession {
 
 /// The blocked sessions, by the id of the session at the head of their chain.
 type Chains<'a> = BTreeMap<i32, Vec<&'a Session>>;
+
 impl Session {
     /// The session that it waits for. In `blocked_by`, 0 is nobody and -5 is an everyday latch, and
     /// a parallel query can wait on itself.
@@ -142,13 +157,13 @@ impl Session {
 }
 
 fn blocking(run: &mut CheckRun) -> Result<()> {
-    let sessions: Vec<Session> = run.rows(0)?;
+    let sessions = run.rows(&SESSIONS)?;
     report_chains(run, &sessions, &chains(&sessions));
     Ok(())
 }
 
 fn activity(run: &mut CheckRun) -> Result<()> {
-    let sessions: Vec<Session> = run.rows(0)?;
+    let sessions = run.rows(&SESSIONS)?;
     let chains = chains(&sessions);
     report_chains(run, &sessions, &chains);
     for session in &sessions {
@@ -255,7 +270,7 @@ fn report_session(run: &mut CheckRun, session: &Session) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
     fn waiting(id: i32, blocked_by: i32, wait_ms: i64) -> Value {

@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Severity::{Critical, Info, Warning};
-use super::options::DatabaseOptions;
-use super::{Check, CheckRun, Observation};
+use super::check::{Check, CheckRun};
+use super::finding::Observation;
+use super::finding::Severity::{Critical, Info, Warning};
+use super::options::DATABASE_OPTIONS;
+use crate::catalog::{Query, impl_row, sql_file};
 use crate::error::Result;
 
 // Ages are in minutes.
@@ -12,20 +14,22 @@ const HOUR: i64 = 60;
 const DAY: i64 = 24 * HOUR;
 const WEEK: i64 = 7 * DAY;
 
+const BACKUPS: Query<Backup> = Query::new("backups", |_, _| {
+    [
+        sql_file!(diagnosis, "backup_family"),
+        sql_file!(diagnosis, "backups"),
+    ]
+    .concat()
+})
+.unless(|server| {
+    let reason = "Azure takes the backups. See them in the portal.";
+    server.is_azure().then_some(reason)
+});
+
 pub const CHECK: Check = Check {
     name: "backups",
     grants: &[],
-    sql: |server| {
-        if server.is_azure() {
-            return Err("Azure takes the backups. See them in the portal.");
-        }
-        Ok([
-            own_sql!("backup_family"),
-            own_sql!("backups"),
-            own_sql!("options"),
-        ]
-        .concat())
-    },
+    queries: &[BACKUPS.sql, DATABASE_OPTIONS.sql],
     evaluate,
 };
 
@@ -37,6 +41,8 @@ struct Backup {
     finished: String,
     minutes_ago: i64,
 }
+
+impl_row!(Backup, about nothing);
 
 #[derive(Serialize)]
 struct Evidence<'a> {
@@ -53,8 +59,8 @@ pub(super) fn copy_only(database: &str) -> String {
 }
 
 fn evaluate(run: &mut CheckRun) -> Result<()> {
-    let backups: Vec<Backup> = run.rows(0)?;
-    let options: DatabaseOptions = run.row(1)?;
+    let backups = run.rows(&BACKUPS)?;
+    let options = run.row(&DATABASE_OPTIONS)?;
     if run.server.database == "tempdb" {
         return Ok(());
     }
@@ -124,7 +130,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::super::options::tests::settings;
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
     #[test]

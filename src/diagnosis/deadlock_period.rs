@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
-use super::CheckRun;
+use super::check::CheckRun;
 use super::deadlock_graph::Deadlock;
+use crate::catalog::{Query, impl_row, query};
 use crate::error::Result;
 use crate::plan::each_element;
 
@@ -12,20 +13,33 @@ const MOST_REPORTS: usize = 200;
 /// The length of `2026-03-04T13:45:00`.
 const TO_THE_SECOND: usize = 19;
 
+pub const SESSION: Query<Session> = query!(diagnosis, "deadlock_session").unless(|server| {
+    let reason = "Azure SQL Database has no system_health. Capture the event database_xml_deadlock_report, and pass it as `xml`.";
+    server.is_azure_database().then_some(reason)
+});
+pub const FIRST_EVENT: Query<Files> = query!(diagnosis, "deadlock_first_event").unless(|server| {
+    let reason = "Azure keeps the files of system_health from its users.";
+    server.is_azure().then_some(reason)
+});
+
 #[derive(Deserialize)]
-struct Session {
+pub struct Session {
     running: u32,
     recorded_until: String,
 }
 
+impl_row!(Session, about nothing);
+
 #[derive(Deserialize)]
-struct Files {
+pub struct Files {
     first_event: Option<String>,
 }
 
+impl_row!(Files, about nothing);
+
 /// Says which period was covered. `texts` are the reports in the files, or the whole ring buffer.
-pub fn note(run: &mut CheckRun, texts: &[String], deadlocks: &[Deadlock]) -> Result<()> {
-    let session: Session = run.row(0)?;
+pub(super) fn note(run: &mut CheckRun, texts: &[String], deadlocks: &[Deadlock]) -> Result<()> {
+    let session = run.row(&SESSION)?;
     if session.running == 0 {
         run.add_gap(
             "system_health is stopped, so new deadlocks are not recorded. \
@@ -49,7 +63,7 @@ pub fn note(run: &mut CheckRun, texts: &[String], deadlocks: &[Deadlock]) -> Res
     } else if texts.len() >= MOST_REPORTS {
         deadlocks.iter().filter_map(|it| it.time.clone()).min()
     } else {
-        run.rows::<Files>(2)?.pop().and_then(|it| it.first_event)
+        run.rows(&FIRST_EVENT)?.pop().and_then(|it| it.first_event)
     };
     match from {
         Some(from) => {

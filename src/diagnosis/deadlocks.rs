@@ -5,9 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Severity::{Critical, Warning};
+use super::check::{Check, CheckRun, Options};
 use super::deadlock_graph::{self, Claim, Deadlock, Process, Resource};
-use super::{Check, CheckRun, Grant, Observation, Options, Report, deadlock_period};
+use super::deadlock_period;
+use super::finding::Observation;
+use super::finding::Severity::{Critical, Warning};
+use super::report::Report;
+use crate::catalog::{Grant, Query, impl_row, sql_file};
 use crate::driver::Server;
 use crate::error::{Error, Result};
 use crate::json::{compact, text_or_start};
@@ -19,16 +23,23 @@ const FREQUENT: usize = 10;
 /// A parallel query has a process for each of its threads.
 const MOST_SHOWN: usize = 12;
 
+const REPORTS: Query<Graph> = Query::new("deadlock_reports", |server, _| {
+    if server.is_azure() {
+        sql_file!(diagnosis, "deadlock_buffer").to_owned()
+    } else {
+        sql_file!(diagnosis, "deadlock_files").to_owned()
+    }
+})
+.costly();
+
 pub const CHECK: Check = Check {
     name: "deadlocks",
     grants: &[Grant::ServerState],
-    sql: |server| match server.is_azure() {
-        _ if server.is_azure_database() => Err(
-            "Azure SQL Database has no system_health. Capture the event database_xml_deadlock_report, and pass it as `xml`.",
-        ),
-        true => Ok([own_sql!("deadlock_session"), own_sql!("deadlock_buffer")].concat()),
-        false => Ok([own_sql!("deadlock_session"), own_sql!("deadlock_files")].concat()),
-    },
+    queries: &[
+        deadlock_period::SESSION.sql,
+        REPORTS.sql,
+        deadlock_period::FIRST_EVENT.sql,
+    ],
     evaluate,
 };
 
@@ -46,13 +57,17 @@ pub fn of_xml(xml: &str) -> Result<Report> {
     Ok(Report::of(vec![run]))
 }
 
+#[derive(Deserialize)]
+struct Graph {
+    graph: Option<String>,
+}
+
+// What a graph says of hidden objects is taken out once it has been parsed.
+impl_row!(Graph, about nothing);
+
 fn evaluate(run: &mut CheckRun) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Row {
-        graph: Option<String>,
-    }
     let mut deadlocks = Vec::new();
-    let rows: Vec<Row> = run.rows(1)?;
+    let rows = run.rows(&REPORTS)?;
     let graphs: Vec<String> = rows.into_iter().filter_map(|row| row.graph).collect();
     for graph in &graphs {
         match deadlock_graph::read(graph) {
@@ -266,7 +281,7 @@ fn likely_cause(deadlock: &Deadlock) -> &'static str {
 #[cfg(test)]
 mod tests {
     use super::super::testing::report_on;
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
     /// Each lock is `table index owner:mode waiter:mode`, with commas between several.

@@ -6,18 +6,21 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Severity::{Info, Warning};
-use super::indexes::{IndexedTable, drop_index, is_optional, tables, with_tables};
-use super::{Check, CheckRun, Grant, Observation};
-use crate::catalog::Index;
+use super::check::{Check, CheckRun};
+use super::finding::Observation;
+use super::finding::Severity::{Info, Warning};
+use super::indexed_tables::{IndexedTable, drop_index, is_optional, tables};
+use crate::catalog::{ALL_OBJECTS, Grant, INDEX_COLUMNS, INDEXES, Index, Query, impl_row, query};
 use crate::error::Result;
 use crate::json::compact;
 use crate::tsql::quote_if_needed;
 
+const OPTIONS: Query<IndexOptions> = query!(diagnosis, "index_options");
+
 pub const CHECK: Check = Check {
     name: "duplicate_indexes",
     grants: &[Grant::Definitions],
-    sql: |_| Ok(with_tables(own_sql!("index_options"))),
+    queries: &[ALL_OBJECTS.sql, INDEXES.sql, INDEX_COLUMNS.sql, OPTIONS.sql],
     evaluate,
 };
 
@@ -31,18 +34,16 @@ pub(super) struct Redundancy<'a> {
 struct IndexOptions {
     object_id: i32,
     index_id: i32,
-    fill_factor: u8,
-    is_padded: bool,
-    allow_row_locks: bool,
-    allow_page_locks: bool,
     no_recompute: bool,
     compression: String,
     filegroup: String,
 }
 
+impl_row!(IndexOptions, about object_id);
+
 fn evaluate(run: &mut CheckRun) -> Result<()> {
     let by_index = |options: IndexOptions| ((options.object_id, options.index_id), options);
-    let options: HashMap<_, _> = run.rows(2)?.into_iter().map(by_index).collect();
+    let options: HashMap<_, _> = run.rows(&OPTIONS)?.into_iter().map(by_index).collect();
     for (&object_id, table) in &tables(run)? {
         let all = redundancies(&table.indexes);
         for one in &all {
@@ -164,22 +165,28 @@ fn widen(table: &IndexedTable, kept: &Index, all: &[Redundancy], options: &Index
         table.name,
         kept.key_list().join(", "),
         included.join(", "),
-        options.clauses().join(", "),
+        options.clauses(kept).join(", "),
         quote_if_needed(&options.filegroup)
     )
 }
 
 impl IndexOptions {
-    fn clauses(&self) -> Vec<String> {
+    fn clauses(&self, index: &Index) -> Vec<String> {
         let clauses = [
             (true, "DROP_EXISTING = ON".to_owned()),
             (
-                !self.fill_factor.is_multiple_of(100),
-                format!("FILLFACTOR = {}", self.fill_factor),
+                !index.fill_factor.is_multiple_of(100),
+                format!("FILLFACTOR = {}", index.fill_factor),
             ),
-            (self.is_padded, "PAD_INDEX = ON".to_owned()),
-            (!self.allow_row_locks, "ALLOW_ROW_LOCKS = OFF".to_owned()),
-            (!self.allow_page_locks, "ALLOW_PAGE_LOCKS = OFF".to_owned()),
+            (index.is_padded, "PAD_INDEX = ON".to_owned()),
+            (
+                index.allow_row_locks == Some(false),
+                "ALLOW_ROW_LOCKS = OFF".to_owned(),
+            ),
+            (
+                index.allow_page_locks == Some(false),
+                "ALLOW_PAGE_LOCKS = OFF".to_owned(),
+            ),
             (self.no_recompute, "STATISTICS_NORECOMPUTE = ON".to_owned()),
             (
                 self.compression != "NONE",
@@ -194,15 +201,18 @@ impl IndexOptions {
 #[cfg(test)]
 mod tests {
     use super::super::indexes::tests::{options_of, table_with};
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
     #[test]
     fn only_an_index_that_adds_nothing_is_to_be_dropped() {
         let check = |indexes: &[&str], expected: &[&str]| {
-            let [objects, rows] = table_with(indexes);
+            let [objects, rows, index_columns] = table_with(indexes);
             assert_lines(
-                &evaluated(CHECK, json!([objects, rows, options_of(indexes.len())])),
+                &evaluated(
+                    CHECK,
+                    json!([objects, rows, index_columns, options_of(indexes.len())]),
+                ),
                 expected,
             )
         };

@@ -5,91 +5,76 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Severity::{Info, Warning};
+use super::check::{Check, CheckRun};
 use super::duplicate_indexes::redundancies;
-use super::{Check, CheckRun, Grant, Observation};
-use crate::catalog::table::amounts;
-use crate::catalog::{ForeignKey, Index, Object};
+use super::finding::Observation;
+use super::finding::Severity::{Info, Warning};
+use super::indexed_tables::{IndexedTable, drop_index, is_optional, tables};
+use crate::catalog::{
+    ALL_OBJECTS, FOREIGN_KEYS, ForeignKey, Grant, INDEX_COLUMNS, INDEXES, Index, Query, ROW_COUNTS,
+    amounts, impl_row, query,
+};
 use crate::error::Result;
 use crate::json::rounded;
 use crate::plan::MissingIndex;
-use crate::tsql::{ObjectName, quote, quote_if_needed};
+use crate::tsql::{quote, quote_if_needed};
 
 const LARGE_TABLE_ROWS: i64 = 100_000;
 /// Over a shorter time, the counts of use may have missed the weekly jobs.
 const SUFFICIENT_DAYS: f64 = 7.0;
 
+const USAGE: Query<Usage> = query!(diagnosis, "index_usage");
+
 pub const UNUSED: Check = Check {
     name: "unused_indexes",
     grants: &[Grant::ServerState, Grant::Definitions],
-    sql: |_| Ok(with_tables(own_sql!("index_usage")) + sql!("foreign_keys")),
+    queries: &[
+        ALL_OBJECTS.sql,
+        INDEXES.sql,
+        INDEX_COLUMNS.sql,
+        USAGE.sql,
+        FOREIGN_KEYS.sql,
+    ],
     evaluate: unused,
 };
 pub const UNINDEXED_KEYS: Check = Check {
     name: "unindexed_foreign_keys",
     grants: &[Grant::Definitions],
-    sql: |_| Ok(with_tables(sql!("foreign_keys")) + sql!("row_counts")),
+    queries: &[
+        ALL_OBJECTS.sql,
+        INDEXES.sql,
+        INDEX_COLUMNS.sql,
+        FOREIGN_KEYS.sql,
+        ROW_COUNTS.sql,
+    ],
     evaluate: unindexed_keys,
 };
 pub const HEAPS: Check = Check {
     name: "heaps",
     grants: &[Grant::Definitions],
-    sql: |_| Ok(with_tables(own_sql!("heaps")) + sql!("row_counts")),
+    queries: &[
+        ALL_OBJECTS.sql,
+        INDEXES.sql,
+        INDEX_COLUMNS.sql,
+        ROW_COUNTS.sql,
+    ],
     evaluate: heaps,
 };
 
-pub(super) struct IndexedTable {
-    pub name: ObjectName,
-    /// Its indexes, without those that are disabled.
-    pub indexes: Vec<Index>,
+#[derive(Deserialize)]
+struct Usage {
+    object_id: i32,
+    index_id: i32,
+    reads: f64,
+    writes: f64,
+    unchanged_minutes: f64,
+    oldest_minutes: Option<f64>,
 }
 
-/// A batch that gives the two result sets that `tables` reads, and then those of `sql`.
-pub(super) fn with_tables(sql: &str) -> String {
-    [sql!("objects"), sql!("indexes"), sql].concat()
-}
-
-/// The users' tables, by object id.
-pub(super) fn tables(run: &CheckRun) -> Result<HashMap<i32, IndexedTable>> {
-    let mut tables = HashMap::new();
-    for object in run.rows::<Object>(0)? {
-        let table = IndexedTable {
-            name: object.full_name(),
-            indexes: Vec::new(),
-        };
-        tables.insert(object.id, table);
-    }
-    for index in Index::gather(&run.rows(1)?) {
-        if !index.is_disabled
-            && let Some(table) = tables.get_mut(&index.object_id)
-        {
-            table.indexes.push(index);
-        }
-    }
-    Ok(tables)
-}
-
-/// Whether it only speeds up reads: it enforces nothing, and is not the table itself.
-pub(super) fn is_optional(index: &Index) -> bool {
-    index.kind == "nonclustered" && !index.is_unique && !index.is_primary_key
-}
-
-pub(super) fn drop_index(table: &ObjectName, index: &Index) -> String {
-    format!("DROP INDEX {} ON {table};", quote_if_needed(&index.name))
-}
+impl_row!(Usage, about object_id);
 
 fn unused(run: &mut CheckRun) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Usage {
-        object_id: i32,
-        index_id: i32,
-        reads: f64,
-        writes: f64,
-        unchanged_minutes: f64,
-        oldest_minutes: Option<f64>,
-    }
-
-    let all: Vec<Usage> = run.rows(2)?;
+    let all = run.rows(&USAGE)?;
     let counted_minutes = all
         .iter()
         .filter_map(|it| it.oldest_minutes)
@@ -99,7 +84,7 @@ fn unused(run: &mut CheckRun) -> Result<()> {
         .map(|it| ((it.object_id, it.index_id), it))
         .collect();
     let mut keys_of = HashMap::<i32, Vec<ForeignKey>>::new();
-    for key in ForeignKey::gather(&run.rows(3)?) {
+    for key in ForeignKey::read(&run.answers)? {
         keys_of.entry(key.from.object_id).or_default().push(key);
     }
     for (object_id, table) in &tables(run)? {
@@ -166,8 +151,8 @@ fn supports(index: &Index, key: &ForeignKey) -> bool {
 
 fn unindexed_keys(run: &mut CheckRun) -> Result<()> {
     let tables = tables(run)?;
-    let row_counts = amounts(run.rows(3)?);
-    for key in ForeignKey::gather(&run.rows(2)?) {
+    let row_counts = amounts(run.rows(&ROW_COUNTS)?);
+    for key in ForeignKey::read(&run.answers)? {
         let Some(table) = tables.get(&key.from.object_id) else {
             continue;
         };
@@ -206,14 +191,10 @@ fn unindexed_keys(run: &mut CheckRun) -> Result<()> {
 }
 
 fn heaps(run: &mut CheckRun) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Heap {
-        object_id: i32,
-    }
-
     let tables = tables(run)?;
-    let row_counts = amounts(run.rows(3)?);
-    for Heap { object_id } in run.rows(2)? {
+    let row_counts = amounts(run.rows(&ROW_COUNTS)?);
+    let heaps = run.rows(&INDEXES)?.into_iter().filter(Index::is_heap);
+    for Index { object_id, .. } in heaps {
         let Some(IndexedTable {
             name: table,
             indexes,
@@ -251,51 +232,44 @@ fn heaps(run: &mut CheckRun) -> Result<()> {
 pub(super) mod tests {
     use serde_json::Value;
 
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
-    /// The two sets for table dbo.T, from lines such as `name kind: key key +included`.
-    pub fn table_with(indexes: &[&str]) -> [Value; 2] {
-        let mut rows = Vec::new();
-        for (line, id) in indexes.iter().zip(1..) {
-            let (head, columns) = line.split_once(": ").unwrap();
-            let kind = if head.ends_with(" clustered") {
-                "CLUSTERED"
-            } else {
-                "NONCLUSTERED"
-            };
-            for (column, ordinal) in columns.split(' ').zip(1..) {
-                rows.push(json!({
+    /// The objects, indexes and index columns of table dbo.T, from lines such as `name kind: key key +included`.
+    pub fn table_with(lines: &[&str]) -> [Value; 3] {
+        let mut indexes = Vec::new();
+        let mut columns = Vec::new();
+        for (line, id) in lines.iter().zip(1..) {
+            let (head, names) = line.split_once(": ").unwrap();
+            indexes.push(json!({
+                "object_id": 1,
+                "id": id,
+                "name": head.split(' ').next(),
+                "kind": if head.ends_with(" clustered") { "clustered" } else { "nonclustered" },
+                "is_primary_key": head.starts_with("PK"),
+                "is_unique": head.contains("unique"),
+                "has_filter": head.contains("filtered"),
+                "filter": head.contains("filtered").then_some("x = 1"),
+                "fill_factor": 80,
+            }));
+            for (name, ordinal) in names.split(' ').zip(1..) {
+                columns.push(json!({
                     "object_id": 1,
                     "index_id": id,
-                    "name": head.split(' ').next(),
-                    "kind": kind,
-                    "is_primary_key": head.starts_with("PK"),
-                    "is_unique": head.contains("unique"),
-                    "is_unique_constraint": false,
-                    "is_disabled": false,
-                    "has_filter": head.contains("filtered"),
-                    "filter": head.contains("filtered").then_some("x = 1"),
-                    "column": column.trim_start_matches('+'),
+                    "column_id": 0,
+                    "name": name.trim_start_matches('+'),
                     "key_ordinal": ordinal,
                     "is_descending_key": false,
-                    "is_included_column": column.starts_with('+'),
+                    "is_included_column": name.starts_with('+'),
                 }));
             }
         }
-        [
-            json!([{"id": 1, "schema": "dbo", "name": "T", "kind": "U"}]),
-            rows.into(),
-        ]
+        let objects = json!([{"id": 1, "schema": "dbo", "name": "T", "kind": "U"}]);
+        [objects, indexes.into(), columns.into()]
     }
 
     pub fn options_of(indexes: usize) -> Value {
-        let row = |id| {
-            json!({
-                "object_id": 1, "index_id": id, "fill_factor": 80, "is_padded": false, "allow_row_locks": true,
-                "allow_page_locks": true, "no_recompute": false, "compression": "PAGE", "filegroup": "Fast",
-            })
-        };
+        let row = |id| json!({"object_id": 1, "index_id": id, "no_recompute": false, "compression": "PAGE", "filegroup": "Fast"});
         (1..=indexes).map(row).collect()
     }
 
@@ -311,13 +285,13 @@ pub(super) mod tests {
             "id": id, "name": format!("FK{id}"),
             "from_id": 1, "from_schema": "dbo", "from_table": "T", "from_column": column,
             "to_id": 2, "to_schema": "dbo", "to_table": "P", "to_column": "id",
-            "on_delete": "NO_ACTION", "on_update": "NO_ACTION", "is_disabled": false, "is_not_trusted": false,
         })
     }
 
     #[test]
     fn an_unused_index_goes_only_after_a_week_that_was_surely_counted() {
-        let [objects, indexes] = table_with(&["Idle: a", "Busy: b", "Rule unique: c", "ForKey: d"]);
+        let [objects, indexes, index_columns] =
+            table_with(&["Idle: a", "Busy: b", "Rule unique: c", "ForKey: d"]);
         let after = |days| {
             let usage = [
                 used(1, 0, days),
@@ -325,7 +299,10 @@ pub(super) mod tests {
                 used(3, 0, days),
                 used(4, 0, days),
             ];
-            evaluated(UNUSED, json!([objects, indexes, usage, [key(1, "d")]]))
+            evaluated(
+                UNUSED,
+                json!([objects, indexes, index_columns, usage, [key(1, "d")]]),
+            )
         };
         assert_lines(&after(300), &["Warning: Idle…10.0 days…DROP INDEX Idle"]);
         assert_lines(&after(2), &["Info: Idle…2.0 days"]);
@@ -334,21 +311,26 @@ pub(super) mod tests {
 
     #[test]
     fn keys_and_heaps_without_an_index() {
-        let [objects, indexes] = table_with(&["PK: b a", "Late: a c"]);
+        let [objects, indexes, index_columns] = table_with(&["PK: b a", "Late: a c"]);
         let counts = json!([{"object_id": 1, "amount": 500_000}]);
         let keys = json!([key(1, "a"), key(1, "b"), key(2, "c")]);
         assert_lines(
-            &evaluated(UNINDEXED_KEYS, json!([objects, indexes, keys, counts])),
+            &evaluated(
+                UNINDEXED_KEYS,
+                json!([objects, indexes, index_columns, keys, counts]),
+            ),
             &["Warning…FK2…CREATE INDEX IX_T_c_… ON dbo.T (c);"],
         );
+        let mut indexes = indexes;
+        indexes[1]["id"] = 0.into();
         assert_lines(
-            &evaluated(HEAPS, json!([objects, indexes, [{"object_id": 1}], counts])),
+            &evaluated(HEAPS, json!([objects, indexes, index_columns, counts])),
             &["CREATE CLUSTERED INDEX CX_T ON dbo.T (b, a);"],
         );
         assert_lines(
             &evaluated(
                 HEAPS,
-                json!([objects, indexes, [{"object_id": 1}], [{"object_id": 1, "amount": 9}]]),
+                json!([objects, indexes, index_columns, [{"object_id": 1, "amount": 9}]]),
             ),
             &[],
         );

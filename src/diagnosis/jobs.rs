@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Severity::{Critical, Info, Warning};
-use super::{Check, CheckRun, Grant, Observation};
+use super::check::{Check, CheckRun};
+use super::finding::Observation;
+use super::finding::Severity::{Critical, Info, Warning};
+use crate::catalog::{Grant, Query, impl_row, query};
 use crate::error::Result;
 
 const FAILED: u8 = 0;
@@ -17,15 +19,19 @@ const LEAST_RUNS: usize = 3;
 /// A step's message starts with what it printed, and ends with its error.
 const MESSAGE_BYTES: usize = 800;
 
+const JOBS: Query<Job> = query!(diagnosis, "jobs").unless(|server| {
+    let reason = "This edition has no SQL Server Agent.";
+    (server.is_azure_database() || server.is_express()).then_some(reason)
+});
+const HISTORY: Query<Entry> = query!(diagnosis, "job_history");
+const AGENT: Query<Agent> = query!(diagnosis, "job_agent");
+/// It gives a result only if the login may read it, and so comes last.
+const LAST_RUNS: Query<Entry> = query!(diagnosis, "job_outcomes");
+
 pub const CHECK: Check = Check {
     name: "jobs",
     grants: &[Grant::Jobs],
-    sql: |server| {
-        if server.is_azure_database() || server.is_express() {
-            return Err("This edition has no SQL Server Agent.");
-        }
-        Ok(own_sql!("jobs").into())
-    },
+    queries: &[JOBS.sql, HISTORY.sql, AGENT.sql, LAST_RUNS.sql],
     evaluate,
 };
 
@@ -37,6 +43,8 @@ struct Job {
     running_seconds: Option<i64>,
 }
 
+impl_row!(Job, about nothing);
+
 #[derive(Deserialize)]
 struct Agent {
     agent_sessions: u32,
@@ -45,6 +53,8 @@ struct Agent {
     oldest_date: Option<u32>,
     week_ago: u32,
 }
+
+impl_row!(Agent, about nothing);
 
 /// A failed step, or with step 0 the outcome of a run.
 #[derive(Clone, Deserialize)]
@@ -58,6 +68,8 @@ struct Entry {
     run_duration: i64,
     message: Option<String>,
 }
+
+impl_row!(Entry, about nothing);
 
 impl Entry {
     fn seconds(&self) -> i64 {
@@ -85,9 +97,9 @@ fn day(yyyymmdd: u32) -> String {
 }
 
 fn evaluate(run: &mut CheckRun) -> Result<()> {
-    let jobs: Vec<Job> = run.rows(0)?;
-    let entries: Vec<Entry> = run.rows(1)?;
-    let agent: Agent = run.row(2)?;
+    let jobs = run.rows(&JOBS)?;
+    let entries = run.rows(&HISTORY)?;
+    let agent = run.row(&AGENT)?;
     let last_runs = last_runs(run)?;
     check_agent(run, &agent, &jobs);
 
@@ -128,17 +140,16 @@ fn evaluate(run: &mut CheckRun) -> Result<()> {
     Ok(())
 }
 
-/// Each job's last outcome, which is sent only if the login may read it.
+/// Each job's last outcome.
 fn last_runs(run: &mut CheckRun) -> Result<HashMap<String, Entry>> {
-    const SET: usize = 3;
-    if run.sets.len() <= SET {
+    if !run.answers.has(&LAST_RUNS) {
         run.add_gap(
             "The login cannot read sysjobservers, so a failure that Agent has purged from its history is not seen.",
             Some(Grant::Jobs),
         );
         return Ok(HashMap::new());
     }
-    let rows: Vec<Entry> = run.rows(SET)?;
+    let rows = run.rows(&LAST_RUNS)?;
     Ok(rows.into_iter().map(|it| (it.job.clone(), it)).collect())
 }
 
@@ -246,7 +257,7 @@ fn slowness(job: &Job, history: &[Entry]) -> Option<Observation<Value>> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
     fn entry(job: &str, step: u32, status: u8, duration: i64) -> Value {

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Severity::{Critical, Info, Warning};
-use super::{Check, CheckRun, Grant, Observation};
-use crate::catalog::Variant;
+use super::check::{Check, CheckRun};
+use super::finding::Observation;
+use super::finding::Severity::{Critical, Info, Warning};
+use crate::catalog::{About, Grant, Query, Row, Variant, impl_row, query};
 use crate::error::Result;
 use crate::json::rounded;
 use crate::tsql::{ObjectName, quote_if_needed};
@@ -19,48 +20,76 @@ const FRAGMENTED_PERCENT: f64 = 30.0;
 /// Below this, about 80 MB, an index's page order seldom matters.
 const LARGE_INDEX_PAGES: i64 = 10_000;
 
+const IDENTITY_USE: Query<IdentityUse> = query!(diagnosis, "identities");
+const UNTRUSTED: Query<Untrusted> = query!(diagnosis, "untrusted_constraints");
+const STATISTICS_AGES: Query<Statistic> =
+    query!(diagnosis, "statistics").costly().unless(|server| {
+        let reason = "It needs SQL Server 2012 SP1.";
+        (!server.is_at_least(11, 3_000)).then_some(reason)
+    });
+const PARTITIONS: Query<Partition> = query!(diagnosis, "fragmentation").costly();
+const CANDIDATES: Query<Count> = query!(diagnosis, "fragmentation_candidates");
+
 pub const IDENTITIES: Check = Check {
     name: "identity_columns",
     grants: &[Grant::Definitions],
-    sql: |_| Ok(own_sql!("identities").into()),
+    queries: &[IDENTITY_USE.sql],
     evaluate: identities,
 };
 pub const CONSTRAINTS: Check = Check {
     name: "constraints",
     grants: &[Grant::Definitions],
-    sql: |_| Ok(own_sql!("untrusted_constraints").into()),
+    queries: &[UNTRUSTED.sql],
     evaluate: constraints,
 };
 pub const STATISTICS: Check = Check {
     name: "statistics",
     grants: &[Grant::Definitions],
-    sql: |server| {
-        if !server.is_at_least(11, 3_000) {
-            return Err("It needs SQL Server 2012 SP1.");
-        }
-        Ok(own_sql!("statistics").into())
-    },
+    queries: &[STATISTICS_AGES.sql],
     evaluate: statistics,
 };
 pub const FRAGMENTATION: Check = Check {
     name: "fragmentation",
     grants: &[Grant::DatabaseState, Grant::Definitions],
-    sql: |_| Ok(own_sql!("fragmentation").into()),
+    queries: &[PARTITIONS.sql, CANDIDATES.sql],
     evaluate: fragmentation,
 };
 
-fn identities(run: &mut CheckRun) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Row {
-        schema: String,
-        table: String,
-        column: String,
-        type_name: String,
-        precision: i32,
-        last_value: Variant,
-        increment: Variant,
+#[derive(Deserialize)]
+struct IdentityUse {
+    schema: String,
+    table: String,
+    column: String,
+    type_name: String,
+    precision: i32,
+    last_value: Variant,
+    increment: Variant,
+}
+
+impl Row for IdentityUse {
+    fn objects(&self) -> impl IntoIterator<Item = About<'_>> {
+        let Self {
+            schema,
+            table,
+            column,
+            ..
+        } = self;
+        [
+            About::TableOrView {
+                schema,
+                name: table,
+            },
+            About::Value {
+                schema,
+                table,
+                column,
+            },
+        ]
     }
-    for row in run.rows::<Row>(0)? {
+}
+
+fn identities(run: &mut CheckRun) -> Result<()> {
+    for row in run.rows(&IDENTITY_USE)? {
         let number = |Variant(text): &Variant| text.as_ref()?.parse::<f64>().ok();
         let last = number(&row.last_value).unwrap_or(0.0);
         let step = number(&row.increment).unwrap_or(1.0);
@@ -105,15 +134,23 @@ fn identities(run: &mut CheckRun) -> Result<()> {
     Ok(())
 }
 
-fn constraints(run: &mut CheckRun) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Row {
-        schema: String,
-        table: String,
-        name: String,
-        is_disabled: bool,
+#[derive(Deserialize)]
+struct Untrusted {
+    schema: String,
+    table: String,
+    name: String,
+    is_disabled: bool,
+}
+
+impl Row for Untrusted {
+    fn objects(&self) -> impl IntoIterator<Item = About<'_>> {
+        let (schema, name) = (&self.schema, &self.table);
+        [About::TableOrView { schema, name }]
     }
-    for row in run.rows::<Row>(0)? {
+}
+
+fn constraints(run: &mut CheckRun) -> Result<()> {
+    for row in run.rows(&UNTRUSTED)? {
         let table = ObjectName::in_schema(&row.schema, &row.table);
         let name = quote_if_needed(&row.name);
         let state = if row.is_disabled {
@@ -138,17 +175,25 @@ fn constraints(run: &mut CheckRun) -> Result<()> {
     Ok(())
 }
 
-fn statistics(run: &mut CheckRun) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Row {
-        schema: String,
-        table: String,
-        name: String,
-        readable_id: Option<i32>,
-        last_updated: Option<String>,
-        rows: Option<f64>,
-        modifications: Option<f64>,
+#[derive(Deserialize)]
+struct Statistic {
+    schema: String,
+    table: String,
+    name: String,
+    readable_id: Option<i32>,
+    last_updated: Option<String>,
+    rows: Option<f64>,
+    modifications: Option<f64>,
+}
+
+impl Row for Statistic {
+    fn objects(&self) -> impl IntoIterator<Item = About<'_>> {
+        let (schema, name) = (&self.schema, &self.table);
+        [About::TableOrView { schema, name }]
     }
+}
+
+fn statistics(run: &mut CheckRun) -> Result<()> {
     #[derive(Serialize)]
     struct Evidence<'a> {
         worst: &'a str,
@@ -156,16 +201,16 @@ fn statistics(run: &mut CheckRun) -> Result<()> {
         rows: Value,
         modifications: Value,
     }
-    fn table_of(row: &Row) -> (&str, &str) {
+    fn table_of(row: &Statistic) -> (&str, &str) {
         (&row.schema, &row.table)
     }
-    fn changed_share(row: &Row) -> f64 {
+    fn changed_share(row: &Statistic) -> f64 {
         row.modifications.unwrap_or(0.0) / row.rows.unwrap_or(0.0).max(1.0)
     }
 
     let mut stale = Vec::new();
     let mut unreadable = 0;
-    for row in run.rows::<Row>(0)? {
+    for row in run.rows(&STATISTICS_AGES)? {
         if row.readable_id.is_none() {
             unreadable += 1;
         } else if changed_share(&row) >= STALE_SHARE {
@@ -205,21 +250,32 @@ fn statistics(run: &mut CheckRun) -> Result<()> {
     Ok(())
 }
 
+#[derive(Deserialize)]
+struct Partition {
+    schema: String,
+    table: String,
+    index: String,
+    partition_number: i32,
+    partitions: i32,
+    pages: i64,
+    fragmentation: Option<f64>,
+}
+
+impl Row for Partition {
+    fn objects(&self) -> impl IntoIterator<Item = About<'_>> {
+        let (schema, name) = (&self.schema, &self.table);
+        [About::TableOrView { schema, name }]
+    }
+}
+
+#[derive(Deserialize)]
+struct Count {
+    candidates: usize,
+}
+
+impl_row!(Count, about nothing);
+
 fn fragmentation(run: &mut CheckRun) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Row {
-        schema: String,
-        table: String,
-        index: String,
-        partition_number: i32,
-        partitions: i32,
-        pages: i64,
-        fragmentation: Option<f64>,
-    }
-    #[derive(Deserialize)]
-    struct Count {
-        candidates: usize,
-    }
     #[derive(Serialize)]
     struct Evidence {
         percent: Value,
@@ -227,9 +283,9 @@ fn fragmentation(run: &mut CheckRun) -> Result<()> {
         partition: i32,
     }
 
-    let rows: Vec<Row> = run.rows(0)?;
+    let rows = run.rows(&PARTITIONS)?;
     let measured = rows.len();
-    let candidates = run.row::<Count>(1)?.candidates;
+    let candidates = run.row(&CANDIDATES)?.candidates;
     if candidates > measured {
         let reason = format!(
             "Only {measured} of {candidates} index partitions were measured, and none over 4 GB."
@@ -274,7 +330,7 @@ fn fragmentation(run: &mut CheckRun) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
     #[test]

@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Severity::{Info, Warning};
-use super::indexes::{tables, with_tables};
-use super::{Check, CheckRun, Grant, Observation};
-use crate::catalog::Index;
+use super::check::{Check, CheckRun};
+use super::finding::Observation;
+use super::finding::Severity::{Info, Warning};
+use super::indexed_tables::tables;
+use crate::catalog::{ALL_OBJECTS, Grant, INDEX_COLUMNS, INDEXES, Index, Query, impl_row, query};
 use crate::error::Result;
 use crate::json::rounded;
 use crate::plan::MissingIndex;
@@ -15,15 +16,22 @@ use crate::tsql::names_in;
 /// A saving that earns a warning, in the optimizer's cost units, summed over all uses.
 const LARGE_SAVING: f64 = 1_000.0;
 
+const SUGGESTED: Query<Suggested> = query!(diagnosis, "missing_indexes");
+
 pub const CHECK: Check = Check {
     name: "missing_indexes",
     grants: &[Grant::ServerState],
-    sql: |_| Ok(with_tables(own_sql!("missing_indexes"))),
+    queries: &[
+        ALL_OBJECTS.sql,
+        INDEXES.sql,
+        INDEX_COLUMNS.sql,
+        SUGGESTED.sql,
+    ],
     evaluate,
 };
 
 #[derive(Deserialize)]
-struct Row {
+struct Suggested {
     object_id: i32,
     equality: Option<String>,
     inequality: Option<String>,
@@ -32,6 +40,8 @@ struct Row {
     cost: f64,
     impact: f64,
 }
+
+impl_row!(Suggested, about object_id);
 
 /// An index to create, which may serve several of the optimizer's suggestions.
 struct IndexSuggestion {
@@ -53,7 +63,7 @@ struct Evidence<'a> {
 
 fn evaluate(run: &mut CheckRun) -> Result<()> {
     let tables = tables(run)?;
-    let mut rows: Vec<Row> = run.rows(2)?;
+    let mut rows = run.rows(&SUGGESTED)?;
     // The longest keys go first, so that a shorter one finds the suggestion that can absorb it.
     rows.sort_by_cached_key(|row| {
         std::cmp::Reverse(columns(&row.equality).len() + columns(&row.inequality).len())
@@ -184,12 +194,12 @@ mod tests {
     use serde_json::json;
 
     use super::super::indexes::tests::table_with;
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
     #[test]
     fn suggestions_are_merged_and_those_already_met_are_dropped() {
-        let [objects, indexes] = table_with(&["Old: y x +z", "Near: a"]);
+        let [objects, indexes, index_columns] = table_with(&["Old: y x +z", "Near: a"]);
         let row = |equality, inequality: Option<&str>, included| {
             json!({
                 "object_id": 1,
@@ -208,7 +218,7 @@ mod tests {
             row("[q]", None, "[r]")
         ]);
         assert_lines(
-            &evaluated(CHECK, json!([objects, indexes, rows])),
+            &evaluated(CHECK, json!([objects, indexes, index_columns, rows])),
             &[
                 "Warning: 200 queries…\"estimated_saving\":1200…[\"Near\"]…ON dbo.T (a, [b, odd]) \
                  INCLUDE (d, c);",

@@ -4,14 +4,18 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Severity::{Info, Warning};
-use super::{Check, CheckRun, Observation};
+use super::check::{Check, CheckRun};
+use super::finding::Observation;
+use super::finding::Severity::{Info, Warning};
+use crate::catalog::{Query, impl_row, query};
 use crate::error::Result;
+
+pub(super) const DATABASE_OPTIONS: Query<DatabaseOptions> = query!(diagnosis, "options");
 
 pub const LOG_REUSE: Check = Check {
     name: "log_reuse",
     grants: &[],
-    sql: |_| Ok(own_sql!("options").into()),
+    queries: &[DATABASE_OPTIONS.sql],
     evaluate: log_reuse,
 };
 pub const OPTIONS: Check = Check {
@@ -30,6 +34,8 @@ pub(super) struct DatabaseOptions {
     pub recovery_model: Option<String>,
 }
 
+impl_row!(DatabaseOptions, about nothing);
+
 /// An option that is either ON or OFF, and the harm that the wrong one does.
 struct Switch {
     name: &'static str,
@@ -39,7 +45,7 @@ struct Switch {
 }
 
 fn log_reuse(run: &mut CheckRun) -> Result<()> {
-    let options: DatabaseOptions = run.row(0)?;
+    let options = run.row(&DATABASE_OPTIONS)?;
     let wait = options.log_reuse_wait.unwrap_or_default();
     let waiting_for = |severity, cause: &str, fix| Observation {
         severity,
@@ -70,7 +76,7 @@ fn log_reuse(run: &mut CheckRun) -> Result<()> {
 }
 
 fn harmful_options(run: &mut CheckRun) -> Result<()> {
-    let options: DatabaseOptions = run.row(0)?;
+    let options = run.row(&DATABASE_OPTIONS)?;
     let switches = [
         Switch {
             name: "AUTO_SHRINK",
@@ -121,7 +127,7 @@ fn harmful_options(run: &mut CheckRun) -> Result<()> {
 pub(super) mod tests {
     use serde_json::Value;
 
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
     pub fn settings(changes: Value) -> Value {

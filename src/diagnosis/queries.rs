@@ -3,31 +3,37 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Severity::Info;
-use super::query_store::{self, State};
-use super::{Check, CheckRun, Grant, Observation, Source};
-use crate::driver::Server;
+use super::check::{Check, CheckRun};
+use super::finding::Observation;
+use super::finding::Severity::Info;
+use super::query_store::{STATE, State, lacks_query_store};
+use crate::catalog::{About, Filter, Grant, Query, Row, Scope, Source, query};
 use crate::error::Result;
 use crate::json::{rounded, text_or_start};
 
 const TEXT_CHARACTERS: usize = 600;
 const MICROSECONDS_PER_MS: f64 = 1_000.0;
 
+const STORED: Query<Totals> = query!(diagnosis, "query_store")
+    .costly()
+    .unless(lacks_query_store);
+const CACHED: Query<Totals> = query!(diagnosis, "plan_cache").costly();
+
 pub const QUERY_STORE: Check = Check {
     name: "query_store",
     grants: &[Grant::DatabaseState],
-    sql: |server| query_store::if_present(server, own_sql!("query_store")),
+    queries: &[STORED.sql],
     evaluate,
 };
 pub const PLAN_CACHE: Check = Check {
     name: "plan_cache",
     grants: &[Grant::ServerState],
-    sql: |_| Ok(own_sql!("plan_cache").into()),
+    queries: &[CACHED.sql],
     evaluate,
 };
 
 #[derive(Deserialize)]
-struct Row {
+struct Totals {
     query_id: Option<i64>,
     plans: u32,
     executions: f64,
@@ -37,6 +43,17 @@ struct Row {
     all_cpu: f64,
     module: Option<String>,
     text: Option<String>,
+}
+
+impl Row for Totals {
+    fn objects(&self) -> impl IntoIterator<Item = About<'_>> {
+        []
+    }
+
+    fn censor(&mut self, filter: &dyn Filter) {
+        filter.censor_statement(&mut self.module);
+        filter.censor_statement(&mut self.text);
+    }
 }
 
 #[derive(Serialize)]
@@ -53,25 +70,20 @@ struct Evidence {
     plans: u32,
 }
 
-pub async fn best_source(source: &impl Source, server: &Server) -> Check {
-    let query = query_store::state_query(server);
-    let Ok(sql) = query.sql else {
-        return PLAN_CACHE;
-    };
-    let fetched = source.fetch(&sql, &query.params).await;
-    match fetched.and_then(|output| output.into_first().typed::<State>()) {
+pub async fn best_source(source: &impl Source) -> Check {
+    match STATE.rows(source, Scope::All).await {
         Ok(states) if states.iter().any(State::is_recording) => QUERY_STORE,
         _ => PLAN_CACHE,
     }
 }
 
 fn evaluate(run: &mut CheckRun) -> Result<()> {
-    let period = if run.check == QUERY_STORE.name {
-        "in the last 7 days"
+    let (query, period) = if run.check == QUERY_STORE.name {
+        (&STORED, "in the last 7 days")
     } else {
-        "while its plans have been cached"
+        (&CACHED, "while its plans have been cached")
     };
-    for row in run.rows::<Row>(0)? {
+    for row in run.rows(query)? {
         let average = |total: f64| total / row.executions;
         let weight = match run.options.order {
             "total_cpu" => row.cpu,
@@ -119,7 +131,7 @@ fn milliseconds(microseconds: f64) -> Value {
 mod tests {
     use serde_json::json;
 
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
     #[test]

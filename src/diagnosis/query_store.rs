@@ -2,8 +2,10 @@
 
 use serde::Deserialize;
 
-use super::{Grant, OwnQuery};
+use crate::catalog::{Query, before_2016, impl_row, query};
 use crate::driver::Server;
+
+pub const STATE: Query<State> = query!(diagnosis, "query_store_state").unless(lacks_query_store);
 
 // The values of `actual_state`.
 const READ_WRITE: u8 = 2;
@@ -28,22 +30,11 @@ pub struct State {
     most_mb: Option<i64>,
 }
 
-/// `sql`, if the server is new enough to have a Query Store.
-pub fn if_present(server: &Server, sql: &str) -> Result<String, &'static str> {
-    if !server.is_at_least(13, 0) {
-        return Err("It needs Query Store, which came with SQL Server 2016.");
-    }
-    Ok(sql.to_owned())
-}
+impl_row!(State, about nothing);
 
-pub fn state_query(server: &Server) -> OwnQuery {
-    OwnQuery {
-        name: "query_store_state",
-        sql: if_present(server, own_sql!("query_store_state")),
-        params: Vec::new(),
-        grants: &[Grant::DatabaseState],
-        is_costly: false,
-    }
+pub fn lacks_query_store(server: &Server) -> Option<&'static str> {
+    let reason = "It needs Query Store, which came with SQL Server 2016.";
+    before_2016(server).and(Some(reason))
 }
 
 impl State {

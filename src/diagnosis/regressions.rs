@@ -3,9 +3,11 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Severity::Warning;
-use super::query_store::{self, State};
-use super::{Check, CheckRun, Grant, Observation};
+use super::check::{Check, CheckRun};
+use super::finding::Observation;
+use super::finding::Severity::Warning;
+use super::query_store::{STATE, lacks_query_store};
+use crate::catalog::{About, Filter, Grant, Query, Row, impl_row, query};
 use crate::error::Result;
 use crate::json::{rounded, text_or_start};
 
@@ -18,19 +20,21 @@ const LEAST_LOST_MICROSECONDS: f64 = 5e6;
 const UNEVEN: f64 = 100.0;
 const MANY_PAGES: f64 = 10_000.0;
 
+const RUNS: Query<PlanRuns> = query!(diagnosis, "regressions")
+    .costly()
+    .unless(lacks_query_store);
+const BASELINE: Query<Baseline> = query!(diagnosis, "regressions_baseline");
+
 pub const CHECK: Check = Check {
     name: "regressions",
     grants: &[Grant::DatabaseState],
-    sql: |server| {
-        let sql = [own_sql!("regressions"), own_sql!("query_store_state")].concat();
-        query_store::if_present(server, &sql)
-    },
+    queries: &[RUNS.sql, BASELINE.sql, STATE.sql],
     evaluate,
 };
 
 /// One plan in one period.
 #[derive(Deserialize)]
-struct Row {
+struct PlanRuns {
     query_id: i64,
     plan_id: i64,
     is_recent: u8,
@@ -46,6 +50,17 @@ struct Row {
     text: Option<String>,
 }
 
+impl Row for PlanRuns {
+    fn objects(&self) -> impl IntoIterator<Item = About<'_>> {
+        []
+    }
+
+    fn censor(&mut self, filter: &dyn Filter) {
+        filter.censor_statement(&mut self.module);
+        filter.censor_statement(&mut self.text);
+    }
+}
+
 /// Averages for one run.
 struct Average {
     runs: f64,
@@ -55,10 +70,11 @@ struct Average {
 }
 
 impl Average {
-    fn of(rows: &[&Row]) -> Self {
+    fn of(rows: &[&PlanRuns]) -> Self {
         let runs: f64 = rows.iter().map(|row| row.executions).sum();
-        let each =
-            |total: fn(&Row) -> f64| rows.iter().map(|row| total(row)).sum::<f64>() / runs.max(1.0);
+        let each = |total: fn(&PlanRuns) -> f64| {
+            rows.iter().map(|row| total(row)).sum::<f64>() / runs.max(1.0)
+        };
         Self {
             runs,
             duration: each(|row| row.duration),
@@ -67,7 +83,7 @@ impl Average {
         }
     }
 
-    fn shown(&self, plans: &[&Row]) -> Value {
+    fn shown(&self, plans: &[&PlanRuns]) -> Value {
         json!({
             "executions": rounded(self.runs, 0),
             "avg_duration_ms": rounded(self.duration / 1e3, 2),
@@ -78,15 +94,18 @@ impl Average {
     }
 }
 
+#[derive(Deserialize)]
+struct Baseline {
+    earlier_runs: u32,
+}
+
+impl_row!(Baseline, about nothing);
+
 fn evaluate(run: &mut CheckRun) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Baseline {
-        earlier_runs: u32,
-    }
-    let obstacle = match run.rows::<State>(2)?.pop() {
+    let obstacle = match run.rows(&STATE)?.pop() {
         None => Some("This database cannot have a Query Store.".to_owned()),
         Some(state) if !state.is_recording() => Some(state.obstacle(&run.database())),
-        Some(_) if run.row::<Baseline>(1)?.earlier_runs == 0 => {
+        Some(_) if run.row(&BASELINE)?.earlier_runs == 0 => {
             Some("Query Store has nothing older than a day to compare with.".to_owned())
         }
         Some(_) => None,
@@ -94,10 +113,7 @@ fn evaluate(run: &mut CheckRun) -> Result<()> {
     if let Some(obstacle) = obstacle {
         run.add_gap(obstacle, None);
     }
-    for query in run
-        .rows::<Row>(0)?
-        .chunk_by(|a, b| a.query_id == b.query_id)
-    {
+    for query in run.rows(&RUNS)?.chunk_by(|a, b| a.query_id == b.query_id) {
         if let Some(observation) = judge(query) {
             run.add(observation);
         }
@@ -105,8 +121,8 @@ fn evaluate(run: &mut CheckRun) -> Result<()> {
     Ok(())
 }
 
-fn judge(query: &[Row]) -> Option<Observation<Value>> {
-    let (recent, earlier): (Vec<&Row>, Vec<&Row>) =
+fn judge(query: &[PlanRuns]) -> Option<Observation<Value>> {
+    let (recent, earlier): (Vec<&PlanRuns>, Vec<&PlanRuns>) =
         query.iter().partition(|row| row.is_recent == 1);
     let (now, before) = (Average::of(&recent), Average::of(&earlier));
     let lost = (now.duration - before.duration) * now.runs;
@@ -124,7 +140,7 @@ fn judge(query: &[Row]) -> Option<Observation<Value>> {
     let has_new_plan = slow.plan_id != usual.plan_id;
     let has_parameters = slow.text.as_deref().is_some_and(|text| text.contains('@'));
     let is_uneven =
-        |row: &Row| row.most_reads >= MANY_PAGES && row.most_reads >= UNEVEN * row.least_reads;
+        |row: &PlanRuns| row.most_reads >= MANY_PAGES && row.most_reads >= UNEVEN * row.least_reads;
     let may_be_sniffed = has_parameters && query.iter().any(is_uneven);
 
     let mut fix = None;
@@ -175,7 +191,7 @@ fn judge(query: &[Row]) -> Option<Observation<Value>> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
     /// 100 runs, with their average milliseconds.

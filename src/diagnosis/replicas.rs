@@ -3,24 +3,27 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Severity::{Critical, Info, Warning};
-use super::{Check, CheckRun, Grant, Observation, Severity};
+use super::check::{Check, CheckRun};
+use super::finding::Severity::{Critical, Info, Warning};
+use super::finding::{Observation, Severity};
+use crate::catalog::{Grant, Query, impl_row, sql_file};
 use crate::error::Result;
 
 const LONG_LAG_SECONDS: i64 = 60;
 const LARGE_QUEUE_KILOBYTES: i64 = 1 << 20;
 
+const REPLICAS: Query<Replica> = Query::new("replicas", |server, _| {
+    if server.is_azure() {
+        sql_file!(diagnosis, "geo_links").to_owned()
+    } else {
+        sql_file!(diagnosis, "replicas").to_owned()
+    }
+});
+
 pub const CHECK: Check = Check {
     name: "replicas",
     grants: &[Grant::ServerState],
-    sql: |server| {
-        Ok(if server.is_azure() {
-            own_sql!("geo_links")
-        } else {
-            own_sql!("replicas")
-        }
-        .into())
-    },
+    queries: &[REPLICAS.sql],
     evaluate,
 };
 
@@ -42,8 +45,10 @@ struct Replica {
     lag_seconds: Option<i64>,
 }
 
+impl_row!(Replica, about nothing);
+
 fn evaluate(run: &mut CheckRun) -> Result<()> {
-    let replicas: Vec<Replica> = run.rows(0)?;
+    let replicas = run.rows(&REPLICAS)?;
     if replicas.is_empty() {
         let kind = if run.server.is_azure() {
             "has no geo-replica"
@@ -136,7 +141,7 @@ impl Replica {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
     #[test]

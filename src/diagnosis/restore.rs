@@ -3,30 +3,34 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Severity::{Critical, Info};
 use super::backups::copy_only;
+use super::check::{Check, CheckRun};
+use super::finding::Observation;
+use super::finding::Severity::{Critical, Info};
 use super::restore_chain::{Backup, Break, Kind, latest_before, to_moment};
-use super::{Check, CheckRun, Observation};
+use crate::catalog::{Query, impl_row, query, sql_file};
 use crate::error::{Error, Result};
 use crate::tsql::{literal, quote};
+
+const BACKUP_FILES: Query<BackupFile> = Query::new("restore", |_, _| {
+    [sql_file!(diagnosis, "backup_family"), sql_file!(diagnosis, "restore")].concat()
+}).unless(|server| {
+    let reason = "Azure keeps the backups. Restore to a point in time in the portal, or with `az sql db restore` or `az sql midb restore`.";
+    server.is_azure().then_some(reason)
+});
+const DATABASE_FILES: Query<DatabaseFile> = query!(diagnosis, "restore_files");
+const SETTING: Query<Setting> = query!(diagnosis, "restore_setting");
 
 pub const CHECK: Check = Check {
     name: "restore",
     grants: &[],
-    sql: |server| {
-        if server.is_azure() {
-            return Err(
-                "Azure keeps the backups. Restore to a point in time in the portal, or with `az sql db restore` or `az sql midb restore`.",
-            );
-        }
-        Ok([own_sql!("backup_family"), own_sql!("restore")].concat())
-    },
+    queries: &[BACKUP_FILES.sql, DATABASE_FILES.sql, SETTING.sql],
     evaluate,
 };
 
 /// One file of one backup.
 #[derive(Deserialize)]
-struct Row {
+struct BackupFile {
     backup_id: i32,
     #[serde(rename = "type")]
     kind: String,
@@ -48,7 +52,9 @@ struct Row {
     label: Option<String>,
 }
 
-impl Row {
+impl_row!(BackupFile, about nothing);
+
+impl BackupFile {
     /// Whether only the program that took it can read it.
     fn is_held_elsewhere(&self) -> bool {
         const VIRTUAL_DEVICE: u8 = 7;
@@ -65,11 +71,15 @@ struct DatabaseFile {
     last_backup: i32,
 }
 
+impl_row!(DatabaseFile, about nothing);
+
 #[derive(Deserialize)]
 struct Setting {
     now: String,
     is_rds: u8,
 }
+
+impl_row!(Setting, about nothing);
 
 /// The moment as the history writes its times. One with an offset is refused, since those have none.
 pub fn moment_of(typed: &str) -> Result<String> {
@@ -89,9 +99,9 @@ pub fn moment_of(typed: &str) -> Result<String> {
 }
 
 fn evaluate(run: &mut CheckRun) -> Result<()> {
-    let rows: Vec<Row> = run.rows(0)?;
-    let files: Vec<DatabaseFile> = run.rows(1)?;
-    let setting: Setting = run.row(2)?;
+    let rows = run.rows(&BACKUP_FILES)?;
+    let files = run.rows(&DATABASE_FILES)?;
+    let setting = run.row(&SETTING)?;
     if setting.is_rds == 1 {
         run.add_gap(
             "Amazon RDS keeps the backups. Use its restore to a point in time.",
@@ -111,7 +121,7 @@ fn evaluate(run: &mut CheckRun) -> Result<()> {
 }
 
 /// The backups that reach the moment, or the latest ones. Those that `RESTORE` can read come first.
-fn add_findings(run: &mut CheckRun, rows: &[Row], files: &[DatabaseFile], now: &str) {
+fn add_findings(run: &mut CheckRun, rows: &[BackupFile], files: &[DatabaseFile], now: &str) {
     let history = |counts_other_programs| -> Vec<Backup> {
         let backups = rows.chunk_by(|a, b| a.backup_id == b.backup_id);
         backups
@@ -163,7 +173,7 @@ fn end_of<'a>(chain: &[&'a Backup]) -> &'a str {
 }
 
 /// The history does not name a program, but its login and its label for the backup usually do.
-fn held_elsewhere(chain: &[&Backup], reached: &str, rows: &[Row]) -> Observation<Value> {
+fn held_elsewhere(chain: &[&Backup], reached: &str, rows: &[BackupFile]) -> Observation<Value> {
     let held: Vec<_> = chain.iter().filter(|it| it.devices.is_empty()).collect();
     let latest = rows
         .iter()
@@ -187,7 +197,7 @@ fn held_elsewhere(chain: &[&Backup], reached: &str, rows: &[Row]) -> Observation
     }
 }
 
-fn backup_of(rows: &[Row], counts_other_programs: bool) -> Backup {
+fn backup_of(rows: &[BackupFile], counts_other_programs: bool) -> Backup {
     let first = &rows[0];
     let devices: Option<Vec<String>> = rows.iter().map(device_of).collect();
     Backup {
@@ -214,7 +224,7 @@ fn backup_of(rows: &[Row], counts_other_programs: bool) -> Backup {
 }
 
 /// A virtual device belongs to another program, and NUL keeps nothing.
-fn device_of(row: &Row) -> Option<String> {
+fn device_of(row: &BackupFile) -> Option<String> {
     let path = row.device.as_deref()?;
     let is_discarded = ["nul", "nul:", "/dev/null"].contains(&path.to_lowercase().as_str());
     // A device that has a name has 100 added to its type.
@@ -319,7 +329,7 @@ mod tests {
             });
             serde_json::from_value(row).unwrap()
         };
-        let rows: Vec<Row> = backups.iter().zip(1..).map(row).collect();
+        let rows: Vec<BackupFile> = backups.iter().zip(1..).map(row).collect();
         let server = crate::driver::Server::default();
         let mut run = CheckRun::new(CHECK.name, &server, Default::default());
         run.options.point_in_time = moment;

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use super::indexes::tests::{key, options_of, table_with, used};
 use super::indexes::{UNINDEXED_KEYS, UNUSED};
-use super::{duplicate_indexes, findings_of, missing_indexes, without_repeated_fixes};
+use super::report::without_repeated_fixes;
+use super::testing::findings_of;
+use super::{duplicate_indexes, missing_indexes};
 
 const COLUMNS: [&str; 5] = ["a", "b", "c", "d", "e"];
 
@@ -79,15 +81,24 @@ fn every_seek_and_foreign_key_is_still_served() {
             json!([{"object_id": 1, "equality": "[c]", "uses": 1, "cost": 1, "impact": 1}]);
 
         let lines: Vec<&str> = lines.iter().map(String::as_str).collect();
-        let [objects, indexes] = table_with(&lines);
+        let [objects, indexes, index_columns] = table_with(&lines);
         let checks = [
-            (missing_indexes::CHECK, json!([objects, indexes, missing])),
+            (
+                missing_indexes::CHECK,
+                json!([objects, indexes, index_columns, missing]),
+            ),
             (
                 duplicate_indexes::CHECK,
-                json!([objects, indexes, options_of(lines.len())]),
+                json!([objects, indexes, index_columns, options_of(lines.len())]),
             ),
-            (UNUSED, json!([objects, indexes, usage, keys])),
-            (UNINDEXED_KEYS, json!([objects, indexes, keys, []])),
+            (
+                UNUSED,
+                json!([objects, indexes, index_columns, usage, keys]),
+            ),
+            (
+                UNINDEXED_KEYS,
+                json!([objects, indexes, index_columns, keys, []]),
+            ),
         ];
         let mut findings: Vec<_> = checks
             .into_iter()

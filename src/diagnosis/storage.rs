@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Severity::{Critical, Info, Warning};
-use super::{Check, CheckRun, Grant, Observation};
+use super::check::{Check, CheckRun};
+use super::finding::Observation;
+use super::finding::Severity::{Critical, Info, Warning};
+use crate::catalog::{Grant, Query, impl_row, query};
 use crate::error::Result;
 use crate::json::rounded;
 use crate::text::size;
@@ -19,32 +21,32 @@ const PAGES_PER_GIGABYTE: i64 = 131_072;
 const AMPLE_BYTES: f64 = 50e9;
 const MANY_VIRTUAL_LOG_FILES: u32 = 1_000;
 
+const FILES: Query<File> = query!(diagnosis, "files");
+const VOLUMES: Query<Volume> = query!(diagnosis, "volumes").unless(|server| {
+    let reason = "Azure manages the disks. See their use in the portal.";
+    server.is_azure().then_some(reason)
+});
+const LOG_LAYOUT: Query<Count> = query!(diagnosis, "virtual_log_files").unless(|server| {
+    let reason = "It needs SQL Server 2016 SP2. Count the rows of DBCC LOGINFO instead.";
+    (!server.is_at_least(13, 5_026)).then_some(reason)
+});
+
 pub const SPACE: Check = Check {
     name: "space",
     grants: &[],
-    sql: |_| Ok(own_sql!("files").into()),
+    queries: &[FILES.sql],
     evaluate: space,
 };
 pub const DISK: Check = Check {
     name: "disk",
     grants: &[Grant::ServerState],
-    sql: |server| {
-        if server.is_azure() {
-            return Err("Azure manages the disks. See their use in the portal.");
-        }
-        Ok(own_sql!("volumes").into())
-    },
+    queries: &[VOLUMES.sql],
     evaluate: disk,
 };
 pub const VIRTUAL_LOG_FILES: Check = Check {
     name: "virtual_log_files",
     grants: &[Grant::LogState],
-    sql: |server| {
-        if !server.is_at_least(13, 5_026) {
-            return Err("It needs SQL Server 2016 SP2. Count the rows of DBCC LOGINFO instead.");
-        }
-        Ok([own_sql!("virtual_log_files"), own_sql!("files")].concat())
-    },
+    queries: &[LOG_LAYOUT.sql, FILES.sql],
     evaluate: virtual_log_files,
 };
 
@@ -63,6 +65,8 @@ struct File {
     /// The most that an Azure SQL database may hold.
     quota_bytes: Option<f64>,
 }
+
+impl_row!(File, about nothing);
 
 #[derive(Serialize)]
 struct SpaceEvidence {
@@ -101,7 +105,7 @@ fn quota_pages(run: &CheckRun, file: &File) -> Option<i64> {
 }
 
 fn space(run: &mut CheckRun) -> Result<()> {
-    let all: Vec<File> = run.rows(0)?;
+    let all = run.rows(&FILES)?;
     for (kind, noun) in [("ROWS", "data"), ("LOG", "log")] {
         let files: Vec<&File> = all.iter().filter(|file| file.kind == kind).collect();
         if files.is_empty() || files.iter().any(|file| file.used_pages.is_none()) {
@@ -210,14 +214,17 @@ fn raise_quota(run: &CheckRun, quota: i64) -> Option<String> {
     (!run.server.is_express()).then_some(statement)
 }
 
+#[derive(Deserialize)]
+struct Volume {
+    volume: Option<String>,
+    total_bytes: f64,
+    free_bytes: f64,
+}
+
+impl_row!(Volume, about nothing);
+
 fn disk(run: &mut CheckRun) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Volume {
-        volume: Option<String>,
-        total_bytes: f64,
-        free_bytes: f64,
-    }
-    for row in run.rows::<Volume>(0)? {
+    for row in run.rows(&VOLUMES)? {
         let share = 1.0 - row.free_bytes / row.total_bytes;
         if share >= NEARLY_FULL && row.free_bytes < AMPLE_BYTES {
             let free = size(row.free_bytes as i64 / 1024);
@@ -233,14 +240,16 @@ fn disk(run: &mut CheckRun) -> Result<()> {
     Ok(())
 }
 
-fn virtual_log_files(run: &mut CheckRun) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Count {
-        files: u32,
-    }
+#[derive(Deserialize)]
+struct Count {
+    files: u32,
+}
 
-    let count = run.row::<Count>(0)?.files;
-    let files: Vec<File> = run.rows(1)?;
+impl_row!(Count, about nothing);
+
+fn virtual_log_files(run: &mut CheckRun) -> Result<()> {
+    let count = run.row(&LOG_LAYOUT)?.files;
+    let files = run.rows(&FILES)?;
     let log = match files.iter().find(|file| file.kind == "LOG") {
         Some(log) if count >= MANY_VIRTUAL_LOG_FILES => log,
         _ => {
@@ -279,7 +288,7 @@ fn virtual_log_files(run: &mut CheckRun) -> Result<()> {
 mod tests {
     use serde_json::Value;
 
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
     fn file(kind: &str, used: Option<i64>, max_pages: i64, growth: i64) -> Value {

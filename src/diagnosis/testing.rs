@@ -2,11 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Check, CheckRun, Finding, ORDERS, Options, Report};
+use super::check::{Check, CheckRun, Options};
+use super::finding::Finding;
+use super::report::Report;
+use super::topics::ORDERS;
 use crate::catalog::Gaps;
-use crate::driver::{ResultSet, Server};
+use crate::driver::{Output, ResultSet, Server};
 
-/// Evaluates result sets, given as arrays of objects.
+/// Evaluates result sets, given as arrays of objects in the order of the check's queries.
 pub fn findings_of(check: Check, sets: Value) -> (Vec<Finding>, Gaps) {
     let report = report_of(check, sets);
     (report.findings, report.gaps)
@@ -15,6 +18,7 @@ pub fn findings_of(check: Check, sets: Value) -> (Vec<Finding>, Gaps) {
 fn report_of(check: Check, sets: Value) -> Report {
     let server = Server {
         database: "Shop".into(),
+        version: Some("16.0.1000.6".into()),
         ..Server::default()
     };
     report_on(&server, check, sets)
@@ -52,7 +56,12 @@ pub fn report_on(server: &Server, check: Check, sets: Value) -> Report {
         ..Options::default()
     };
     let mut run = CheckRun::new(check.name, server, options);
-    run.sets = sets.as_array().unwrap().iter().map(set).collect();
+    let output = Output {
+        sets: sets.as_array().unwrap().iter().map(set).collect(),
+        ..Output::default()
+    };
+    let request = options.request(check.queries);
+    run.answers = request.answers_to_batch(server, output.into()).into();
     (check.evaluate)(&mut run).unwrap();
     Report::of(vec![run])
 }

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Severity::{Info, Warning};
-use super::{Check, CheckRun, Grant, Observation};
+use super::check::{Check, CheckRun};
+use super::finding::Observation;
+use super::finding::Severity::{Info, Warning};
+use crate::catalog::{Grant, Query, impl_row, sql_file};
 use crate::error::Result;
 use crate::json::rounded;
 
@@ -120,28 +122,32 @@ const MEANINGS: [(&str, &str); 20] = [
     ),
 ];
 
+const WAITS: Query<Wait> = Query::new("waits", |server, _| {
+    // Azure SQL Database keeps the same columns for each database.
+    let view = if server.is_azure_database() {
+        "dm_db_wait_stats"
+    } else {
+        "dm_os_wait_stats"
+    };
+    format!(sql_file!(diagnosis, "waits"), view = view)
+});
+
 pub const CHECK: Check = Check {
     name: "waits",
     grants: &[Grant::ServerState],
-    // Azure SQL Database keeps the same columns for each database.
-    sql: |server| {
-        let prefix = if server.is_azure_database() {
-            "dm_db_"
-        } else {
-            "dm_os_"
-        };
-        Ok(own_sql!("waits").replace("dm_os_", prefix))
-    },
+    queries: &[WAITS.sql],
     evaluate,
 };
 
 #[derive(Deserialize)]
-struct Row {
+struct Wait {
     wait_type: String,
     waits: f64,
     wait_ms: f64,
     signal_ms: f64,
 }
+
+impl_row!(Wait, about nothing);
 
 #[derive(Serialize)]
 struct Evidence {
@@ -172,7 +178,7 @@ fn meaning_of(wait: &str) -> &'static str {
 }
 
 fn evaluate(run: &mut CheckRun) -> Result<()> {
-    let mut rows: Vec<Row> = run.rows(0)?;
+    let mut rows = run.rows(&WAITS)?;
     rows.retain(|row| !is_among(BENIGN, &row.wait_type));
     let total: f64 = rows.iter().map(|row| row.wait_ms).sum();
     for row in rows {
@@ -209,7 +215,7 @@ fn evaluate(run: &mut CheckRun) -> Result<()> {
 mod tests {
     use serde_json::json;
 
-    use super::super::{assert_lines, evaluated};
+    use super::super::testing::{assert_lines, evaluated};
     use super::*;
 
     #[test]

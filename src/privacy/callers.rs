@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::bypasses::{outline_of, runs_built_sql};
 use super::hidden::has_whole_name;
 use super::known::Scope;
-use crate::catalog::Source;
+use crate::catalog::RawSource;
 use crate::driver::Param;
 use crate::error::Result;
 use crate::quirks::pysqlbridge::without_opening_comments;
@@ -36,7 +36,7 @@ pub(super) struct Search {
 }
 
 impl Caller {
-    pub async fn load(source: &impl Source, names: Vec<String>) -> Result<Vec<Self>> {
+    pub async fn load(source: &impl RawSource, names: Vec<String>) -> Result<Vec<Self>> {
         let mut search = Search::starting_at(names);
         while !search.is_done() {
             let mut candidates = Vec::new();

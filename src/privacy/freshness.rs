@@ -4,19 +4,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::facts::{Facts, Kind};
+use super::facts::{Facts, Kind, SIGNATURE, STALE, STAMP};
 use super::known::Known;
 use crate::config::Privacy;
 use crate::halt::Halt;
 use crate::tsql::{ObjectName, quote};
-
-/// The message of the error that they raise.
-pub const STALE: &str = "The schema changed while this call was being checked.";
-/// Of a row of `sys.objects AS o`.
-pub(super) const STAMP: &str = "CONCAT(o.object_id, '/', o.schema_id, '/', CHECKSUM(o.name), '/', \
-    CONVERT(varchar(30), o.modify_date, 126))";
-/// Of a row of `sys.columns AS c`.
-pub(super) const SIGNATURE: &str = "CAST(CHECKSUM(c.name, c.column_id) AS bigint)";
 
 /// The rest of a `SELECT` that gives one number, and the number that it should give.
 type Measure = (String, i64);

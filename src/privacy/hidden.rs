@@ -1,34 +1,38 @@
-//! Takes what is hidden out of the catalog's rows, before any tool sees them. It goes by the names
-//! of their columns, so that a new catalog query is covered as it is written.
+//! A database's hidden objects, and the filter that takes them out of the catalog's rows before any
+//! tool sees those.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::facts::Kind;
 use super::scrub::{HIDDEN_NAME, without_values};
-use crate::catalog::Source;
-use crate::config::Privacy;
-use crate::driver::{ResultSet, Value};
+use crate::catalog::{
+    About, Filter, Query, RawSource, Request, Scope, before_2016, impl_row, query,
+};
+use crate::config::{ConnectionSettings, Privacy};
 use crate::error::Result;
 use crate::tsql::{Edits, ObjectName, Outline, Word, name_parts};
 
-const OBJECT_IDS: [&str; 3] = ["object_id", "from_id", "to_id"];
-const TABLE_NAMES: [(&str, &str); 4] = [
-    ("schema", "table"),
-    ("from_schema", "from_table"),
-    ("to_schema", "to_table"),
-    ("history_schema", "history_table"),
-];
+pub(super) const LISTED: Query<Listed> = query!(privacy, "hidden");
+pub(super) const HISTORY_LINKS: Query<HistoryLink> =
+    query!(privacy, "history_links").unless(before_2016);
 
 /// A database's hidden objects.
 #[derive(Default)]
 pub struct Hidden {
-    ids: HashSet<i64>,
+    ids: HashSet<i32>,
     /// By their names. These and the schemas are in lower case.
     names: HashMap<String, Namesakes>,
     /// The schema of each object, if a hidden one has a namesake that is not.
-    schemas: HashMap<i64, String>,
+    schemas: HashMap<i32, String>,
+}
+
+/// What one connection's rules leave of a database's catalog.
+pub struct CatalogFilter {
+    pub connection: Arc<ConnectionSettings>,
+    pub hidden: Arc<Hidden>,
 }
 
 /// The schemas of the objects that have one name.
@@ -45,43 +49,47 @@ struct Use<'a> {
 }
 
 #[derive(Deserialize)]
-struct Listed {
-    id: i64,
+pub(super) struct Listed {
+    id: i32,
     schema: String,
     name: String,
     kind: Kind,
+    /// The table of a trigger.
+    parent_id: Option<i32>,
 }
 
-/// A trigger and its table, or a history table and its table.
 #[derive(Deserialize)]
-struct Child {
-    id: i64,
-    parent_id: Option<i64>,
+pub(super) struct HistoryLink {
+    history_id: i32,
+    table_id: i32,
 }
+
+impl_row!(Listed, about id);
+impl_row!(HistoryLink, about history_id);
 
 impl Hidden {
-    pub async fn load(source: &impl Source, rules: &Privacy) -> Result<Self> {
-        let mut sql = include_str!("sql/hidden.sql").to_owned();
-        if source.server().await?.is_at_least(13, 0) {
-            sql += include_str!("sql/history_links.sql");
-        }
-        let sets = source.fetch(&sql, &[]).await?.sets;
-        let objects: Vec<Listed> = sets.first().map_or(Ok(Vec::new()), ResultSet::typed)?;
+    pub async fn load(source: &impl RawSource, rules: &Privacy) -> Result<Self> {
+        let request = Request::new(Scope::All, &[LISTED.sql, HISTORY_LINKS.sql]);
+        let answers = request.send_as_batch(source).await?;
+        let objects = answers.rows(&LISTED)?;
         let hidden = objects
             .iter()
             .filter(|it| is_hidden(rules, &it.schema, &it.name, it.kind));
-        let mut ids: HashSet<i64> = hidden.map(|object| object.id).collect();
-        for set in &sets {
-            for child in set.typed::<Child>()? {
-                if child.parent_id.is_some_and(|parent| ids.contains(&parent)) {
-                    ids.insert(child.id);
-                }
+        let mut ids: HashSet<i32> = hidden.map(|object| object.id).collect();
+        for object in &objects {
+            if object.parent_id.is_some_and(|table| ids.contains(&table)) {
+                ids.insert(object.id);
+            }
+        }
+        for link in answers.rows(&HISTORY_LINKS)? {
+            if ids.contains(&link.table_id) {
+                ids.insert(link.history_id);
             }
         }
         Ok(Self::among(objects, ids))
     }
 
-    fn among(objects: Vec<Listed>, ids: HashSet<i64>) -> Self {
+    fn among(objects: Vec<Listed>, ids: HashSet<i32>) -> Self {
         let mut names = HashMap::<_, Namesakes>::new();
         let (hidden, visible): (Vec<_>, Vec<_>) =
             objects.iter().partition(|it| ids.contains(&it.id));
@@ -170,71 +178,38 @@ impl Hidden {
             is_hidden_at(word, |used| self.is_meant_or_denied(rules, used, None))
         })
     }
+}
 
-    pub fn filter(&self, rules: &Privacy, set: &mut ResultSet) {
-        let ResultSet { columns, rows, .. } = set;
-        let position = |name: &str| columns.iter().position(|column| column.name == name);
-        let is_about_objects = position("kind").or(position("definition")).is_some();
-        let id = position("id").filter(|_| is_about_objects);
-        let ids: Vec<usize> = OBJECT_IDS
-            .into_iter()
-            .filter_map(position)
-            .chain(id)
-            .collect();
-        let pair = |(schema, name)| position(schema).zip(position(name));
-        let tables: Vec<(usize, usize)> = TABLE_NAMES.into_iter().filter_map(pair).collect();
-        let object = pair(("schema", "name")).zip(position("kind"));
-        let target = pair(("to_schema", "to_name"));
-        let identity = pair(("schema", "table"))
-            .zip(position("column"))
-            .filter(|_| position("last_value").is_some());
-
-        rows.retain(|row| {
-            let text = |at: usize| row[at].as_str().unwrap_or_default();
-            let has_hidden_id = ids
-                .iter()
-                .any(|&at| matches!(row[at], Value::Integer(id) if self.ids.contains(&id)));
-            // The names are tested too, since an object may be newer than the ids.
-            let has_hidden_table = tables.iter().any(|&(schema, name)| {
-                !text(name).is_empty() && rules.hiding_of(text(schema), text(name)).is_some()
-            });
-            let is_hidden_object = object.is_some_and(|((schema, name), kind)| {
-                let kind = if matches!(text(kind), "U" | "V") {
-                    Kind::Table
-                } else {
-                    Kind::Other
-                };
-                is_hidden(rules, text(schema), text(name), kind)
-            });
-            let is_denied_target = target
-                .is_some_and(|(schema, name)| rules.denial_of(text(schema), text(name)).is_some());
-            let is_masked_identity = identity.is_some_and(|((schema, table), column)| {
-                rules.masks_classified
-                    || rules
-                        .mask_of(text(schema), text(table), text(column))
-                        .is_some()
-            });
-            !(has_hidden_id
-                || has_hidden_table
-                || is_hidden_object
-                || is_denied_target
-                || is_masked_identity)
-        });
-
-        for name in ["text", "module"] {
-            edit_texts(rows, position(name), |text, _| self.scrub(rules, text));
+impl Filter for CatalogFilter {
+    fn hides(&self, about: About) -> bool {
+        let rules = &self.connection.policy.privacy;
+        match about {
+            About::Id(id) => self.hidden.ids.contains(&id),
+            About::TableOrView { schema, name } => rules.hiding_of(schema, name).is_some(),
+            About::Object { schema, name } => rules.denial_of(schema, name).is_some(),
+            About::Value {
+                schema,
+                table,
+                column,
+            } => rules.masks_classified || rules.mask_of(schema, table, column).is_some(),
         }
-        if rules.hides_objects() {
-            let owner = position("object_id").or(id);
-            edit_texts(rows, position("definition"), |text, row| {
-                let own_schema = match owner.map(|at| &row[at]) {
-                    Some(Value::Integer(id)) => self.schemas.get(id),
-                    _ => None,
-                };
-                without_names(text, |used| {
-                    self.is_meant_or_denied(rules, used, own_schema)
-                })
+    }
+
+    fn censor_definition(&self, text: &mut Option<String>, object_id: i32) {
+        let rules = &self.connection.policy.privacy;
+        if let Some(text) = text
+            && rules.hides_objects()
+        {
+            let own_schema = self.hidden.schemas.get(&object_id);
+            *text = without_names(text, |used| {
+                self.hidden.is_meant_or_denied(rules, used, own_schema)
             });
+        }
+    }
+
+    fn censor_statement(&self, text: &mut Option<String>) {
+        if let Some(text) = text {
+            *text = self.hidden.scrub(&self.connection.policy.privacy, text);
         }
     }
 }
@@ -258,22 +233,6 @@ fn is_hidden(rules: &Privacy, schema: &str, name: &str, kind: Kind) -> bool {
     match kind {
         Kind::Table | Kind::View => rules.hiding_of(schema, name).is_some(),
         _ => rules.denial_of(schema, name).is_some(),
-    }
-}
-
-/// `edit` gets each text with its row.
-fn edit_texts(
-    rows: &mut [Vec<Value>],
-    position: Option<usize>,
-    edit: impl Fn(&str, &[Value]) -> String,
-) {
-    let Some(position) = position else {
-        return;
-    };
-    for row in rows {
-        if let Some(text) = row[position].as_str() {
-            row[position] = Value::Text(edit(text, row));
-        }
     }
 }
 
@@ -310,6 +269,7 @@ mod tests {
             schema: schema.to_owned(),
             name: "Employees".to_owned(),
             kind: Kind::Table,
+            parent_id: None,
         };
         let hidden = Hidden::among(vec![listed(1, "hr"), listed(2, "dbo")], [1].into());
         let text = "SELECT 1 FROM dbo.Employees, [HR].[Employees], Employees";

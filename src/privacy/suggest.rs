@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 
-use crate::catalog::{Indexed, Kind, SchemaIndex, Source, words};
+use crate::catalog::{Filtered, Indexed, Kind, SchemaIndex, Source, impl_row, words};
 use crate::config::Mask;
 use crate::text::squash;
 use crate::tsql::quote;
@@ -77,17 +77,14 @@ struct Classified {
     name: String,
 }
 
+impl_row!(Classified, about object_id);
+
 /// The object id and the name of each classified column. `None` if the server does not say.
 pub async fn classified(source: &impl Source) -> Option<HashSet<(i32, String)>> {
     let sql = "SELECT major_id AS object_id, COL_NAME(major_id, minor_id) AS name \
         FROM sys.sensitivity_classifications WHERE class = 1;";
-    let rows: Vec<Classified> = source
-        .fetch(sql, &[])
-        .await
-        .ok()?
-        .into_first()
-        .typed()
-        .ok()?;
+    let fetched: Filtered = source.fetch(sql, &[]).await.ok()?.into();
+    let rows: Vec<Classified> = fetched.sets.first()?.rows().ok()?;
     Some(
         rows.into_iter()
             .map(|row| (row.object_id, row.name))

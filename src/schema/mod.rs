@@ -23,7 +23,6 @@ pub use self::part::Owner;
 use self::part::{Id, Part};
 pub use self::relocation::relocate;
 use crate::catalog::Gaps;
-pub use crate::catalog::definitions::own_queries;
 use crate::quirks::Engine;
 
 #[derive(Default)]

@@ -4,13 +4,13 @@ use super::bench::{Bench, texts};
 use super::runner::Runner;
 use super::verdict::{Check, Flaw, require};
 use crate::catalog::definitions::Definitions;
-use crate::catalog::table::{Table, all_objects};
-use crate::catalog::{self, Grant, Kind, OwnQuery, Scope, Source, Writable};
+use crate::catalog::table::Table;
+use crate::catalog::{self, Grant, Kind, OwnQuery, Scope, Source, Writable, all_objects};
 use crate::db::sources::unfiltered;
 use crate::driver::{Condition, Limits, Meaning, Param, ReadRequest, Server, Socket};
 use crate::guard::Part;
 use crate::plan::Summary;
-use crate::{diagnosis, privacy, schema};
+use crate::{diagnosis, privacy};
 
 const PLANNED: &str = "SELECT name FROM sys.schemas WHERE schema_id = 1";
 
@@ -18,7 +18,6 @@ const PLANNED: &str = "SELECT name FROM sys.schemas WHERE schema_id = 1";
 pub fn all(server: &Server) -> Vec<(String, OwnQuery)> {
     let groups = [
         ("catalog/", catalog::own_queries(server)),
-        ("catalog/", schema::own_queries(server)),
         ("privacy/", privacy::own_queries(server)),
         ("diagnosis/", diagnosis::own_queries(server)),
     ];
@@ -100,7 +99,7 @@ async fn own_query(bench: &Bench, query: &OwnQuery) -> Check {
         return Err(Flaw::LacksGrant(Some(grant.statement(&bench.server))));
     }
     let source = unfiltered(&bench.database);
-    if sql.contains("cdc.change_tables") {
+    if query.needs_change_capture {
         let found = source
             .fetch("SELECT OBJECT_ID('cdc.change_tables')", &[])
             .await?;

@@ -8,8 +8,8 @@ use crate::call::arguments::{Kind, arguments};
 use crate::call::knowledge::Known;
 use crate::call::{Call, Reply, Tool, masked_notice, table_parts};
 use crate::catalog::profile::{self, ColumnProfile, Profile};
-use crate::catalog::table::{Fetched, Table, Trigger};
-use crate::catalog::{self, Column, Gaps, Wanted};
+use crate::catalog::table::{Prefetched, Table};
+use crate::catalog::{self, Column, Gaps, Trigger, Wanted};
 use crate::db::names::{self, Schema};
 use crate::db::privacy;
 use crate::db::user_rows;
@@ -83,7 +83,7 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
     let (object, early) = together!(
         database,
         names::find(database, &name, Wanted::TableOrView),
-        Fetched::by_name(database, &name).map(Ok),
+        Prefetched::by_name(database, &name).map(Ok),
     )?;
     let mut table = Table::load_unless_fetched(database, object, early.ok()).await?;
     privacy::mark_masked(database, &table.object, &mut table.columns).await?;
@@ -107,7 +107,7 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
         .collect();
     let notice = masked_notice(&masked);
 
-    let history_query = catalog::history::query(database, &table).await;
+    let history_query = catalog::history_query(database, &table).await;
     let primary_key = table.indexes.iter().find(|index| index.is_primary_key);
     let body = Body {
         table: table.object.full_name().to_string(),
@@ -186,7 +186,7 @@ fn temporal(table: &Table) -> Option<Value> {
         .as_ref()
         .zip(temporal.history_table.as_ref());
     Some(compact(json!({
-        "type": temporal.kind.to_lowercase(),
+        "type": temporal.kind,
         "history": history.map(|(schema, name)| ObjectName::in_schema(schema, name).to_string()),
     })))
 }

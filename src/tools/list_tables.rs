@@ -8,8 +8,8 @@ use strum::VariantNames;
 
 use crate::call::arguments::{Kind, arguments};
 use crate::call::{Call, Reply, Tool};
-use crate::catalog::table::{Measures, all_objects};
 use crate::catalog::{self, Gaps, Indexed, Object, SchemaIndex};
+use crate::catalog::{Measures, all_objects};
 use crate::db::names::{self, Schema};
 use crate::error::Result;
 use crate::text::{fits_glob, size};

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use crate::call::arguments::{Kind, arguments};
 use crate::call::{Call, Reply, Tool, masked_notice};
-use crate::catalog::table::{Measures, all_objects};
 use crate::catalog::{
     self, Column, Gaps, Object, Scope, Wanted, columns_of, find_column, select_list,
 };
+use crate::catalog::{Measures, all_objects};
 use crate::db::names::{self, Schema};
 use crate::db::{Database, privacy, rows};
 use crate::driver::{Output, Param, ResultSet, Value};

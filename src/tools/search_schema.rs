@@ -139,7 +139,7 @@ async fn find(call: &Call, arguments: &Arguments, pattern: &str) -> Result<Reply
     let mut gaps = index.gaps.clone();
     if arguments.in_definitions {
         for text in module::containing(database, pattern, "definitions", &mut gaps).await? {
-            if let Some(indexed) = index.by_id(text.id)
+            if let Some(indexed) = index.by_id(text.object_id)
                 && arguments.selects(indexed, false)
             {
                 best.push(in_definition(

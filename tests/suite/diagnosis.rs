@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use mssql_mcp::catalog::Source;
+use mssql_mcp::catalog::{Filtered, Source};
 use mssql_mcp::db::Database;
 use mssql_mcp::diagnosis::{self, Options, TOPICS};
-use mssql_mcp::driver::{self, Output, Param};
+use mssql_mcp::driver::{self, Param};
 use mssql_mcp::error::Result;
 use serde_json::{Value, json};
 
@@ -98,6 +98,8 @@ async fn a_slow_check_costs_only_itself_and_azure_gets_its_own_views() {
 struct StandIns(Database);
 
 impl Source for StandIns {
+    type Fetched = Filtered;
+
     fn within(&self, time: Duration) -> Self {
         Self(self.0.within(time))
     }
@@ -118,7 +120,7 @@ impl Source for StandIns {
         }))
     }
 
-    async fn fetch(&self, sql: &str, params: &[Param]) -> Result<Output> {
+    async fn fetch(&self, sql: &str, params: &[Param]) -> Result<Filtered> {
         let views = [
             "dm_",
             "query_store",

@@ -522,25 +522,21 @@ async fn history_and_change_capture_are_shown() {
             "temporal_type",
             table(
                 &[
-                    "kind",
+                    "object_id",
+                    "is_tracked_by_cdc",
+                    "temporal_type",
                     "history_schema",
                     "history_table",
-                    "period_start",
-                    "period_end",
                 ],
-                json!([[
-                    "SYSTEM_VERSIONED_TEMPORAL_TABLE",
-                    "old",
-                    "Orders",
-                    "Since",
-                    "Till"
-                ]]),
+                json!([[1, true, 2, "old", "Orders"]]),
             ),
         ),
-        ("is_masked", table(&["column_id"], json!([]))),
         (
-            "is_tracked_by_cdc",
-            table(&["is_tracked_by_cdc"], json!([[true]])),
+            "is_masked",
+            table(
+                &["column_id", "generated_always_type"],
+                json!([[3, 1], [4, 2]]),
+            ),
         ),
     ]);
     let orders = server
@@ -556,7 +552,7 @@ async fn history_and_change_capture_are_shown() {
             "temporal": {"type": "system_versioned_temporal_table", "history": "old.Orders"},
         }),
     );
-    assert_mentions(&orders["history_query"], "Since AS from_utc");
+    assert_mentions(&orders["history_query"], "OrderDate AS from_utc");
     assert_mentions(
         &orders["history_query"],
         "FOR SYSTEM_TIME ALL WHERE OrderID = @p1",
@@ -576,8 +572,8 @@ async fn what_cannot_be_seen_is_not_reported_as_absent() {
             (
                 "IsEncrypted",
                 table(
-                    &["definition", "is_encrypted"],
-                    json!([[null, is_encrypted]]),
+                    &["object_id", "definition", "is_encrypted"],
+                    json!([[1, null, is_encrypted]]),
                 ),
             ),
             ("HAS_PERMS", table(&["definitions"], json!([[0]]))),

@@ -13,12 +13,13 @@ use crate::support::tokens::{Step, error, scalar, step, table};
 use crate::support::writes::{Audited, UPDATE, commits, counted, serving, update};
 use crate::support::{assert_has, assert_mentions, eventually};
 
-/// Only the schema index asks for the columns of every object.
+/// Only the schema index asks for the descriptions of every object.
 fn index_loads(server: &Server) -> usize {
     let seen = server.seen();
     let loads = seen.requests.iter().filter(|request| {
-        request.sql.contains("sys.extended_properties")
-            && request.params.get("@last") == Some(&i32::MAX.into())
+        request
+            .sql
+            .contains("'ms_description' AND major_id IS NOT NULL")
     });
     loads.count()
 }

@@ -35,7 +35,8 @@ fn without_counts(count: impl Fn(&str) -> Reply + Send + Sync + 'static) -> Serv
         } else if !request.sql.contains("sys.partitions") {
             replay(request)
         } else {
-            Some(amounts(json!([[request.params["@first"], 0]])))
+            let id = request.params.get("@id0").cloned().unwrap_or(0.into());
+            Some(amounts(json!([[id, 0]])))
         }
     });
     server.with_version("12.0.2000.8", 3);

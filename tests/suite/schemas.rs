@@ -11,9 +11,47 @@ fn catalog() -> Value {
 }
 
 fn schema_of(rows: &Value) -> Schema {
-    Schema::of(&serde_json::from_str(&rows.to_string()).unwrap(), &|_| {
-        false
-    })
+    let rows = serde_json::from_value(with_names(rows)).unwrap();
+    Schema::of(&rows, &|_| false)
+}
+
+/// The catalog's indexes and foreign keys give only ids, so that a test can rename a table or a column in one
+/// place. This adds the names, as the queries' joins do.
+fn with_names(rows: &Value) -> Value {
+    let list = |name: &str| rows[name].as_array().into_iter().flatten();
+    let column_name = |table: &Value, id: &Value| {
+        let column = list("columns").find(|it| it["object_id"] == *table && it["id"] == *id);
+        column.unwrap()["name"].clone()
+    };
+    let mut named = rows.clone();
+    for (at, index) in list("indexes").enumerate() {
+        let (mut keys, mut included) = (Vec::new(), Vec::new());
+        let is_its =
+            |it: &&Value| it["object_id"] == index["object_id"] && it["index_id"] == index["id"];
+        for column in list("index_columns").filter(is_its) {
+            let name = column_name(&index["object_id"], &column["column_id"]);
+            if column["is_included_column"] == true {
+                included.push(name);
+            } else {
+                keys.push(
+                    json!({"name": name, "is_descending": column["is_descending_key"] == true}),
+                );
+            }
+        }
+        named["indexes"][at]["keys"] = keys.into();
+        named["indexes"][at]["included"] = included.into();
+    }
+    for (at, key) in list("foreign_keys").enumerate() {
+        for end in ["from", "to"] {
+            let id = &key[format!("{end}_id")];
+            let table = list("objects").find(|it| it["id"] == *id).unwrap();
+            let row = &mut named["foreign_keys"][at];
+            row[format!("{end}_schema")] = table["schema"].clone();
+            row[format!("{end}_table")] = table["name"].clone();
+            row[format!("{end}_column")] = column_name(id, &key[format!("{end}_column_id")]);
+        }
+    }
+    named
 }
 
 /// The catalog with each `(list, name or object id, field, value)` set.
@@ -275,6 +313,8 @@ fn what_a_system_versioned_table_refuses_is_not_scripted() {
         let mut source = catalog();
         let column = json!({"object_id": 3, "id": 4, "name": "More", "user_type_id": 56, "is_nullable": true, flag: true});
         source["columns"].as_array_mut().unwrap().push(column);
+        let traits = json!({"object_id": 3, "column_id": 4, flag: true});
+        source["column_traits"].as_array_mut().unwrap().push(traits);
         let formula = json!({"object_id": 3, "column_id": 4, "name": "More", "definition": "(1)"});
         source["computed"].as_array_mut().unwrap().push(formula);
         sources.push(source);
@@ -282,8 +322,8 @@ fn what_a_system_versioned_table_refuses_is_not_scripted() {
     sources.push(changed(&[(
         "indexes",
         json!("PK_Prices"),
-        "index_kind",
-        json!("NONCLUSTERED"),
+        "kind",
+        json!("nonclustered"),
     )]));
     sources.push(changed(&[(
         "indexes",
@@ -435,7 +475,7 @@ fn what_change_data_capture_or_a_ledger_made_is_the_servers() {
 
 #[test]
 fn a_column_that_is_kept_keeps_all_that_is_built_on_it() {
-    let index = |id: u32, name: &str| json!({"object_id": 1, "index_id": id, "name": name, "index_kind": "NONCLUSTERED"});
+    let index = |id: u32, name: &str| json!({"object_id": 1, "id": id, "name": name, "kind": "nonclustered"});
     let key = |id: u32, column: u32| json!({"object_id": 1, "index_id": id, "column_id": column, "key_ordinal": 1});
     let target = with_rows(
         catalog(),
@@ -462,11 +502,7 @@ fn a_column_that_is_kept_keeps_all_that_is_built_on_it() {
             ("index_columns", key(4, 8)),
             (
                 "foreign_keys",
-                json!({"key_id": 52, "name": "FK_Old", "from_id": 1, "to_id": 2}),
-            ),
-            (
-                "key_columns",
-                json!({"key_id": 52, "from_column": 7, "to_column": 1}),
+                json!({"id": 52, "name": "FK_Old", "from_id": 1, "from_column_id": 7, "to_id": 2, "to_column_id": 1}),
             ),
             (
                 "statistics",

@@ -47,7 +47,8 @@ async fn a_report_has_error_numbers_and_none_of_the_users_names() {
     });
     let (has_passed, printed, report) = selftest(&server.settings()).await;
     assert!(!has_passed && printed.contains("Error 207. Invalid column name in TestDB"));
-    let [failed, skipped] = ["catalog/columns", "catalog/synonym"].map(|name| check(&report, name));
+    let [failed, skipped] =
+        ["catalog/columns", "catalog/synonyms"].map(|name| check(&report, name));
     assert_eq!(
         (&failed["result"], &failed["number"]),
         (&"fail".into(), &207.into())

@@ -298,13 +298,9 @@ async fn structured_writes_preview_by_reading() {
         &preview,
         json!({"after": [[2, 10, 1]], "triggers": [{"name": "keepstock"}]}),
     );
-    assert!(
-        server
-            .seen()
-            .requests
-            .iter()
-            .all(|request| request.sql.starts_with("SELECT"))
-    );
+    assert!(server.seen().requests.iter().all(
+        |request| request.sql.starts_with("SELECT") || request.sql.starts_with("DECLARE @id0")
+    ));
 
     assert_eq!(mcp.call("modify_rows", commit).await["committed"], true);
     let sent = server.seen().requests.last().cloned().unwrap();

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use mssql_mcp::call::{Params, Service};
 use mssql_mcp::catalog::Source;
+use mssql_mcp::db::sources::unfiltered;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::OnceCell;
@@ -114,7 +115,7 @@ fn record(request: &Request, key: &str) -> Value {
                 .find_map(|declaration| declaration.strip_prefix(&prefix));
             param.sql_type = declared.unwrap().trim_end_matches([',', ' ']).to_owned();
         }
-        live::database_of(service)
+        unfiltered(&live::database_of(service))
             .fetch(&request.sql, &params)
             .await
     };

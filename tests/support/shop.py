@@ -32,7 +32,7 @@ tokenize = predicate.tokenize
 predicate.tokenize = tokenize_without_collations
 predicate.FUNCTIONS["CHECKSUM"] = checksum
 predicate.FUNCTION_KINDS["CHECKSUM"] = int
-for name in ["COL_NAME", "COLUMNPROPERTY", "OBJECT_DEFINITION", "OBJECT_NAME", "OBJECT_SCHEMA_NAME"]:
+for name in ["COLUMNPROPERTY", "OBJECT_DEFINITION", "OBJECT_NAME", "OBJECT_SCHEMA_NAME", "OBJECTPROPERTY"]:
     predicate.FUNCTIONS[name] = unknown
 
 information_schema.OTHER_SYS_VIEWS |= {
@@ -47,10 +47,17 @@ information_schema.OTHER_SYS_VIEWS |= {
         ("parent_column_id", NUMBER),
         ("name", TEXT),
         ("definition", TEXT),
+        ("is_system_named", Bit()),
+        ("is_disabled", Bit()),
+        ("is_not_trusted", Bit()),
+        ("is_not_for_replication", Bit()),
     ],
     "all_parameters": [
         ("object_id", NUMBER),
+        ("parameter_id", NUMBER),
         ("name", TEXT),
+        ("is_output", Bit()),
+        ("is_readonly", Bit()),
         ("system_type_id", NUMBER),
         ("user_type_id", NUMBER),
         ("max_length", NUMBER),

@@ -1,3 +1,4 @@
+-- For the schema index, which reads every table and needs none of its other indexes.
 SELECT ic.object_id, ic.column_id
 FROM sys.indexes AS i
 JOIN sys.index_columns AS ic ON ic.object_id = i.object_id AND ic.index_id = i.index_id

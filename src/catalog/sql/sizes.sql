@@ -8,5 +8,5 @@ SELECT object_id, CAST(SUM(total_pages) * 8 AS bigint) AS amount
 FROM (SELECT p.object_id, a.total_pages FROM parts AS p JOIN sys.allocation_units AS a ON a.container_id = p.hobt_id WHERE a.type IN (1, 3)
       UNION ALL
       SELECT p.object_id, a.total_pages FROM parts AS p JOIN sys.allocation_units AS a ON a.container_id = p.partition_id WHERE a.type = 2) AS units
-WHERE object_id BETWEEN @first AND @last
+WHERE object_id {in_scope}
 GROUP BY object_id;

@@ -1,3 +1,3 @@
 SELECT OBJECT_SCHEMA_NAME(parent_id) AS [schema], OBJECT_NAME(parent_id) AS name
 FROM sys.triggers
-WHERE object_id = @first AND parent_class = 1;
+WHERE object_id {in_scope} AND parent_class = 1;

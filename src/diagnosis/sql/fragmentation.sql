@@ -11,8 +11,3 @@ FROM (SELECT TOP (50) SCHEMA_NAME(t.schema_id) AS [schema], t.name AS [table], i
       ORDER BY p.in_row_data_page_count DESC) AS c
 CROSS APPLY sys.dm_db_index_physical_stats(DB_ID(), c.object_id, c.index_id, c.partition_number, 'LIMITED') AS f
 WHERE f.alloc_unit_type_desc = 'IN_ROW_DATA';
-SELECT COUNT(*) AS candidates
-FROM sys.dm_db_partition_stats AS p
-JOIN sys.indexes AS i ON i.object_id = p.object_id AND i.index_id = p.index_id
-JOIN sys.tables AS t ON t.object_id = i.object_id
-WHERE i.type IN (1, 2) AND i.is_disabled = 0 AND p.in_row_data_page_count >= 1000;

@@ -1,6 +1,6 @@
--- What CREATE INDEX … DROP_EXISTING would set back to its default. An index on a partition scheme has no row.
-SELECT i.object_id, i.index_id, i.fill_factor, i.is_padded, i.allow_row_locks, i.allow_page_locks, s.no_recompute,
-       p.data_compression_desc AS compression, d.name AS [filegroup]
+-- What CREATE INDEX … DROP_EXISTING would set back to its default, beyond what the index itself says.
+-- An index on a partition scheme has no row.
+SELECT i.object_id, i.index_id, s.no_recompute, p.data_compression_desc AS compression, d.name AS [filegroup]
 FROM sys.indexes AS i
 JOIN sys.data_spaces AS d ON d.data_space_id = i.data_space_id AND d.type = 'FG'
 JOIN sys.partitions AS p ON p.object_id = i.object_id AND p.index_id = i.index_id

@@ -26,6 +26,3 @@ JOIN sys.query_store_plan AS p ON p.plan_id = t.plan_id
 JOIN sys.query_store_query AS q ON q.query_id = w.query_id
 JOIN sys.query_store_query_text AS x ON x.query_text_id = q.query_text_id
 ORDER BY t.query_id, t.plan_id;
-SELECT COUNT(*) AS earlier_runs
-FROM (SELECT TOP (1) 1 AS one FROM sys.query_store_runtime_stats
-      WHERE last_execution_time BETWEEN DATEADD(day, -15, SYSDATETIMEOFFSET()) AND DATEADD(day, -1, SYSDATETIMEOFFSET())) AS earlier;

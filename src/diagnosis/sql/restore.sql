@@ -32,11 +32,3 @@ LEFT JOIN (SELECT n.physical_device_name, MAX(l.backup_finish_date) AS rewritten
 WHERE b.database_name = DB_NAME() AND (@family IS NULL OR b.family_guid = @family)
   AND b.type IN ('D', 'I', 'L') AND b.backup_finish_date >= @from AND (@to IS NULL OR b.backup_finish_date <= @to)
 ORDER BY b.backup_finish_date, b.backup_set_id, m.family_sequence_number;
--- Each file of the database, with the first of those backups that holds it and the last. State 8 is a dropped file.
-SELECT f.logical_name, MAX(f.physical_name) AS physical_name, MIN(b.backup_set_id) AS first_backup, MAX(b.backup_set_id) AS last_backup
-FROM msdb.dbo.backupfile AS f
-JOIN msdb.dbo.backupset AS b ON b.backup_set_id = f.backup_set_id
-WHERE b.database_name = DB_NAME() AND (@family IS NULL OR b.family_guid = @family)
-  AND b.backup_finish_date >= @from AND (@to IS NULL OR b.backup_finish_date <= @to) AND f.state <> 8
-GROUP BY f.logical_name;
-SELECT CONVERT(varchar(19), GETDATE(), 126) AS now, CASE WHEN DB_ID('rdsadmin') IS NULL THEN 0 ELSE 1 END AS is_rds;

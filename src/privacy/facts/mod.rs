@@ -1,11 +1,15 @@
 //! What the server says of a name: the object that it stands for, and all that the rules need of it.
 
 mod load;
+mod queries;
+mod stamps;
 
 use serde::Deserialize;
 
 pub use self::load::tables_with_unread_formulas;
-pub(super) use self::load::with_names;
+pub(super) use self::queries::own_requests;
+pub use self::stamps::STALE;
+pub(super) use self::stamps::{SIGNATURE, STAMP};
 use crate::catalog::{Column, SqlType};
 use crate::tsql::ObjectName;
 
@@ -107,7 +111,6 @@ pub(super) struct ColumnFacts {
 /// A parameter of an alias type, with the type that it stands for.
 #[derive(Clone, Deserialize)]
 pub(super) struct AliasParameter {
-    pub object_id: i32,
     pub name: Option<String>,
     #[serde(flatten)]
     pub sql_type: SqlType,

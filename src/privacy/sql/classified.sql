@@ -2,6 +2,6 @@
 SELECT major_id AS object_id, minor_id AS column_id
 FROM sys.sensitivity_classifications
 WHERE class = 1
-  AND (major_id IN ({ids})
-       OR major_id IN (SELECT referenced_object_id FROM sys.foreign_keys WHERE parent_object_id IN ({ids}))
-       OR major_id IN (SELECT parent_object_id FROM sys.foreign_keys WHERE referenced_object_id IN ({ids})));
+  AND (major_id {in_scope}
+       OR major_id IN (SELECT referenced_object_id FROM sys.foreign_keys WHERE parent_object_id {in_scope})
+       OR major_id IN (SELECT parent_object_id FROM sys.foreign_keys WHERE referenced_object_id {in_scope}));

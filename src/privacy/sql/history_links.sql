@@ -1,3 +1,3 @@
-SELECT history_table_id AS id, object_id AS parent_id
+SELECT history_table_id AS history_id, object_id AS table_id
 FROM sys.tables
 WHERE history_table_id IS NOT NULL;

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use super::tables::{listed, parenthesized};
 use super::{Opaque, Reader};
-use crate::catalog::definitions::{ColumnRow, ExpressionRow, ForeignKeyRow};
-use crate::schema::part::{Body, Constraint, Default, Name, Owner, Part};
+use crate::catalog::{Check, Column, ColumnDefault, ForeignKey};
+use crate::schema::part::{Body, Constraint, Default, Id, Name, Owner, Part};
 use crate::tsql::canonical_expression;
 
 impl Reader<'_> {
     pub(super) fn default(
         &self,
         owner: &Arc<Owner>,
-        column: &ColumnRow,
-        row: &ExpressionRow,
+        column: &Column,
+        row: &ColumnDefault,
     ) -> Result<Part, Opaque> {
         let text = self.readable(row.definition.as_ref())?;
         let column_id = owner.id.column(&column.name);
@@ -33,7 +33,7 @@ impl Reader<'_> {
         Ok(part)
     }
 
-    pub(super) fn check(&self, owner: &Arc<Owner>, row: &ExpressionRow) -> Result<Part, Opaque> {
+    pub(super) fn check(&self, owner: &Arc<Owner>, row: &Check) -> Result<Part, Opaque> {
         let text = self.readable(row.definition.as_ref())?;
         let constraint = Constraint {
             name: name_of(&row.name, row.is_system_named),
@@ -56,44 +56,40 @@ impl Reader<'_> {
         part.after.push(owner.id.clone());
         Ok(part)
     }
+}
 
-    pub(super) fn foreign_key(&self, owner: &Arc<Owner>, key: &ForeignKeyRow) -> Option<Part> {
-        let parent = self.owners.get(&key.to_id)?;
-        let (mut own_columns, mut parent_columns) = (Vec::new(), Vec::new());
-        for pair in self.tables.key_columns.of(key.key_id) {
-            own_columns.push(self.tables.column_name(key.from_id, pair.from_column)?);
-            parent_columns.push(self.tables.column_name(key.to_id, pair.to_column)?);
+pub fn foreign_key(owner: &Arc<Owner>, key: &ForeignKey) -> Part {
+    let mut clause = format!(
+        "FOREIGN KEY ({}) REFERENCES {} ({})",
+        listed(&key.from.columns),
+        key.to.table,
+        listed(&key.to.columns)
+    );
+    let id = owner.id.child("foreign key", &clause.to_lowercase());
+    for (event, action) in [("DELETE", &key.on_delete), ("UPDATE", &key.on_update)] {
+        if let Some(action) = action {
+            clause += &format!(" ON {event} {}", action.to_uppercase());
         }
-        let mut clause = format!(
-            "FOREIGN KEY ({}) REFERENCES {} ({})",
-            listed(&own_columns),
-            parent.name,
-            listed(&parent_columns)
-        );
-        let id = owner.id.child("foreign key", &clause.to_lowercase());
-        for (event, action) in [("DELETE", key.on_delete), ("UPDATE", key.on_update)] {
-            let action = action
-                .checked_sub(1)
-                .and_then(|at| ["CASCADE", "SET NULL", "SET DEFAULT"].get(at));
-            clause.extend(action.map(|action| format!(" ON {event} {action}")));
-        }
-        clause += replication(key.is_not_for_replication);
-        let is_trusted = !key.is_not_trusted || key.is_not_for_replication;
-        let form = format!("{} {is_trusted} {}", clause.to_lowercase(), key.is_disabled);
-        let constraint = Constraint {
-            name: name_of(&key.name, key.is_system_named),
-            clause,
-            is_trusted,
-            is_disabled: key.is_disabled,
-        };
-        let mut part = Part::new(id, owner, Body::ForeignKey(constraint), form);
-        part.needs
-            .extend(own_columns.iter().map(|name| owner.id.column(name)));
-        part.needs
-            .extend(parent_columns.iter().map(|name| parent.id.column(name)));
-        part.needs.push(parent.id.key(parent_columns.into_iter()));
-        Some(part)
     }
+    clause += replication(key.is_not_for_replication);
+    let is_trusted = !key.is_not_trusted || key.is_not_for_replication;
+    let form = format!("{} {is_trusted} {}", clause.to_lowercase(), key.is_disabled);
+    let constraint = Constraint {
+        name: name_of(&key.name, key.is_system_named),
+        clause,
+        is_trusted,
+        is_disabled: key.is_disabled,
+    };
+    let mut part = Part::new(id, owner, Body::ForeignKey(constraint), form);
+    let parent = Id::of_object(&key.to.table);
+    let own_columns = key.from.columns.iter();
+    let parent_columns = key.to.columns.iter().map(String::as_str);
+    part.needs
+        .extend(own_columns.map(|name| owner.id.column(name)));
+    part.needs
+        .extend(parent_columns.clone().map(|name| parent.column(name)));
+    part.needs.push(parent.key(parent_columns));
+    part
 }
 
 pub fn name_of(text: &str, is_system_named: bool) -> Name {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::constraints::name_of;
 use super::tables::listed;
 use super::{Opaque, Reader, uncovered};
-use crate::catalog::definitions::{IndexColumnRow, IndexRow, StatisticsRow};
+use crate::catalog;
+use crate::catalog::definitions::StatisticsRow;
 use crate::schema::Uncovered;
 use crate::schema::part::{Body, Index, Owner, Part, Statistics};
 use crate::schema::text::Mentions;
-use crate::tsql::{canonical_expression, quote_if_needed};
+use crate::tsql::canonical_expression;
 
 const COVERED_KINDS: [&str; 4] = [
     "CLUSTERED",
@@ -28,21 +29,19 @@ impl Reader<'_> {
         let mut parts = Vec::new();
         for row in self.tables.indexes.of(number) {
             let storage = self.storage(row);
-            let name = row.name.as_deref().unwrap_or("the heap");
+            let name = if row.is_heap() { "the heap" } else { &row.name };
             notes.extend(
                 storage
                     .iter()
                     .map(|what| uncovered(owner, format!("{what} of {name}"))),
             );
-            if COVERED_KINDS.contains(&row.index_kind.as_str()) {
+            let kind = row.kind.to_uppercase();
+            if COVERED_KINDS.contains(&kind.as_str()) {
                 let mut part = self.index(owner, row)?;
                 part.uncovered = storage;
                 parts.push(part);
-            } else if row.name.is_some() {
-                notes.push(uncovered(
-                    owner,
-                    format!("the {} index {name}", row.index_kind),
-                ));
+            } else if !row.is_heap() {
+                notes.push(uncovered(owner, format!("the {kind} index {name}")));
             }
         }
         let statistics: Vec<&StatisticsRow> = self.tables.statistics.of(number).collect();
@@ -82,19 +81,12 @@ impl Reader<'_> {
         Ok(part)
     }
 
-    fn storage(&self, row: &IndexRow) -> Option<String> {
+    fn storage(&self, row: &catalog::Index) -> Option<String> {
         let extras = self.tables.extras.of(row.object_id);
-        let extras = extras.filter(|extra| extra.index_id == row.index_id);
+        let extras = extras.filter(|extra| extra.index_id == row.id);
         let features = [
-            (
-                row.space_kind.as_deref().map(str::trim) == Some("PS"),
-                "the partitioning",
-            ),
-            (
-                row.space_kind.as_deref().map(str::trim) == Some("FG")
-                    && row.is_in_default_space == Some(false),
-                "the filegroup",
-            ),
+            (row.is_partitioned(), "the partitioning"),
+            (row.has_own_filegroup(), "the filegroup"),
         ];
         let found: Vec<&str> = features
             .iter()
@@ -105,36 +97,12 @@ impl Reader<'_> {
         (!found.is_empty()).then(|| found.join(" and "))
     }
 
-    fn index(&self, owner: &Arc<Owner>, row: &IndexRow) -> Result<Part, Opaque> {
+    fn index(&self, owner: &Arc<Owner>, row: &catalog::Index) -> Result<Part, Opaque> {
         let number = row.object_id;
-        let name_of_column = |column: &IndexColumnRow| {
-            self.tables
-                .column_name(number, column.column_id)
-                .unwrap_or_default()
-        };
-        let columns = self
-            .tables
-            .index_columns
-            .of(number)
-            .filter(|column| column.index_id == row.index_id);
-        // A column that is neither a key nor included is only there to partition.
-        let keys: Vec<&IndexColumnRow> = columns
-            .clone()
-            .filter(|column| column.key_ordinal > 0)
-            .collect();
-        let mut included: Vec<&str> = columns
-            .clone()
-            .filter(|column| column.is_included_column)
-            .map(name_of_column)
-            .collect();
-        let key_list: Vec<String> = keys
-            .iter()
-            .map(|key| {
-                quote_if_needed(name_of_column(key))
-                    + if key.is_descending_key { " DESC" } else { "" }
-            })
-            .collect();
-        let column_clause = |included: &[&str]| match row.index_kind.as_str() {
+        let structure = row.kind.to_uppercase();
+        let key_list = row.key_list();
+        let mut included: Vec<&str> = row.included.iter().map(String::as_str).collect();
+        let column_clause = |included: &[&str]| match structure.as_str() {
             "CLUSTERED COLUMNSTORE" => String::new(),
             "NONCLUSTERED COLUMNSTORE" => format!(" ({})", listed(included)),
             _ if included.is_empty() => format!(" ({})", key_list.join(", ")),
@@ -142,7 +110,7 @@ impl Reader<'_> {
         };
         let filter = row
             .has_filter
-            .then(|| self.readable(row.definition.as_ref()))
+            .then(|| self.readable(row.filter.as_ref()))
             .transpose()?;
         let options = options(row);
         let clause = format!(
@@ -153,30 +121,28 @@ impl Reader<'_> {
 
         let is_constraint = row.is_primary_key || row.is_unique_constraint;
         let kind = match (row.is_primary_key, row.is_unique) {
-            (true, _) => format!("PRIMARY KEY {}", row.index_kind),
-            (false, true) => format!("UNIQUE {}", row.index_kind),
-            (false, false) => row.index_kind.clone(),
+            (true, _) => format!("PRIMARY KEY {structure}"),
+            (false, true) => format!("UNIQUE {structure}"),
+            (false, false) => structure.clone(),
         };
         // The order of included columns changes nothing.
         included.sort_by_key(|name| name.to_lowercase());
         let shape = format!("{kind} {is_constraint}{}", column_clause(&included)).to_lowercase()
             + &filter.map(canonical_expression).unwrap_or_default();
-        let mut name = row.name.as_deref().unwrap_or_default();
         let is_unnamed = self
             .tables
             .unnamed_keys
             .of(number)
-            .any(|key| key.name == name);
-        name = self.rows.engine.index_name(name, &owner.name.name);
-        let key_names = || keys.iter().map(|key| name_of_column(key));
+            .any(|key| key.name == row.name);
+        let name = self.rows.engine.index_name(&row.name, &owner.name.name);
         let index = Index {
             name: name_of(name, is_unnamed),
             is_constraint,
-            is_clustered: row.index_kind.starts_with("CLUSTERED"),
+            is_clustered: structure.starts_with("CLUSTERED"),
             kind,
             clause,
             is_disabled: row.is_disabled,
-            key: (row.is_unique && !row.has_filter).then(|| owner.id.key(key_names())),
+            key: (row.is_unique && !row.has_filter).then(|| owner.id.key(row.key_names())),
         };
         let form = format!("{shape}{options} {}", row.is_disabled);
         let mut part = Part::new(
@@ -191,7 +157,7 @@ impl Reader<'_> {
         }
         part.after.push(owner.id.clone());
         part.needs.extend(
-            key_names()
+            row.key_names()
                 .chain(included)
                 .map(|name| owner.id.column(name)),
         );
@@ -205,9 +171,9 @@ impl Reader<'_> {
 }
 
 /// Those that are not the defaults.
-fn options(row: &IndexRow) -> String {
+fn options(row: &catalog::Index) -> String {
     let has_fill_factor = !matches!(row.fill_factor, 0 | 100);
-    let takes_locks = !row.index_kind.ends_with("COLUMNSTORE");
+    let takes_locks = !row.kind.ends_with("columnstore");
     let options = [
         (
             row.is_padded && has_fill_factor,

@@ -12,8 +12,9 @@ use super::part::{Body, Description, Id, Owner, Part, Sequence};
 use super::statements::table_body;
 use super::text::Mentions;
 use super::{Schema, Uncovered};
-use crate::catalog::SqlType;
-use crate::catalog::definitions::{Definitions, ExpressionRow, ObjectRow, SequenceRow, TypeRow};
+use crate::catalog::definitions::{Definitions, ObjectRow, TypeRow};
+use crate::catalog::module::{self, Synonym};
+use crate::catalog::{Grouped, SqlType, Variant};
 use crate::text::same_name;
 use crate::tsql::{ObjectName, canonical_expression, listed};
 
@@ -24,9 +25,6 @@ const TOOLS_PROPERTY: &str = "microsoft_database_tools_support";
 
 /// Why an object can be neither scripted nor compared.
 type Opaque = String;
-
-/// Rows by their object's id.
-struct Grouped<'a, T>(HashMap<i32, Vec<&'a T>>);
 
 struct Reader<'a> {
     rows: &'a Definitions,
@@ -40,20 +38,6 @@ struct Reader<'a> {
     type_ids: HashMap<String, Vec<Id>>,
     tables: tables::Rows<'a>,
     collation: Option<String>,
-}
-
-impl<'a, T> Grouped<'a, T> {
-    fn by(rows: &'a [T], object_id: impl Fn(&T) -> i32) -> Self {
-        let mut groups: HashMap<i32, Vec<&T>> = HashMap::new();
-        for row in rows {
-            groups.entry(object_id(row)).or_default().push(row);
-        }
-        Self(groups)
-    }
-
-    fn of(&self, object_id: i32) -> impl Iterator<Item = &'a T> + Clone {
-        self.0.get(&object_id).into_iter().flatten().copied()
-    }
 }
 
 impl Schema {
@@ -90,7 +74,7 @@ impl Schema {
         for trigger in rows
             .triggers
             .iter()
-            .filter(|trigger| trigger.parent_class == 0)
+            .filter(|trigger| trigger.parent_id == 0)
         {
             let name = ObjectName::from_parts(vec![trigger.name.clone()]);
             let owner = owner(Id::of_object(&name), "trigger", name);
@@ -274,11 +258,7 @@ impl<'a> Reader<'a> {
         Ok(vec![part])
     }
 
-    fn synonym(
-        &self,
-        owner: &Arc<Owner>,
-        row: Option<&ExpressionRow>,
-    ) -> Result<Vec<Part>, Opaque> {
+    fn synonym(&self, owner: &Arc<Owner>, row: Option<&Synonym>) -> Result<Vec<Part>, Opaque> {
         let base = self.readable(row.and_then(|it| it.definition.as_ref()))?;
         let mut part = whole(
             owner,
@@ -296,12 +276,16 @@ impl<'a> Reader<'a> {
         Ok(vec![part])
     }
 
-    fn sequence(&self, owner: &Arc<Owner>, row: Option<&SequenceRow>) -> Result<Vec<Part>, Opaque> {
+    fn sequence(
+        &self,
+        owner: &Arc<Owner>,
+        row: Option<&module::Sequence>,
+    ) -> Result<Vec<Part>, Opaque> {
         let unread = || "the catalog does not give its settings".to_owned();
         let row = row.ok_or_else(unread)?;
         let [start, increment, minimum, maximum] =
             [&row.start, &row.increment, &row.minimum, &row.maximum]
-                .map(|it| it.0.clone().unwrap_or_default());
+                .map(|it| Variant::from(it.clone()).0.unwrap_or_default());
         let cache = match row.cache_size {
             _ if !row.is_cached => " NO CACHE".to_owned(),
             Some(size) => format!(" CACHE {size}"),

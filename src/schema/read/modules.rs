@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Grouped, Opaque, Reader, uncovered, whole};
-use crate::catalog::definitions::{Definitions, ModuleRow, ObjectRow, TriggerRow};
+use super::{Opaque, Reader, uncovered, whole};
+use crate::catalog::definitions::{Definitions, ObjectRow};
+use crate::catalog::module::ModuleRow;
+use crate::catalog::{Grouped, Trigger};
 use crate::quirks::Ability;
 use crate::schema::Uncovered;
 use crate::schema::part::{Body, Module, Owner, Part};
@@ -12,14 +14,14 @@ use crate::tsql::{canonical_module, depends_on_quoted_identifier};
 
 pub struct Rows<'a> {
     modules: Grouped<'a, ModuleRow>,
-    triggers: Grouped<'a, TriggerRow>,
+    triggers: Grouped<'a, Trigger>,
 }
 
 impl<'a> Rows<'a> {
     pub fn of(rows: &'a Definitions) -> Self {
         Self {
             modules: Grouped::by(&rows.modules, |row| row.object_id),
-            triggers: Grouped::by(&rows.triggers, |row| row.object_id),
+            triggers: Grouped::by(&rows.triggers, |row| row.id),
         }
     }
 }
@@ -98,7 +100,7 @@ impl Reader<'_> {
         if let Some(trigger) = rows.triggers.of(object.id).next() {
             let table = self.owners.get(&object.parent_id);
             part.after.extend(table.map(|table| table.id.clone()));
-            if trigger.is_ordered.is_some() {
+            if trigger.is_ordered {
                 notes.push(uncovered(
                     owner,
                     "its place in the order of triggers".to_owned(),

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::constraints::replication;
-use super::{Grouped, Opaque, Reader, uncovered, whole};
-use crate::catalog::definitions::{
-    ColumnRow, Definitions, ExpressionRow, ExtraRow, ForeignKeyRow, HistoryRow, IdentityRow,
-    IndexColumnRow, IndexRow, KeyColumnRow, SpecialColumnRow, StatisticsRow, TableRow,
+use super::constraints::{foreign_key, replication};
+use super::{Opaque, Reader, uncovered, whole};
+use crate::catalog::definitions::{Definitions, ExtraRow, StatisticsRow, UnnamedKey};
+use crate::catalog::{
+    self, Check, ColumnDefault, ColumnTraits, ForeignKey, ForeignKeyRow, Grouped, Identity, Index,
+    TableRow, TemporalKind,
 };
 use crate::quirks::Ability;
 use crate::schema::Uncovered;
@@ -20,40 +21,33 @@ const UNNAMED_HISTORY: &str = "MSSQL_TemporalHistoryFor_";
 
 pub struct Rows<'a> {
     tables: Grouped<'a, TableRow>,
-    columns: Grouped<'a, ColumnRow>,
-    special: Grouped<'a, SpecialColumnRow>,
-    histories: Grouped<'a, HistoryRow>,
-    defaults: Grouped<'a, ExpressionRow>,
-    computed: Grouped<'a, ExpressionRow>,
-    checks: Grouped<'a, ExpressionRow>,
-    identities: Grouped<'a, IdentityRow>,
-    pub indexes: Grouped<'a, IndexRow>,
-    pub index_columns: Grouped<'a, IndexColumnRow>,
+    columns: Grouped<'a, catalog::Column>,
+    traits: Grouped<'a, ColumnTraits>,
+    defaults: Grouped<'a, ColumnDefault>,
+    computed: Grouped<'a, catalog::Computed>,
+    checks: Grouped<'a, Check>,
+    identities: Grouped<'a, Identity>,
+    pub indexes: Grouped<'a, Index>,
     pub statistics: Grouped<'a, StatisticsRow>,
-    pub unnamed_keys: Grouped<'a, ExpressionRow>,
+    pub unnamed_keys: Grouped<'a, UnnamedKey>,
     keys: Grouped<'a, ForeignKeyRow>,
-    pub key_columns: Grouped<'a, KeyColumnRow>,
     pub extras: Grouped<'a, ExtraRow>,
 }
 
 impl<'a> Rows<'a> {
     pub fn of(rows: &'a Definitions) -> Self {
-        let expressions = |rows| Grouped::by(rows, |row: &ExpressionRow| row.object_id);
         Self {
             tables: Grouped::by(&rows.tables, |row| row.object_id),
             columns: Grouped::by(&rows.columns, |row| row.object_id),
-            special: Grouped::by(&rows.special_columns, |row| row.object_id),
-            histories: Grouped::by(&rows.histories, |row| row.object_id),
-            defaults: expressions(&rows.defaults),
-            computed: expressions(&rows.computed),
-            checks: expressions(&rows.checks),
+            traits: Grouped::by(&rows.column_traits, |row| row.object_id),
+            defaults: Grouped::by(&rows.defaults, |row| row.object_id),
+            computed: Grouped::by(&rows.computed, |row| row.object_id),
+            checks: Grouped::by(&rows.checks, |row| row.object_id),
             identities: Grouped::by(&rows.identities, |row| row.object_id),
             indexes: Grouped::by(&rows.indexes, |row| row.object_id),
-            index_columns: Grouped::by(&rows.index_columns, |row| row.object_id),
             statistics: Grouped::by(&rows.statistics, |row| row.object_id),
-            unnamed_keys: expressions(&rows.unnamed_keys),
+            unnamed_keys: Grouped::by(&rows.unnamed_keys, |row| row.object_id),
             keys: Grouped::by(&rows.foreign_keys, |key| key.from_id),
-            key_columns: Grouped::by(&rows.key_columns, |row| row.key_id),
             extras: Grouped::by(&rows.extras, |row| row.object_id),
         }
     }
@@ -62,7 +56,7 @@ impl<'a> Rows<'a> {
     pub fn is_history(&self, number: i32) -> bool {
         self.tables
             .of(number)
-            .any(|row| row.temporal_type == Some(1))
+            .any(|row| row.temporal_type == TemporalKind::HistoryTable)
     }
 
     pub fn column_name(&self, number: i32, column_id: i32) -> Option<&'a str> {
@@ -72,9 +66,15 @@ impl<'a> Rows<'a> {
             .map(|row| row.name.as_str())
     }
 
+    fn traits_of(&self, column: &catalog::Column) -> Option<&'a ColumnTraits> {
+        self.traits
+            .of(column.object_id)
+            .find(|it| it.column_id == column.id)
+    }
+
     /// The table's columns that a text may use.
     pub fn columns_in(&self, number: i32, table: &Id, mentions: &Mentions) -> Vec<Id> {
-        let is_used = |row: &&ColumnRow| {
+        let is_used = |row: &&catalog::Column| {
             mentions.has_star || mentions.words.contains(&row.name.to_lowercase())
         };
         self.columns
@@ -104,15 +104,13 @@ impl<'a> Rows<'a> {
         let mut columns = self.columns.of(number);
         let of_columns = [
             (
-                columns
-                    .clone()
+                self.traits
+                    .of(number)
                     .any(|row| row.is_column_set || row.is_filestream),
                 "it has a column set or a FILESTREAM column",
             ),
             (
-                self.special
-                    .of(number)
-                    .any(|row| row.encryption_type.is_some()),
+                self.traits.of(number).any(|row| row.is_encrypted()),
                 "it has encrypted columns",
             ),
             (
@@ -145,18 +143,18 @@ impl Reader<'_> {
         rows.require_plain(number)?;
         let period_column = |kind| {
             let row = rows
-                .special
+                .traits
                 .of(number)
                 .find(|row| row.generated_always_type == kind)?;
             rows.column_name(number, row.column_id).map(quote_if_needed)
         };
-        let period = period_column(1)
-            .zip(period_column(2))
+        let period = period_column(ColumnTraits::PERIOD_START)
+            .zip(period_column(ColumnTraits::PERIOD_END))
             .map(|(start, end)| format!("{start}, {end}"));
         let form = period.clone().unwrap_or_default().to_lowercase();
         let mut table = whole(owner, Body::Table(period), form);
 
-        let is_real = |row: &&ExpressionRow| {
+        let is_real = |row: &&ColumnDefault| {
             let definition = row.definition.as_deref().unwrap_or_default();
             !self.rows.engine.is_removed_default(definition)
         };
@@ -174,7 +172,7 @@ impl Reader<'_> {
                     .after
                     .extend(default.needs.iter().filter(|id| **id != column.id).cloned());
                 parts.push(default);
-            } else if row.default_object_id.unwrap_or(0) != 0
+            } else if rows.traits_of(row).is_some_and(ColumnTraits::has_default)
                 && self.rows.engine.can(Ability::BindDefaults)
             {
                 column.uncovered = Some("a bound default".to_owned());
@@ -202,20 +200,21 @@ impl Reader<'_> {
             parts.push(self.check(owner, row)?);
         }
         parts.extend(self.indexes(owner, number, notes)?);
-        for key in rows.keys.of(number) {
-            match self.foreign_key(owner, key) {
-                Some(part) => parts.push(part),
+        let keys: Vec<&ForeignKeyRow> = rows.keys.of(number).collect();
+        for columns in keys.chunk_by(|a, b| a.id == b.id) {
+            match ForeignKey::of(columns) {
+                Some(key) => parts.push(foreign_key(owner, &key)),
                 None => notes.push(uncovered(
                     owner,
                     "a foreign key to a table that cannot be seen".to_owned(),
                 )),
             }
         }
-        parts.extend(
-            rows.histories
-                .of(number)
-                .map(|row| self.versioning(owner, row)),
-        );
+        for row in rows.tables.of(number) {
+            if row.temporal_type == TemporalKind::SystemVersionedTemporalTable {
+                parts.push(self.versioning(owner, row));
+            }
+        }
         notes.extend(
             self.table_features(number)
                 .into_iter()
@@ -232,7 +231,7 @@ impl Reader<'_> {
                 (row.is_tracked_by_cdc == Some(true), "change data capture"),
                 (row.lock_escalation.unwrap_or(0) != 0, "its lock escalation"),
                 (
-                    row.temporal_type == Some(2),
+                    row.temporal_type == TemporalKind::SystemVersionedTemporalTable,
                     "the indexes and the retention of its history table",
                 ),
             ]
@@ -251,7 +250,12 @@ impl Reader<'_> {
         own.chain(extras).map(str::to_owned).collect()
     }
 
-    fn column(&self, owner: &Arc<Owner>, row: &ColumnRow, position: usize) -> Result<Part, Opaque> {
+    fn column(
+        &self,
+        owner: &Arc<Owner>,
+        row: &catalog::Column,
+        position: usize,
+    ) -> Result<Part, Opaque> {
         let id = owner.id.column(&row.name);
         let name = row.name.clone();
         if row.is_computed {
@@ -282,16 +286,12 @@ impl Reader<'_> {
             part.needs.retain(|need| *need != part.id);
             return Ok(part);
         }
-        let special = self
-            .tables
-            .special
-            .of(row.object_id)
-            .find(|it| it.column_id == row.id);
+        let traits = self.tables.traits_of(row).cloned().unwrap_or_default();
         let (type_name, sql_type, user_type) = self.type_of(
-            row.user_type_id,
-            row.max_length.unwrap_or(-1),
-            row.precision,
-            row.scale,
+            row.sql_type.id.unwrap_or_default(),
+            row.sql_type.max_length.unwrap_or(-1),
+            row.sql_type.precision,
+            row.sql_type.scale,
         )?;
         let has_own_collation =
             user_type.is_none() && sql_type.is_text() && row.collation != self.collation;
@@ -302,17 +302,17 @@ impl Reader<'_> {
             sql_type,
             collation: row.collation.clone().filter(|_| has_own_collation),
             is_nullable: row.is_nullable,
-            is_sparse: row.is_sparse,
-            is_row_guid: row.is_rowguidcol,
-            generation: self.generation(row, special),
+            is_sparse: traits.is_sparse,
+            is_row_guid: traits.is_rowguidcol,
+            generation: self.generation(row, &traits),
         };
         let form = column_clause(&column).to_lowercase();
         let mut part = Part::new(id, owner, Body::Column(column), form);
         part.needs.extend(user_type);
         let features = [
-            (special.is_some_and(|it| it.is_masked), "a data mask"),
-            (row.xml_collection_id.unwrap_or(0) != 0, "an XML schema"),
-            (row.rule_object_id.unwrap_or(0) != 0, "a bound rule"),
+            (traits.is_masked, "a data mask"),
+            (traits.has_xml_schema(), "an XML schema"),
+            (traits.has_rule(), "a bound rule"),
             (
                 row.is_identity
                     && self
@@ -330,7 +330,7 @@ impl Reader<'_> {
         Ok(part)
     }
 
-    fn generation(&self, row: &ColumnRow, special: Option<&SpecialColumnRow>) -> Option<String> {
+    fn generation(&self, row: &catalog::Column, traits: &ColumnTraits) -> Option<String> {
         if row.is_identity {
             let identity = self.tables.identities.of(row.object_id).next();
             let numbers =
@@ -342,15 +342,14 @@ impl Reader<'_> {
                 replication(is_local)
             ));
         }
-        let special = special.filter(|it| it.generated_always_type != 0)?;
-        let end = if special.generated_always_type == 1 {
-            "START"
-        } else {
-            "END"
+        let end = match traits.generated_always_type {
+            ColumnTraits::NOT_GENERATED => return None,
+            ColumnTraits::PERIOD_START => "START",
+            _ => "END",
         };
         Some(format!(
             "GENERATED ALWAYS AS ROW {end}{}",
-            if special.is_hidden { " HIDDEN" } else { "" }
+            if traits.is_hidden { " HIDDEN" } else { "" }
         ))
     }
 
@@ -369,8 +368,11 @@ impl Reader<'_> {
             .collect()
     }
 
-    fn versioning(&self, owner: &Arc<Owner>, row: &HistoryRow) -> Part {
-        let name = row.kept_in_schema.as_deref().zip(row.kept_in.as_deref());
+    fn versioning(&self, owner: &Arc<Owner>, row: &TableRow) -> Part {
+        let name = row
+            .history_schema
+            .as_deref()
+            .zip(row.history_table.as_deref());
         let given = name.filter(|(_, name)| !name.starts_with(UNNAMED_HISTORY));
         let history = given.map(|(schema, name)| ObjectName::in_schema(schema, name));
         let form = history
@@ -388,10 +390,10 @@ impl Reader<'_> {
     }
 }
 
-pub fn listed(names: &[&str]) -> String {
+pub fn listed(names: &[impl AsRef<str>]) -> String {
     names
         .iter()
-        .map(|name| quote_if_needed(name))
+        .map(|name| quote_if_needed(name.as_ref()))
         .collect::<Vec<_>>()
         .join(", ")
 }

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use crate::call::table_parts;
 use crate::catalog::module::Module;
-use crate::catalog::table::{Table, all_objects};
+use crate::catalog::table::Table;
 use crate::catalog::usage::Usage;
-use crate::catalog::{Gaps, Kind, Object, Source, find_column};
+use crate::catalog::{Gaps, Kind, Object, Source, all_objects, find_column};
 use crate::error::Result;
 use crate::guard::Ddl;
 use crate::json::compact;

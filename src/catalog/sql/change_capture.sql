@@ -1,3 +1,0 @@
-SELECT is_tracked_by_cdc
-FROM sys.tables
-WHERE object_id = @first;

@@ -1,3 +1,0 @@
-SELECT parent_object_id AS object_id, name, is_system_named, definition, is_disabled, is_not_trusted, is_not_for_replication
-FROM sys.check_constraints
-WHERE parent_object_id BETWEEN @first AND @last;

@@ -1,3 +1,0 @@
-SELECT object_id, column_id, definition, is_persisted
-FROM sys.computed_columns
-WHERE object_id BETWEEN @first AND @last;

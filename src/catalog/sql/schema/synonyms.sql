@@ -1,3 +1,0 @@
-SELECT object_id, base_object_name AS definition
-FROM sys.synonyms
-WHERE object_id BETWEEN @first AND @last;

@@ -1,3 +1,0 @@
-SELECT base_object_name AS definition
-FROM sys.synonyms
-WHERE object_id = @first;

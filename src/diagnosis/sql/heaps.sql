@@ -1,3 +1,0 @@
-SELECT object_id
-FROM sys.indexes
-WHERE type = 0;

@@ -1,0 +1,1 @@
+SELECT CONVERT(varchar(19), GETDATE(), 126) AS now, CASE WHEN DB_ID('rdsadmin') IS NULL THEN 0 ELSE 1 END AS is_rds;
