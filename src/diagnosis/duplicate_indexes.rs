@@ -76,9 +76,9 @@ pub(super) fn redundancies(indexes: &[Index]) -> Vec<Redundancy<'_>> {
                 .iter()
                 .find(|other| is_optional(other) && !other.has_filter && extends(other, index))
         };
-        match covering.or_else(mergeable).filter(|_| is_optional(index)) {
-            Some(survivor) => found.push(Redundancy { index, survivor }),
-            None => survivors.push(index),
+        match covering.or_else(mergeable) {
+            Some(survivor) if is_optional(index) => found.push(Redundancy { index, survivor }),
+            _ => survivors.push(index),
         }
     }
     found

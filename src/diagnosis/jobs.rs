@@ -161,7 +161,8 @@ fn check_agent(run: &mut CheckRun, agent: &Agent, jobs: &[Job]) {
     }
     if agent.sees_sessions != Some(1) {
         let reason = "Whether Agent is running was not checked.";
-        return run.add_gap(reason, Some(Grant::ServerState));
+        run.add_gap(reason, Some(Grant::ServerState));
+        return;
     }
     run.add(Observation {
         severity: Critical,
@@ -217,12 +218,13 @@ fn failed_step(job: &Job, history: &[Entry], shows_messages: bool) -> Option<Obs
 }
 
 fn evidence(failure: &Entry, step: Option<&Entry>, shows_messages: bool) -> Value {
-    let message = step
-        .and_then(|step| step.message.as_deref())
-        .map(|text| match shows_messages {
-            true => &text[text.ceil_char_boundary(text.len().saturating_sub(MESSAGE_BYTES))..],
-            false => "Withheld, since it may quote hidden data.",
-        });
+    let message = step.and_then(|step| step.message.as_deref()).map(|text| {
+        if shows_messages {
+            &text[text.ceil_char_boundary(text.len().saturating_sub(MESSAGE_BYTES))..]
+        } else {
+            "Withheld, since it may quote hidden data."
+        }
+    });
     json!({
         "last_failure": failure.began(),
         "step": step.map(|step| step.step_id),
@@ -241,10 +243,11 @@ fn slowness(job: &Job, history: &[Entry]) -> Option<Observation<Value>> {
         None if durations.is_empty() => return None,
         None => (durations.remove(0), Info, "last took"),
     };
+    if durations.len() < LEAST_RUNS {
+        return None;
+    }
     durations.sort_unstable();
-    let usual = *durations
-        .get(durations.len() / 2)
-        .filter(|_| durations.len() >= LEAST_RUNS)?;
+    let usual = durations[durations.len() / 2];
     let is_long = seconds >= LONGER * usual && seconds - usual >= LEAST_EXTRA_SECONDS;
     is_long.then(|| Observation {
         severity,

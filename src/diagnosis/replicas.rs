@@ -83,7 +83,9 @@ fn evaluate(run: &mut CheckRun) -> Result<()> {
     }
     let knows_lag = replicas.len() > 1 || run.server.is_azure();
     for mut replica in replicas {
-        replica.lag_seconds = replica.lag_seconds.filter(|_| knows_lag);
+        if !knows_lag {
+            replica.lag_seconds = None;
+        }
         let (severity, verdict) = replica.verdict();
         let name = replica.replica.as_deref().unwrap_or("A replica");
         let resume = format!(

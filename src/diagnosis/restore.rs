@@ -134,10 +134,14 @@ fn add_findings(run: &mut CheckRun, rows: &[BackupFile], files: &[DatabaseFile],
     let mut cause = None;
     if asked.is_some() {
         if let Ok(chain) = to_moment(&readable, moment) {
-            return run.add(script(run, &chain, asked, files));
+            run.add(script(run, &chain, asked, files));
+            return;
         }
         match to_moment(&all, moment) {
-            Ok(chain) => return run.add(held_elsewhere(&chain, moment, rows)),
+            Ok(chain) => {
+                run.add(held_elsewhere(&chain, moment, rows));
+                return;
+            }
             Err(found) => cause = Some(found),
         }
     }
@@ -278,10 +282,9 @@ fn script(
             options.push(format!("MOVE {} TO {path}", literal(&file.logical_name)));
         }
         let is_log = backup.kind == Kind::Log;
-        options.extend(
-            stop.filter(|_| is_log)
-                .map(|stop| format!("STOPAT = '{stop}'")),
-        );
+        if is_log && let Some(stop) = stop {
+            options.push(format!("STOPAT = '{stop}'"));
+        }
         let what = if is_log { "LOG" } else { "DATABASE" };
         let devices = backup.devices.join(", ");
         lines.push(format!(

@@ -113,7 +113,11 @@ fn space(run: &mut CheckRun) -> Result<()> {
             run.add_gap(reason, None);
             continue;
         }
-        let quota = quota_pages(run, files[0]).filter(|_| kind == "ROWS");
+        let quota = if kind == "ROWS" {
+            quota_pages(run, files[0])
+        } else {
+            None
+        };
         let fix = quota.and_then(|quota| raise_quota(run, quota));
         let mut observations: Vec<_> = nearly_full(&format!("{noun} files"), &files, quota, fix)
             .into_iter()

@@ -93,9 +93,12 @@ impl<'a> Operator<'a> {
             .into_iter()
             .flat_map(|name| self.element.own(name));
         let ranges: Vec<Vec<String>> = seeks.map(comparisons).filter(|it| !it.is_empty()).collect();
-        let in_words = |range: &Vec<String>| match range.len() > 1 && ranges.len() > 1 {
-            true => format!("({})", range.join(" AND ")),
-            false => range.join(" AND "),
+        let in_words = |range: &Vec<String>| {
+            if range.len() > 1 && ranges.len() > 1 {
+                format!("({})", range.join(" AND "))
+            } else {
+                range.join(" AND ")
+            }
         };
         let text = ranges.iter().map(in_words).collect::<Vec<_>>().join(" OR ");
         (!text.is_empty()).then(|| readable(&text))

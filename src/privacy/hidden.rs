@@ -165,9 +165,10 @@ impl Hidden {
         let unquoted = text.replace(['[', ']', '"'], "");
         self.names.iter().any(|(name, namesakes)| {
             let is_in = |schema| has_whole_name(&unquoted, &format!("{schema}.{name}"));
-            match namesakes.visible.is_empty() {
-                true => has_whole_name(&text, name),
-                false => namesakes.hidden.iter().any(is_in),
+            if namesakes.visible.is_empty() {
+                has_whole_name(&text, name)
+            } else {
+                namesakes.hidden.iter().any(is_in)
             }
         })
     }

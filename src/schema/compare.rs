@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::goal::{Goal, Remark};
-use super::part::{Body, Id, Owner, Part};
+use super::migration;
+use super::model::Schema;
+use super::part::{Body, Id, Owner, OwnerKind, Part};
+use super::sides::Sides;
 use super::statements::in_words;
-use super::{Schema, migration};
 use crate::guard::Allowlist;
 use crate::text::Diff;
 use crate::tsql::with_verb;
@@ -37,28 +39,36 @@ pub struct Comparison {
 pub struct NotCompared {
     object: String,
     what: String,
-    /// `source`, `target` or `both`.
-    found_in: &'static str,
+    found_in: FoundIn,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum FoundIn {
+    Source,
+    Target,
+    Both,
+}
+
+/// What the script would do to an object of the target.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Add,
+    Drop,
+    Alter,
 }
 
 #[derive(Serialize)]
 pub struct Difference {
     pub object: Owner,
     #[serde(rename = "type")]
-    pub kind: &'static str,
-    /// What the script would do to the target: `add`, `drop` or `alter`.
-    pub change: &'static str,
+    pub kind: OwnerKind,
+    pub change: Change,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<String>,
     #[serde(flatten)]
     pub diff: Option<Diff>,
-}
-
-pub(super) struct Sides<'a> {
-    pub source: &'a Schema,
-    pub target: &'a Schema,
-    pub allowlist: Allowlist<'a>,
-    is_wanted: &'a dyn Fn(&Owner) -> bool,
 }
 
 impl Comparison {
@@ -81,12 +91,6 @@ impl Comparison {
 }
 
 impl Sides<'_> {
-    pub fn covers(&self, owner: &Owner) -> bool {
-        !self.source.opaque.contains(&owner.id)
-            && !self.target.opaque.contains(&owner.id)
-            && (self.is_wanted)(owner)
-    }
-
     fn differences(&self) -> Vec<Difference> {
         let mut found: BTreeMap<&Id, Difference> = BTreeMap::new();
         let dropped = self
@@ -110,9 +114,9 @@ impl Sides<'_> {
                 continue;
             }
             let change = match (self.target.get(&owner.id), self.source.get(&owner.id)) {
-                (None, _) => "add",
-                (_, None) => "drop",
-                _ => "alter",
+                (None, _) => Change::Add,
+                (_, None) => Change::Drop,
+                _ => Change::Alter,
             };
             let difference = found.entry(&owner.id).or_insert_with(|| Difference {
                 object: Owner::clone(owner),
@@ -121,7 +125,7 @@ impl Sides<'_> {
                 details: Vec::new(),
                 diff: None,
             });
-            if change == "alter" {
+            if change == Change::Alter {
                 difference.add(old, new);
             }
         }
@@ -130,7 +134,10 @@ impl Sides<'_> {
 
     fn not_compared(&self) -> Vec<NotCompared> {
         let mut found = BTreeMap::new();
-        for (schema, side) in [(self.source, "source"), (self.target, "target")] {
+        for (schema, side) in [
+            (self.source, FoundIn::Source),
+            (self.target, FoundIn::Target),
+        ] {
             for item in schema
                 .uncovered
                 .iter()
@@ -144,7 +151,7 @@ impl Sides<'_> {
                         found_in: side,
                     });
                 if entry.found_in != side {
-                    entry.found_in = "both";
+                    entry.found_in = FoundIn::Both;
                 }
             }
         }
@@ -159,7 +166,7 @@ impl Sides<'_> {
                     what: format!(
                         "its collation, which is {source} in the source and {target} in the target"
                     ),
-                    found_in: "both",
+                    found_in: FoundIn::Both,
                 },
             );
         }

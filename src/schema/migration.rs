@@ -3,10 +3,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Schema;
-use super::compare::Sides;
+use super::model::Schema;
 use super::order::sorted;
-use super::part::{Body, Id, Part};
+use super::part::{Body, Id, Owner, Part};
+use super::sides::Sides;
 use super::statements::{alter, create, drop, is_alterable, is_inline, release, rename};
 use crate::quirks::Engine;
 
@@ -18,8 +18,30 @@ struct Batches {
     shares_batches: bool,
 }
 
+impl Schema {
+    /// Each object with the script that makes it, sorted by kind and name.
+    pub fn scripts(&self) -> Vec<(&Owner, String)> {
+        let mut parts_of: HashMap<&Id, Vec<&Part>> = HashMap::new();
+        for part in &self.parts {
+            parts_of.entry(&part.owner.id).or_default().push(part);
+        }
+        let script = |parts: Vec<&'_ Part>| creation(parts, self.engine);
+        let mut scripts: Vec<_> = parts_of
+            .into_values()
+            .map(|parts| (&*parts[0].owner, script(parts)))
+            .collect();
+        scripts.sort_by_key(|(owner, _)| (owner.kind, &owner.id));
+        scripts
+    }
+
+    /// One script that makes every object, in an order that runs.
+    pub fn script(&self) -> String {
+        creation(self.parts.iter().collect(), self.engine)
+    }
+}
+
 /// One statement to a batch, as database projects want it.
-pub fn creation(parts: Vec<&Part>, engine: Engine) -> String {
+fn creation(parts: Vec<&Part>, engine: Engine) -> String {
     let mut batches = Batches::new(false);
     build(parts, &|_| None, engine, &mut batches);
     batches.finish()
@@ -81,8 +103,12 @@ pub fn script(sides: &Sides, goal: &HashMap<&Id, &Part>) -> String {
         .iter()
         .filter(|old| !disturbed_ids.contains(&old.id))
     {
-        let new = wanted(old).filter(|new| old.is_named_otherwise(new));
-        batches.add(old, Vec::from_iter(new.and_then(|new| rename(old, new))));
+        if let Some(new) = wanted(old)
+            && old.is_named_otherwise(new)
+            && let Some(statement) = rename(old, new)
+        {
+            batches.add(old, vec![statement]);
+        }
     }
     let is_built =
         |part: &&Part| disturbed_ids.contains(&part.id) || target.get(&part.id).is_none();
@@ -107,15 +133,16 @@ fn disturbed<'a>(sides: &Sides<'a>, goal: &HashMap<&Id, &Part>) -> Vec<&'a Part>
     let differs = |old: &&Part| goal.get(&old.id).is_none_or(|new| new.form != old.form);
     let mut found: Vec<&Part> = target.parts.iter().filter(differs).collect();
     let mut seen: HashSet<&Id> = found.iter().map(|part| &part.id).collect();
-    let dependents = dependents_in(target);
+    let dependents = target.dependents();
     let mut next = 0;
     while let Some(&part) = found.get(next) {
         next += 1;
         // A sequence is altered under those that use it.
-        let is_in_place = matches!(part.body, Body::Sequence(_)) && goal.contains_key(&part.id);
+        if matches!(part.body, Body::Sequence(_)) && goal.contains_key(&part.id) {
+            continue;
+        }
         for &dependent in part
             .provides()
-            .filter(|_| !is_in_place)
             .filter_map(|id| dependents.get(id))
             .flatten()
         {
@@ -131,16 +158,6 @@ fn disturbed<'a>(sides: &Sides<'a>, goal: &HashMap<&Id, &Part>) -> Vec<&'a Part>
     found
 }
 
-pub fn dependents_in(schema: &Schema) -> HashMap<&Id, Vec<&Part>> {
-    let mut dependents: HashMap<&Id, Vec<&Part>> = HashMap::new();
-    for part in &schema.parts {
-        for id in &part.needs {
-            dependents.entry(id).or_default().push(part);
-        }
-    }
-    dependents
-}
-
 /// `altered` gives the part that is there already, if it is changed in place.
 fn build<'a>(
     parts: Vec<&'a Part>,
@@ -151,12 +168,13 @@ fn build<'a>(
     let is_made = |part: &&&Part| part.holds_data() && altered(part).is_none();
     let made: HashSet<&Id> = parts.iter().filter(is_made).map(|part| &part.id).collect();
     let host_of = |part: &'a Part| {
-        let column = part
-            .needs
-            .last()
-            .filter(|_| matches!(part.body, Body::Default(_)));
-        let table = Some(&part.owner.id).filter(|_| is_inline(part));
-        table.into_iter().chain(column).find(|id| made.contains(id))
+        if is_inline(part) && made.contains(&part.owner.id) {
+            return Some(&part.owner.id);
+        }
+        match (&part.body, part.needs.last()) {
+            (Body::Default(_), Some(column)) if made.contains(column) => Some(column),
+            _ => None,
+        }
     };
     let mut hosts = HashMap::new();
     let mut inline: HashMap<&Id, Vec<&Part>> = HashMap::new();
@@ -208,14 +226,15 @@ impl Batches {
         }
         self.text += &statement;
         self.text.push('\n');
-        self.open_group = group.filter(|_| self.shares_batches);
+        self.open_group = if self.shares_batches { group } else { None };
         if self.open_group.is_none() {
             self.text += "GO\n";
         }
     }
 
     fn close(&mut self) {
-        if self.open_group.take().is_some() {
+        if self.open_group.is_some() {
+            self.open_group = None;
             self.text += "GO\n";
         }
     }

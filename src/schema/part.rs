@@ -21,10 +21,27 @@ pub struct Id {
 #[derive(Debug, Clone)]
 pub struct Owner {
     pub(super) id: Id,
-    /// Such as `table`.
-    pub kind: &'static str,
+    pub kind: OwnerKind,
     /// A schema has only a name.
     pub name: ObjectName,
+}
+
+/// Scripts are listed in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum OwnerKind {
+    Function,
+    /// One of any other kind, which no script covers.
+    Object,
+    Procedure,
+    Schema,
+    Sequence,
+    Synonym,
+    Table,
+    Trigger,
+    Type,
+    View,
 }
 
 pub struct Part {
@@ -328,7 +345,14 @@ impl Part {
             Body::ForeignKey(_) => (9, 0),
             Body::Versioning(_) => (10, 0),
             Body::Synonym(_) => (11, 0),
-            Body::Module(_) => (if self.owner.kind == "trigger" { 12 } else { 11 }, 0),
+            Body::Module(_) => (
+                if self.owner.kind == OwnerKind::Trigger {
+                    12
+                } else {
+                    11
+                },
+                0,
+            ),
             Body::Disabled(_) | Body::Description(_) => (13, 0),
         }
     }

@@ -1,6 +1,6 @@
 //! The T-SQL that makes, alters and drops each kind of part.
 
-use super::part::{Body, Column, Constraint, Description, Module, Name, Part};
+use super::part::{Body, Column, Constraint, Description, Module, Name, OwnerKind, Part};
 use crate::quirks::{Ability, Engine};
 use crate::tsql::{ObjectName, quote_if_needed, unbound, with_verb};
 
@@ -71,11 +71,10 @@ pub fn table_body(parts: &[&Part], is_type: bool) -> String {
     sorted.sort_by_cached_key(position);
     let mut lines = Vec::new();
     for part in sorted {
-        let name = part
-            .name()
-            .filter(|_| !is_type)
-            .map(constraint_name)
-            .unwrap_or_default();
+        let name = match part.name() {
+            Some(name) if !is_type => constraint_name(name),
+            _ => String::new(),
+        };
         lines.push(match &part.body {
             Body::Column(_) | Body::Computed(_) => column_with_default(part, parts, is_type),
             Body::Index(index) if !index.is_constraint => {
@@ -250,8 +249,10 @@ fn define(verb: &str, name: &ObjectName, module: &Module, text: &str) -> Vec<Str
 fn describe(verb: &str, part: &Part, description: &Description) -> String {
     let owner = &part.owner;
     let mut arguments = vec![("name", "MS_Description")];
-    arguments.extend((verb != "drop").then_some(("value", description.text.as_str())));
-    let kind = owner.kind.to_uppercase();
+    if verb != "drop" {
+        arguments.push(("value", &description.text));
+    }
+    let kind = owner.kind.to_string().to_uppercase();
     arguments.extend([
         ("level0type", "SCHEMA"),
         ("level0name", owner.schema()),
@@ -309,7 +310,10 @@ pub fn drop(part: &Part, engine: Engine) -> String {
         | Body::Synonym(_)
         | Body::Table(_)
         | Body::Module(_) => {
-            format!("DROP {} {name};", part.owner.kind.to_uppercase())
+            format!(
+                "DROP {} {name};",
+                part.owner.kind.to_string().to_uppercase()
+            )
         }
     }
 }
@@ -317,7 +321,7 @@ pub fn drop(part: &Part, engine: Engine) -> String {
 /// Whether it can become `new` without being dropped, and so keep its data or its grants.
 pub fn is_alterable(old: &Part, new: &Part, engine: Engine) -> bool {
     // The last thing that a trigger comes after is its table.
-    let has_moved = old.owner.kind == "trigger" && old.after.last() != new.after.last();
+    let has_moved = old.owner.kind == OwnerKind::Trigger && old.after.last() != new.after.last();
     match (&old.body, &new.body) {
         (Body::Module(old), Body::Module(new)) => {
             old.code == new.code
@@ -398,9 +402,12 @@ pub fn rename(old: &Part, new: &Part) -> Option<String> {
 
 /// The part in a few words, for a list of differences.
 pub fn in_words(part: &Part) -> String {
-    let named = |noun: &str, name: &Name| match name.is_given {
-        true => format!("{noun} {}", quote_if_needed(&name.text)),
-        false => noun.to_owned(),
+    let named = |noun: &str, name: &Name| {
+        if name.is_given {
+            format!("{noun} {}", quote_if_needed(&name.text))
+        } else {
+            noun.to_owned()
+        }
     };
     let state = |it: &Constraint| match (it.is_disabled, it.is_trusted) {
         (true, _) => ", disabled",
@@ -460,6 +467,6 @@ pub fn in_words(part: &Part) -> String {
             part.owner.kind,
             it.options_off.join(" and ")
         ),
-        Body::Schema | Body::Table(None) | Body::Module(_) => part.owner.kind.to_owned(),
+        Body::Schema | Body::Table(None) | Body::Module(_) => part.owner.kind.to_string(),
     }
 }

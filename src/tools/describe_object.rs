@@ -14,6 +14,7 @@ use crate::db::names::{self, Schema};
 use crate::db::{Database, schemas};
 use crate::error::{Code, Error, Result};
 use crate::json::compact;
+use crate::schema::{Owner, OwnerKind};
 use crate::tsql::ObjectName;
 
 const DESCRIPTION: &str = "Any object's CREATE script and parameters, what it depends on and what uses \
@@ -115,8 +116,7 @@ fn script_of(
     is_type: bool,
     gaps: &mut Gaps,
 ) -> Option<String> {
-    let is_it =
-        |owner: &crate::schema::Owner| owner.name == *name && (owner.kind == "type") == is_type;
+    let is_it = |owner: &Owner| owner.name == *name && (owner.kind == OwnerKind::Type) == is_type;
     for item in schema.uncovered.iter().filter(|item| is_it(&item.object)) {
         gaps.add(
             "definition",

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::tables::{listed, parenthesized};
-use super::{Opaque, Reader};
+use super::pieces::{column_list, name_of, parenthesized, replication};
+use super::reader::{Opaque, Reader};
 use crate::catalog::{Check, Column, ColumnDefault, ForeignKey};
-use crate::schema::part::{Body, Constraint, Default, Id, Name, Owner, Part};
+use crate::schema::part::{Body, Constraint, Default, Id, Owner, Part};
 use crate::tsql::canonical_expression;
 
 impl Reader<'_> {
-    pub(super) fn default(
+    pub fn default(
         &self,
         owner: &Arc<Owner>,
         column: &Column,
@@ -33,7 +33,7 @@ impl Reader<'_> {
         Ok(part)
     }
 
-    pub(super) fn check(&self, owner: &Arc<Owner>, row: &Check) -> Result<Part, Opaque> {
+    pub fn check(&self, owner: &Arc<Owner>, row: &Check) -> Result<Part, Opaque> {
         let text = self.readable(row.definition.as_ref())?;
         let constraint = Constraint {
             name: name_of(&row.name, row.is_system_named),
@@ -61,9 +61,9 @@ impl Reader<'_> {
 pub fn foreign_key(owner: &Arc<Owner>, key: &ForeignKey) -> Part {
     let mut clause = format!(
         "FOREIGN KEY ({}) REFERENCES {} ({})",
-        listed(&key.from.columns),
+        column_list(&key.from.columns),
         key.to.table,
-        listed(&key.to.columns)
+        column_list(&key.to.columns)
     );
     let id = owner.id.child("foreign key", &clause.to_lowercase());
     for (event, action) in [("DELETE", &key.on_delete), ("UPDATE", &key.on_update)] {
@@ -90,19 +90,4 @@ pub fn foreign_key(owner: &Arc<Owner>, key: &ForeignKey) -> Part {
         .extend(parent_columns.clone().map(|name| parent.column(name)));
     part.needs.push(parent.key(parent_columns));
     part
-}
-
-pub fn name_of(text: &str, is_system_named: bool) -> Name {
-    Name {
-        text: text.to_owned(),
-        is_given: !is_system_named,
-    }
-}
-
-pub fn replication(is_excused: bool) -> &'static str {
-    if is_excused {
-        " NOT FOR REPLICATION"
-    } else {
-        ""
-    }
 }

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use super::constraints::name_of;
-use super::tables::listed;
-use super::{Opaque, Reader, uncovered};
+use super::pieces::{column_list, name_of, uncovered};
+use super::reader::{Opaque, Reader};
 use crate::catalog;
 use crate::catalog::definitions::StatisticsRow;
-use crate::schema::Uncovered;
-use crate::schema::part::{Body, Index, Owner, Part, Statistics};
+use crate::schema::model::Uncovered;
+use crate::schema::part::{Body, Index, Owner, OwnerKind, Part, Statistics};
 use crate::schema::text::Mentions;
 use crate::tsql::canonical_expression;
 
@@ -20,21 +19,19 @@ const COVERED_KINDS: [&str; 4] = [
 ];
 
 impl Reader<'_> {
-    pub(super) fn indexes(
+    pub fn indexes(
         &self,
         owner: &Arc<Owner>,
-        number: i32,
+        object_id: i32,
         notes: &mut Vec<Uncovered>,
     ) -> Result<Vec<Part>, Opaque> {
         let mut parts = Vec::new();
-        for row in self.tables.indexes.of(number) {
+        for row in self.by_object.indexes.of(object_id) {
             let storage = self.storage(row);
             let name = if row.is_heap() { "the heap" } else { &row.name };
-            notes.extend(
-                storage
-                    .iter()
-                    .map(|what| uncovered(owner, format!("{what} of {name}"))),
-            );
+            if let Some(what) = &storage {
+                notes.push(uncovered(owner, format!("{what} of {name}")));
+            }
             let kind = row.kind.to_uppercase();
             if COVERED_KINDS.contains(&kind.as_str()) {
                 let mut part = self.index(owner, row)?;
@@ -44,7 +41,7 @@ impl Reader<'_> {
                 notes.push(uncovered(owner, format!("the {kind} index {name}")));
             }
         }
-        let statistics: Vec<&StatisticsRow> = self.tables.statistics.of(number).collect();
+        let statistics: Vec<&StatisticsRow> = self.by_object.statistics.of(object_id).collect();
         for columns in statistics.chunk_by(|a, b| a.name == b.name) {
             parts.push(self.statistics(owner, columns)?);
         }
@@ -55,9 +52,9 @@ impl Reader<'_> {
         let row = columns[0];
         let names: Vec<&str> = columns
             .iter()
-            .filter_map(|it| self.tables.column_name(it.object_id, it.column_id))
+            .filter_map(|it| self.by_object.column_name(it.object_id, it.column_id))
             .collect();
-        let mut clause = format!("({})", listed(&names));
+        let mut clause = format!("({})", column_list(&names));
         if row.has_filter {
             clause += &format!(" WHERE {}", self.readable(row.definition.as_ref())?);
         }
@@ -65,7 +62,7 @@ impl Reader<'_> {
             clause += " WITH NORECOMPUTE";
         }
         let mut needs = vec![owner.id.clone()];
-        if owner.kind != "view" {
+        if owner.kind != OwnerKind::View {
             needs.extend(self.needs_of(&clause, owner, row.object_id));
         }
         let id = owner.id.child("statistics", &row.name.to_lowercase());
@@ -82,7 +79,7 @@ impl Reader<'_> {
     }
 
     fn storage(&self, row: &catalog::Index) -> Option<String> {
-        let extras = self.tables.extras.of(row.object_id);
+        let extras = self.by_object.extras.of(row.object_id);
         let extras = extras.filter(|extra| extra.index_id == row.id);
         let features = [
             (row.is_partitioned(), "the partitioning"),
@@ -98,15 +95,19 @@ impl Reader<'_> {
     }
 
     fn index(&self, owner: &Arc<Owner>, row: &catalog::Index) -> Result<Part, Opaque> {
-        let number = row.object_id;
+        let object_id = row.object_id;
         let structure = row.kind.to_uppercase();
         let key_list = row.key_list();
         let mut included: Vec<&str> = row.included.iter().map(String::as_str).collect();
         let column_clause = |included: &[&str]| match structure.as_str() {
             "CLUSTERED COLUMNSTORE" => String::new(),
-            "NONCLUSTERED COLUMNSTORE" => format!(" ({})", listed(included)),
+            "NONCLUSTERED COLUMNSTORE" => format!(" ({})", column_list(included)),
             _ if included.is_empty() => format!(" ({})", key_list.join(", ")),
-            _ => format!(" ({}) INCLUDE ({})", key_list.join(", "), listed(included)),
+            _ => format!(
+                " ({}) INCLUDE ({})",
+                key_list.join(", "),
+                column_list(included)
+            ),
         };
         let filter = row
             .has_filter
@@ -130,9 +131,9 @@ impl Reader<'_> {
         let shape = format!("{kind} {is_constraint}{}", column_clause(&included)).to_lowercase()
             + &filter.map(canonical_expression).unwrap_or_default();
         let is_unnamed = self
-            .tables
+            .by_object
             .unnamed_keys
-            .of(number)
+            .of(object_id)
             .any(|key| key.name == row.name);
         let name = self.rows.engine.index_name(&row.name, &owner.name.name);
         let index = Index {
@@ -151,7 +152,7 @@ impl Reader<'_> {
             Body::Index(index),
             form,
         );
-        if owner.kind == "view" {
+        if owner.kind == OwnerKind::View {
             part.needs.push(owner.id.clone());
             return Ok(part);
         }
@@ -161,11 +162,10 @@ impl Reader<'_> {
                 .chain(included)
                 .map(|name| owner.id.column(name)),
         );
-        part.needs.extend(
-            filter
-                .into_iter()
-                .flat_map(|it| self.tables.columns_in(number, &owner.id, &Mentions::of(it))),
-        );
+        part.needs.extend(filter.into_iter().flat_map(|it| {
+            self.by_object
+                .columns_in(object_id, &owner.id, &Mentions::of(it))
+        }));
         Ok(part)
     }
 }

@@ -1,40 +1,27 @@
-//! The parts of a view, procedure, function or trigger.
+//! The parts of a view, procedure, function, trigger or synonym.
 
 use std::sync::Arc;
 
-use super::{Opaque, Reader, uncovered, whole};
-use crate::catalog::definitions::{Definitions, ObjectRow};
-use crate::catalog::module::ModuleRow;
-use crate::catalog::{Grouped, Trigger};
+use super::pieces::{uncovered, whole};
+use super::reader::{Opaque, Reader};
+use crate::catalog::definitions::ObjectRow;
 use crate::quirks::Ability;
-use crate::schema::Uncovered;
-use crate::schema::part::{Body, Module, Owner, Part};
+use crate::schema::model::Uncovered;
+use crate::schema::part::{Body, Module, Owner, OwnerKind, Part};
 use crate::schema::text::Mentions;
-use crate::tsql::{canonical_module, depends_on_quoted_identifier};
-
-pub struct Rows<'a> {
-    modules: Grouped<'a, ModuleRow>,
-    triggers: Grouped<'a, Trigger>,
-}
-
-impl<'a> Rows<'a> {
-    pub fn of(rows: &'a Definitions) -> Self {
-        Self {
-            modules: Grouped::by(&rows.modules, |row| row.object_id),
-            triggers: Grouped::by(&rows.triggers, |row| row.id),
-        }
-    }
-}
+use crate::tsql::{
+    ObjectName, canonical_expression, canonical_module, depends_on_quoted_identifier,
+};
 
 impl Reader<'_> {
-    pub(super) fn module(
+    pub fn module(
         &self,
         owner: &Arc<Owner>,
         object: &ObjectRow,
-        rows: &Rows,
         notes: &mut Vec<Uncovered>,
     ) -> Result<Vec<Part>, Opaque> {
-        let row = rows
+        let row = self
+            .by_object
             .modules
             .of(object.id)
             .next()
@@ -52,7 +39,8 @@ impl Reader<'_> {
             code: object.kind.clone(),
             text: text.to_owned(),
             is_schema_bound: row.is_schema_bound == Some(true)
-                || (self.rows.engine.lacks(Ability::LeaveViewsUnbound) && owner.kind == "view"),
+                || (self.rows.engine.lacks(Ability::LeaveViewsUnbound)
+                    && owner.kind == OwnerKind::View),
             options_off,
         };
         let is_bound = module.is_schema_bound;
@@ -66,24 +54,24 @@ impl Reader<'_> {
         // A view keeps the types of its columns until it is altered, even if it is not bound.
         let keeps_types = is_bound || matches!(object.kind.as_str(), "V" | "IF");
         let mentions = Mentions::of(text);
-        for (number, other) in self.objects_in(&mentions, owner.schema()) {
+        for (object_id, other) in self.objects_in(&mentions, owner.schema()) {
             if other.id == owner.id {
                 continue;
             }
-            let is_held = is_bound || (keeps_types && other.kind == "view");
+            let is_held = is_bound || (keeps_types && other.kind == OwnerKind::View);
             let list = if is_held {
                 &mut part.needs
             } else {
                 &mut part.after
             };
             list.push(other.id.clone());
-            if other.kind == "table" {
+            if other.kind == OwnerKind::Table {
                 let list = if keeps_types {
                     &mut part.needs
                 } else {
                     &mut part.after
                 };
-                list.extend(self.tables.columns_in(number, &other.id, &mentions));
+                list.extend(self.by_object.columns_in(object_id, &other.id, &mentions));
             }
         }
         let mut types: Vec<_> = mentions
@@ -97,16 +85,20 @@ impl Reader<'_> {
         part.needs.append(&mut types);
 
         let mut parts = Vec::new();
-        if let Some(trigger) = rows.triggers.of(object.id).next() {
+        if let Some(trigger) = self.by_object.triggers.of(object.id).next() {
             let table = self.owners.get(&object.parent_id);
-            part.after.extend(table.map(|table| table.id.clone()));
+            if let Some(table) = table {
+                part.after.push(table.id.clone());
+            }
             if trigger.is_ordered {
                 notes.push(uncovered(
                     owner,
                     "its place in the order of triggers".to_owned(),
                 ));
             }
-            if let Some(table) = table.filter(|_| trigger.is_disabled) {
+            if let Some(table) = table
+                && trigger.is_disabled
+            {
                 let mut off = Part::new(
                     owner.id.child("disabled", ""),
                     owner,
@@ -118,9 +110,28 @@ impl Reader<'_> {
             }
         }
         parts.push(part);
-        if owner.kind == "view" {
+        if owner.kind == OwnerKind::View {
             parts.extend(self.indexes(owner, object.id, notes)?);
         }
         Ok(parts)
+    }
+
+    pub fn synonym(&self, owner: &Arc<Owner>, object_id: i32) -> Result<Vec<Part>, Opaque> {
+        let row = self.by_object.synonyms.of(object_id).next();
+        let base = self.readable(row.and_then(|it| it.definition.as_ref()))?;
+        let mut part = whole(
+            owner,
+            Body::Synonym(base.to_owned()),
+            canonical_expression(base),
+        );
+        // A view that reads the synonym needs what it stands for.
+        let mentions = Mentions {
+            objects: vec![ObjectName::parse(base)],
+            ..Mentions::default()
+        };
+        for (_, object) in self.objects_in(&mentions, owner.schema()) {
+            part.after.push(object.id.clone());
+        }
+        Ok(vec![part])
     }
 }
