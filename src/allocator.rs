@@ -13,6 +13,21 @@ const LARGE_BYTES: usize = 4 << 20;
 
 pub struct BySize;
 
+/// glibc would otherwise keep large blocks in a heap for each thread, once one has been freed.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub fn set_up() {
+    use std::ffi::c_int;
+    const M_MMAP_THRESHOLD: c_int = -3;
+    unsafe extern "C" {
+        fn mallopt(parameter: c_int, value: c_int) -> c_int;
+    }
+    // SAFETY: it takes two numbers, and no other thread has started.
+    unsafe { mallopt(M_MMAP_THRESHOLD, LARGE_BYTES as c_int) };
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub fn set_up() {}
+
 fn is_large(bytes: usize) -> bool {
     bytes >= LARGE_BYTES
 }

@@ -4,5 +4,6 @@ mod allocator;
 static ALLOCATOR: allocator::BySize = allocator::BySize;
 
 fn main() -> std::process::ExitCode {
+    allocator::set_up();
     mssql_mcp::cli::main()
 }

@@ -23,6 +23,9 @@ use crate::sync::locked;
 const CALL_BYTES: usize = 64 << 10;
 /// An argument is copied for the guard and for the request, and takes twice its size on the wire.
 const COPIES_OF_ARGUMENTS: usize = 4;
+/// The tokens of a text take this many times its size, and the guard reads no longer text than this.
+const TOKEN_FACTOR: usize = 16;
+const LONGEST_SQL_BYTES: usize = 1 << 20;
 
 /// A call that is not yet admitted.
 pub struct Arrival {
@@ -85,9 +88,10 @@ impl Admission {
         {
             self.route = Err(error);
         }
-        let bytes = CALL_BYTES + COPIES_OF_ARGUMENTS * arrival.argument_bytes;
+        let of_copies = COPIES_OF_ARGUMENTS * arrival.argument_bytes;
+        let of_tokens = TOKEN_FACTOR * arrival.argument_bytes.min(LONGEST_SQL_BYTES);
         let mut charge = self.memory.charge();
-        charge.grow(bytes).await?;
+        charge.grow(CALL_BYTES + of_copies + of_tokens).await?;
         self.memory.keep(charge);
         Ok(())
     }

@@ -42,7 +42,7 @@ async fn twelve_within_budget(mcp: &Mcp, file: &str) -> Vec<Value> {
 }
 
 /// A small workbook whose rows take 5 KB each.
-fn sharing_a_long_string(rows: u32) -> Vec<u8> {
+pub fn sharing_a_long_string(rows: u32) -> Vec<u8> {
     let mut workbook = Workbook::new();
     let sheet = workbook.add_worksheet();
     sheet.write(0, 0, "Name").unwrap();

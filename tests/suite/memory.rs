@@ -36,13 +36,13 @@ fn in_process_http(settings: Settings) -> (mssql_mcp::memory::Budget, u16) {
 }
 
 /// The real binary on HTTP, as something whose memory can be read.
-async fn process_on_http(settings: Settings) -> (Mcp, u16) {
+pub async fn process_on_http(settings: Settings) -> (Mcp, u16) {
     let (child, mut process, port) = start(settings).await;
     process.child = Some(child);
     (process, port)
 }
 
-fn stop(mut process: Mcp) {
+pub fn stop(mut process: Mcp) {
     drop(process.child.take());
 }
 
