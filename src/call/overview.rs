@@ -180,7 +180,11 @@ pub async fn candidates(
         caller: caller.clone(),
         target: Target {
             connection: None,
-            database: database.filter(|_| argument != "database"),
+            database: if argument == "database" {
+                None
+            } else {
+                database
+            },
         },
         timeout: Some(COMPLETION_TIME),
         joins_queue: true,

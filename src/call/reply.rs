@@ -130,11 +130,11 @@ impl Reply {
     }
 
     pub fn notice(self, text: impl Into<String>) -> Self {
-        self.notice_if(true, text)
+        self.notices([text.into()])
     }
 
     pub fn notice_if(self, applies: bool, text: impl Into<String>) -> Self {
-        self.notices(applies.then(|| text.into()))
+        if applies { self.notice(text) } else { self }
     }
 
     pub fn notices(mut self, texts: impl IntoIterator<Item = String>) -> Self {

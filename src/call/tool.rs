@@ -173,9 +173,10 @@ impl Tool {
 
     /// The setting that would turn it on.
     pub(super) fn missing_setting(&self, settings: &Settings) -> &'static str {
-        match settings.tools.has(&self.name) {
-            true => self.needs.setting(),
-            false => "MSSQL_TOOLS",
+        if settings.tools.has(&self.name) {
+            self.needs.setting()
+        } else {
+            "MSSQL_TOOLS"
         }
     }
 

@@ -132,19 +132,21 @@ impl Request {
             .iter()
             .filter(|client| client.name.split('-').next() == Some(&typed))
             .collect();
-        let client = exact
-            .or(starting.first().copied().filter(|_| starting.len() == 1))
-            .ok_or_else(|| {
-                let names = CLIENTS.map(|client| client.name);
-                Error::invalid(
-                    format!("There is no client {}.", self.client),
-                    format!(
-                        "{}The clients are: {}.",
-                        did_you_mean(&self.client, names),
-                        names.join(", ")
-                    ),
-                )
-            })?;
+        let only_starting = match starting[..] {
+            [only] => Some(only),
+            _ => None,
+        };
+        let client = exact.or(only_starting).ok_or_else(|| {
+            let names = CLIENTS.map(|client| client.name);
+            Error::invalid(
+                format!("There is no client {}.", self.client),
+                format!(
+                    "{}The clients are: {}.",
+                    did_you_mean(&self.client, names),
+                    names.join(", ")
+                ),
+            )
+        })?;
         // The client would start the server with it, and show only that the server stopped.
         for path in config.into_iter().chain(env_file) {
             read_file(path).map_err(|cause| {

@@ -159,7 +159,9 @@ impl Diff {
             );
         }
         let is_same = lines.is_empty();
-        lines.extend(is_same.then(|| "No differences.".to_owned()));
+        if is_same {
+            lines.push("No differences.".to_owned());
+        }
         for (key, heading) in [("data_loss", "Data loss"), ("not_scripted", "Not scripted")] {
             lines.extend(items(key).map(|it| {
                 format!(

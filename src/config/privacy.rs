@@ -231,9 +231,11 @@ fn table_rules(setting: Setting) -> Result<Vec<Rule>> {
 }
 
 fn column_rule(entry: &str) -> Option<(Rule, Mask)> {
-    match entry.rsplit_once(':').filter(|_| !entry.ends_with(']')) {
-        Some((name, mask)) => Some((Rule::parse(name, 3)?, mask.trim().parse().ok()?)),
-        None => Some((Rule::parse(entry, 3)?, Mask::Token)),
+    match entry.rsplit_once(':') {
+        Some((name, mask)) if !entry.ends_with(']') => {
+            Some((Rule::parse(name, 3)?, mask.trim().parse().ok()?))
+        }
+        _ => Some((Rule::parse(entry, 3)?, Mask::Token)),
     }
 }
 

@@ -31,7 +31,7 @@ pub async fn during<F: Future>(
         }
         std::future::pending().await
     };
-    // Sending goes first, or work that is always ready would leave it no turn.
+    // Sending goes first, or work that is always ready would keep it from running.
     tokio::select! {
         biased;
         never = sending => never,

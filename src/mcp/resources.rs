@@ -208,10 +208,9 @@ pub fn listed(settings: &Settings) -> Vec<Resource> {
                 "{database}",
                 &utf8_percent_encode(&database, ESCAPED).to_string(),
             );
-            resources.extend(
-                (!path.contains('{'))
-                    .then(|| resource(route, &path, format!("{database} {}", route.name))),
-            );
+            if !path.contains('{') {
+                resources.push(resource(route, &path, format!("{database} {}", route.name)));
+            }
         }
     }
     resources

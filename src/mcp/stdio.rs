@@ -17,9 +17,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::handler::Handler;
 use super::message::{self, Incoming, Unreadable};
-use super::outline::Outline;
 use super::pipe::Pipe;
 use super::run::Session;
+use super::skeleton::Skeleton;
 use crate::call::Service;
 use crate::identity::Caller;
 use crate::json::{self, MAX_INPUT_BYTES, TooLarge};
@@ -127,9 +127,9 @@ fn parse_line(text: &[u8]) -> Line {
     match message::parse(text) {
         Ok(incoming) => Line::Message(Box::new(incoming)),
         Err(cause) => {
-            let mut outline = Outline::default();
-            outline.extend(text);
-            refusal(&outline, cause)
+            let mut skeleton = Skeleton::default();
+            skeleton.extend(text);
+            refusal(&skeleton, cause)
         }
     }
 }
@@ -138,32 +138,32 @@ async fn skip_long_line(
     mut piece: Vec<u8>,
     input: &mut (impl AsyncBufRead + Unpin),
 ) -> io::Result<Line> {
-    let mut outline = Outline::default();
+    let mut skeleton = Skeleton::default();
     loop {
         let is_last = !is_cut_short(&piece);
-        outline = off_thread_if_large(piece.len(), move || {
-            outline.extend(without_mark(&piece));
-            outline
+        skeleton = off_thread_if_large(piece.len(), move || {
+            skeleton.extend(without_mark(&piece));
+            skeleton
         })
         .await;
         if is_last {
-            return Ok(refusal(&outline, TooLarge::Bytes.into()));
+            return Ok(refusal(&skeleton, TooLarge::Bytes.into()));
         }
         piece = read_piece(input).await?;
     }
 }
 
-fn refusal(outline: &Outline, cause: Unreadable) -> Line {
+fn refusal(skeleton: &Skeleton, cause: Unreadable) -> Line {
     let error = |id| {
         let text = format!("The request cannot be read: {cause}.");
         ServerJsonRpcMessage::error(ErrorData::invalid_request(text, None), id)
     };
-    let batch = outline.batch_ids();
+    let batch = skeleton.batch_ids();
     if !batch.is_empty() {
         let errors: Vec<_> = batch.into_iter().map(Some).map(error).collect();
         return Line::Refused(json::encode(&errors));
     }
-    let id = outline.request_id();
+    let id = skeleton.request_id();
     if id.is_none() && matches!(cause, Unreadable::Malformed(_)) {
         tracing::warn!("ignored a line that is not a JSON-RPC message");
         return Line::Ignored;

@@ -78,7 +78,7 @@ pub(super) async fn reply(
             .notices(Rows::notices(&output.value))
             .notice_if(is_truncated, if_truncated)
     };
-    // Writing JSON takes little time over a byte.
+    // Writing JSON is so quick that only a very large result is worth another thread.
     off_thread_if_large(bytes / 32, reply).await
 }
 

@@ -47,10 +47,10 @@ pub async fn check(State(gate): State<Arc<Gate>>, mut request: Request, next: Ne
 
 /// Adds the routes that tell a client where to sign in. They need no token.
 pub fn with_public_routes(mut routes: Router, gate: &Arc<Gate>) -> Router {
-    for suffix in ["", "/mcp", "/sse"]
-        .into_iter()
-        .filter(|_| gate.verifier.is_some())
-    {
+    if gate.verifier.is_none() {
+        return routes;
+    }
+    for suffix in ["", "/mcp", "/sse"] {
         let gate = gate.clone();
         let resource = if suffix == "/sse" { "/sse" } else { "/mcp" };
         let describe = async move |headers: HeaderMap| gate.metadata(&headers, resource);

@@ -24,7 +24,7 @@ const MAX_BYTES: usize = 1 << 20;
 pub struct Keys {
     issuer: String,
     known: Mutex<Option<Arc<KeySet>>>,
-    /// When the latest attempt ended, and whether it succeeded. Holding the lock is the turn to fetch.
+    /// When the latest attempt ended, and whether it succeeded. Only its holder may fetch.
     attempt: tokio::sync::Mutex<Option<(Instant, bool)>>,
 }
 
@@ -70,7 +70,10 @@ impl Keys {
         }
         // In a task of its own, so that a client who leaves does not end it for the others.
         let has_answered = tokio::spawn(self.clone().refresh()).await.unwrap_or(false);
-        has_answered.then(|| self.at_hand(id).0).ok_or(IssuerIsDown)
+        if !has_answered {
+            return Err(IssuerIsDown);
+        }
+        Ok(self.at_hand(id).0)
     }
 
     fn at_hand(&self, id: Option<&str>) -> (Vec<DecodingKey>, Duration) {

@@ -124,8 +124,11 @@ fn current(claims: Value) -> Result<Value, Refusal> {
 
 /// A client asks Entra ID for `https://host/mcp/use`, and the token then says only `use`.
 fn has_scope(claims: &Value, scope: &str) -> bool {
-    let short = scope.rsplit('/').next().filter(|_| scope.contains("://"));
-    let is_it = |held: &str| held == scope || Some(held) == short;
+    let short = match scope.rsplit_once('/') {
+        Some((_, last)) if scope.contains("://") => last,
+        _ => scope,
+    };
+    let is_it = |held: &str| held == scope || held == short;
     [&claims["scope"], &claims["scp"]]
         .into_iter()
         .any(|held| match held {

@@ -42,12 +42,16 @@ impl Sessions {
 
     /// Gives a session that has just been opened to its caller.
     pub async fn claim(&self, id: &str, caller: &Caller) {
-        let state = locked(&self.known).get_mut(id).map(|stored| {
+        let state = {
+            let mut known = locked(&self.known);
+            let Some(stored) = known.get_mut(id) else {
+                return;
+            };
             stored.owner = Some(caller.name().to_owned());
             json::encode(&stored.state)
-        });
+        };
         let cache = &self.service.runtime.cache;
-        if let Some(state) = state.filter(|_| cache.is_shared()) {
+        if cache.is_shared() {
             // Without the store, the session still works on this replica.
             let _ = cache
                 .put(&key_of(id, caller), Handle::whole(state, IDLE_TIME))

@@ -1,17 +1,17 @@
 //! Finds the ids in a line that will not be parsed, so that its requests can still be answered.
 //!
-//! An id may come last, after any amount of text. The outline keeps only each message's top level:
+//! An id may come last, after any amount of text. The skeleton keeps only each message's top level:
 //! `{"params":{"a":[1,2]},"id":7}` becomes `{"params":{},"id":7}`.
 
 use rmcp::model::RequestId;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-/// An outline that is cut off here does not parse, and so gives no ids.
+/// A skeleton that is cut off here does not parse, and so gives no ids.
 const MAX_OUTLINE_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
-pub struct Outline {
+pub struct Skeleton {
     kept: Vec<u8>,
     depth: usize,
     is_batch: bool,
@@ -32,7 +32,7 @@ impl Envelope {
     }
 }
 
-impl Outline {
+impl Skeleton {
     /// Takes the next piece of the line.
     pub fn extend(&mut self, piece: &[u8]) {
         for &byte in piece {
