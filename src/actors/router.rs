@@ -44,13 +44,18 @@ pub enum Message {
 }
 
 impl Router {
-    pub(super) fn start(tree: &Tree, settings: Settings, cache: Cache, tasks: Tasks) -> Self {
+    pub(super) fn start(
+        tree: &Tree,
+        settings: Settings,
+        budget: Budget,
+        cache: Cache,
+        tasks: Tasks,
+    ) -> Self {
         let opener = Opener {
             tree: tree.clone(),
             cache,
             tasks,
         };
-        let budget = Budget::new(settings.max_memory);
         let (publisher, snapshot) = watch::channel(opener.open_all(Arc::new(settings), None));
         let reloader = Arc::<Mutex<Reloader>>::default();
         let actor = RouterActor {

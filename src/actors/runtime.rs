@@ -12,6 +12,7 @@ use super::supervisor::{Supervised, Tree};
 use super::tasks::Tasks;
 use super::transport::Transport;
 use crate::config::Settings;
+use crate::memory::Budget;
 use crate::sync::locked;
 
 /// How long cancelled calls get, at exit, to tell their servers.
@@ -31,10 +32,10 @@ impl Runtime {
     pub fn start(settings: Settings) -> Self {
         let tasks = Tasks::default();
         let (tree, running) = Tree::start();
-        let (cache, supervised_cache) =
-            Cache::start(&tree, settings.largest_result(), &settings.state);
+        let budget = Budget::new(settings.max_memory);
+        let (cache, supervised_cache) = Cache::start(&tree, &settings, &budget);
         Self {
-            router: Router::start(&tree, settings, cache.clone(), tasks.clone()),
+            router: Router::start(&tree, settings, budget, cache.clone(), tasks.clone()),
             tree,
             cache,
             tasks,

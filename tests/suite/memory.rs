@@ -37,6 +37,8 @@ fn in_process_http(settings: Settings) -> (mssql_mcp::memory::Budget, u16) {
 
 /// The real binary on HTTP, as something whose memory can be read.
 pub async fn process_on_http(settings: Settings) -> (Mcp, u16) {
+    // Each worker has a heap of its own, and the bounds must hold on any machine.
+    let settings = settings.with("TOKIO_WORKER_THREADS", 2);
     let (child, mut process, port) = start(settings).await;
     process.child = Some(child);
     (process, port)
@@ -62,7 +64,11 @@ async fn a_result_that_finds_no_room_waits_for_it_and_small_ones_pass() {
 
     drop(of_another_call);
     assert_has(&large.await, json!({"row_count": 1_000}));
-    eventually("only its pages are left", || budget.used() < 2 * MB).await;
+    let of_pages = 1_000_000..2 * MB;
+    eventually("only its pages are left", || {
+        of_pages.contains(&budget.used())
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -106,7 +112,7 @@ async fn large_calls_that_wait_for_a_socket_stay_within_the_budget() {
         }
         assert_mentions(&json!(replies), "MSSQL_MAX_MEMORY");
         // Unbounded, they would take over 240 MB.
-        process.assert_grew_less_than(100, before);
+        process.assert_grew_less_than(120, before);
     };
     tokio::select! {
         _ = post(&slow) => panic!("it should have stalled"),

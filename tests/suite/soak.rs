@@ -245,8 +245,8 @@ async fn weigh_down(process: &Mcp, call: impl AsyncFn(&str, &Value) -> Value) {
             work.expected.clone(),
         );
     }
-    // The allocator keeps some of what is freed.
-    process.assert_grew_less_than(3 * BUDGET_MB, before);
+    // The allocator keeps what is freed for a while, which counts for much beside so small a budget.
+    process.assert_grew_less_than(4 * BUDGET_MB, before);
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::copies::{Copies, Found, Loaded, Reply, StoredCopy};
 use super::key::{CopyKey, Stale};
+use super::lru::Rooms;
 use super::stores::Stores;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
@@ -23,7 +24,7 @@ pub enum Message {
 
 #[derive(Clone)]
 pub struct CacheActor {
-    pub capacity: usize,
+    pub rooms: Rooms,
     pub stores: Arc<Stores>,
 }
 
@@ -39,7 +40,7 @@ impl Actor for CacheActor {
     ) -> Result<Copies, ActorProcessingErr> {
         myself.send_interval(SWEEP_EVERY, || Message::Sweep);
         let report = move |loaded| _ = myself.cast(Message::Loaded(loaded));
-        Ok(Copies::new(Arc::new(report), self.capacity))
+        Ok(Copies::new(Arc::new(report), self.rooms))
     }
 
     async fn handle(

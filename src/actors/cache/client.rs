@@ -10,12 +10,13 @@ use super::actor::{CacheActor, Message};
 use super::copies::{Found, StoredCopy};
 use super::handle::{Handle, HandleKey, HandleKind, StoreError};
 use super::key::{CopyKey, Stale};
-use super::lru::MIB;
+use super::lru::{self, Rooms};
 use super::stores::Stores;
 use crate::actors::address::Address;
 use crate::actors::supervisor::{Supervised, Tree};
-use crate::config::State;
+use crate::config::Settings;
 use crate::identity::Caller;
+use crate::memory::Budget;
 use crate::telemetry::metrics::METRICS;
 
 const CHECKED_COPY_LIFETIME: Duration = Duration::from_secs(60 * 60);
@@ -24,6 +25,7 @@ const CHECKED_COPY_LIFETIME: Duration = Duration::from_secs(60 * 60);
 pub struct Cache {
     actor: Address<Message>,
     stores: Arc<Stores>,
+    budget: Budget,
 }
 
 pub struct Cached<T> {
@@ -56,17 +58,22 @@ impl<T> Cached<T> {
 impl Cache {
     pub(in crate::actors) fn start(
         tree: &Tree,
-        largest_result: usize,
-        state: &State,
+        settings: &Settings,
+        budget: &Budget,
     ) -> (Self, Supervised) {
-        let capacity = (3 * largest_result).max(32 * MIB);
-        let stores = Arc::new(Stores::new(state, capacity));
+        let rooms = Rooms::within(settings.max_memory, settings.largest_result());
+        let stores = Arc::new(Stores::new(&settings.state, rooms, budget));
         let actor = CacheActor {
-            capacity,
+            rooms,
             stores: stores.clone(),
         };
         let (actor, supervised) = tree.supervise("cache".to_owned(), actor);
-        (Self { actor, stores }, supervised)
+        let cache = Self {
+            actor,
+            stores,
+            budget: budget.clone(),
+        };
+        (cache, supervised)
     }
 
     /// Whether other replicas find its handles.
@@ -118,6 +125,7 @@ impl Cache {
                     ..Cached::unshared(value)
                 };
                 loader.finish(StoredCopy {
+                    _charge: lru::charge(&self.budget, bytes),
                     value: cached.value.clone(),
                     bytes,
                     loaded: cached.loaded,
@@ -141,6 +149,7 @@ impl Cache {
 
     pub fn keep<T: Any + Send + Sync>(&self, key: CopyKey, value: Arc<T>, bytes: usize) {
         let copy = StoredCopy {
+            _charge: lru::charge(&self.budget, bytes),
             value,
             bytes,
             loaded: Instant::now(),

@@ -10,7 +10,8 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::key::{CopyKey, Stale, Subject};
-use super::lru::{self, Entry, Lru, MIB};
+use super::lru::{self, Entry, Lru, Rooms};
+use crate::memory::Charge;
 
 pub type Reply<T> = oneshot::Sender<T>;
 /// Tells the actor that a load has ended.
@@ -20,6 +21,7 @@ pub type ReportLoad = Arc<dyn Fn(Loaded) + Send + Sync>;
 pub struct StoredCopy {
     pub value: Arc<dyn Any + Send + Sync>,
     pub bytes: usize,
+    pub _charge: Arc<Charge>,
     pub loaded: Instant,
     pub lifetime: Duration,
 }
@@ -61,10 +63,10 @@ struct Load {
 }
 
 impl Copies {
-    pub fn new(report: ReportLoad, capacity: usize) -> Self {
+    pub fn new(report: ReportLoad, rooms: Rooms) -> Self {
         Self {
-            results: lru::with_capacity(capacity),
-            indexes: lru::with_capacity(256 * MIB),
+            results: lru::with_capacity(rooms.results),
+            indexes: lru::with_capacity(rooms.indexes),
             loads: HashMap::new(),
             report,
         }

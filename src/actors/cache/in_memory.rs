@@ -7,8 +7,9 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use super::handle::{Handle, HandleKey, HandleKind, Result, Store, require_within};
-use super::lru::{self, ENTRY_OVERHEAD, Entry, Lru, MIB};
+use super::lru::{self, ENTRY_OVERHEAD, Entry, Lru, Rooms};
 use crate::identity::{Caller, Rights};
+use crate::memory::{Budget, Charge};
 
 type Shelf = Lru<HandleKey, Stored>;
 
@@ -17,6 +18,7 @@ pub struct MemoryStore {
     plans: Shelf,
     tokens: Shelf,
     undo_records: Shelf,
+    budget: Budget,
 }
 
 #[derive(Clone)]
@@ -24,15 +26,17 @@ struct Stored {
     handle: Arc<Handle>,
     stored: Instant,
     rights: Rights,
+    _charge: Arc<Charge>,
 }
 
 impl MemoryStore {
-    pub fn new(capacity: usize) -> Self {
+    pub fn new(rooms: Rooms, budget: &Budget) -> Self {
         Self {
-            pages: lru::with_capacity(capacity),
-            plans: lru::with_capacity(32 * MIB),
-            tokens: lru::with_capacity(32 * MIB),
-            undo_records: lru::with_capacity(256 * MIB),
+            pages: lru::with_capacity(rooms.pages),
+            plans: lru::with_capacity(rooms.plans),
+            tokens: lru::with_capacity(rooms.tokens),
+            undo_records: lru::with_capacity(rooms.undo_records),
+            budget: budget.clone(),
         }
     }
 
@@ -66,6 +70,7 @@ impl Store for MemoryStore {
             keep_within(shelf, &key.caller, share).await;
         }
         let stored = Stored {
+            _charge: lru::charge(&self.budget, handle.bytes()),
             handle: Arc::new(handle),
             stored: Instant::now(),
             rights: key.rights(),

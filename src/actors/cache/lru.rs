@@ -1,8 +1,11 @@
 //! A map in memory that is bounded in bytes, and whose entries each have a lifetime of their own.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use moka::future::Cache as Lru;
+
+use crate::memory::{Budget, Charge};
 
 pub const MIB: usize = 1 << 20;
 pub const ENTRY_OVERHEAD: usize = 512;
@@ -29,6 +32,38 @@ impl<K, V: Entry> moka::Expiry<K, V> for OwnLifetime {
     ) -> Option<Duration> {
         Some(entry.lifetime())
     }
+}
+
+/// The room of each map in a budget of this size. Its entries are charged to that budget too.
+#[derive(Clone, Copy)]
+pub struct Rooms {
+    pub pages: usize,
+    pub results: usize,
+    pub indexes: usize,
+    pub plans: usize,
+    pub tokens: usize,
+    pub undo_records: usize,
+}
+
+impl Rooms {
+    pub fn within(budget: usize, largest_result: usize) -> Self {
+        let for_results = (3 * largest_result).max(32 * MIB);
+        Self {
+            pages: for_results.min(budget / 4),
+            results: for_results.min(budget / 8),
+            indexes: (256 * MIB).min(budget / 2),
+            plans: (32 * MIB).min(budget / 8),
+            tokens: (32 * MIB).min(budget / 16),
+            undo_records: (256 * MIB).min(budget / 2),
+        }
+    }
+}
+
+/// For an entry of this size. Whoever made it has been charged for it, so it is never refused.
+pub fn charge(budget: &Budget, bytes: usize) -> Arc<Charge> {
+    let mut charge = budget.charge();
+    charge.set(bytes + ENTRY_OVERHEAD);
+    Arc::new(charge)
 }
 
 pub fn with_capacity<K, V>(capacity: usize) -> Lru<K, V>

@@ -3,8 +3,10 @@
 use super::folder::FolderStore;
 use super::handle::{HandleKind, Store, StoreError};
 use super::in_memory::MemoryStore;
+use super::lru::Rooms;
 use super::redis::RedisStore;
 use crate::config::State;
+use crate::memory::Budget;
 
 pub enum Stores {
     Memory(MemoryStore),
@@ -14,11 +16,11 @@ pub enum Stores {
 }
 
 impl Stores {
-    /// `capacity` is the room for pages in memory.
-    pub fn new(state: &State, capacity: usize) -> Self {
+    pub fn new(state: &State, rooms: Rooms, budget: &Budget) -> Self {
+        let memory = MemoryStore::new(rooms, budget);
         match state {
-            State::Memory => Self::Memory(MemoryStore::new(capacity)),
-            State::Folder(path) => Self::Folder(FolderStore::new(path), MemoryStore::new(capacity)),
+            State::Memory => Self::Memory(memory),
+            State::Folder(path) => Self::Folder(FolderStore::new(path), memory),
             State::Redis(url) => Self::Redis(RedisStore::new(url)),
         }
     }
