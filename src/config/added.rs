@@ -3,7 +3,7 @@
 use super::address::Address;
 use super::connection::ConnectionSettings;
 use super::login::{Login, Password};
-use super::network::Link;
+use super::network::Network;
 use super::policy::{Access, Policy};
 use super::privacy::MaskKey;
 use super::settings::Settings;
@@ -32,7 +32,7 @@ impl ConnectionSettings {
         };
         // The key is sent with each masked read, and the caller has chosen this server.
         policy.privacy.key = MaskKey::random();
-        let mut link = Link {
+        let mut link = Network {
             host_name_in_certificate: None,
             ..settings.link.clone()
         };

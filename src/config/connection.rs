@@ -2,7 +2,7 @@
 
 use super::address::{Address, Port};
 use super::login::{Login, LoginParts};
-use super::network::{Encryption, Link};
+use super::network::{Encryption, Network};
 use super::policy::Policy;
 use super::rights;
 use super::section::Section;
@@ -19,7 +19,7 @@ pub struct ConnectionSettings {
     /// `None` leaves the choice to the login's default.
     pub database: Option<String>,
     pub login: Login,
-    pub link: Link,
+    pub link: Network,
     pub policy: Policy,
 }
 
@@ -111,7 +111,7 @@ impl ConnectionSettings {
         let is_default = section.own("default").flag()?.unwrap_or(false);
         let database = section.own("database").text()?;
         let login = LoginParts::read(section, variables)?;
-        let link = Link::read(section)?;
+        let link = Network::read(section)?;
         let policy = Policy::read(section)?;
         let Some(server) = host.text()? else {
             return Ok(None);

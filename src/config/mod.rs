@@ -34,7 +34,7 @@ pub use change::Change;
 pub use connection::ConnectionSettings;
 pub use http::{HttpSettings, OAuthSettings, is_loopback, is_safe_to_fetch};
 pub use login::{Application, Entra, Login, Password, Secret};
-pub use network::{Encryption, Link, Proxy};
+pub use network::{Encryption, Network, Proxy};
 pub use offer::Offer;
 pub use policy::{Access, MAX_TIMEOUT_SECONDS, Policy};
 pub use privacy::{Hiding, Mask, MaskKey, Privacy, Rule};

@@ -22,7 +22,7 @@ pub enum Encryption {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Link {
+pub struct Network {
     pub encryption: Encryption,
     pub trusts_any_certificate: bool,
     /// Whether that trust follows from `Encrypt=false` alone, and was not asked for.
@@ -44,7 +44,7 @@ pub struct Proxy {
     pub login: Option<(String, Secret)>,
 }
 
-impl Link {
+impl Network {
     pub(super) fn read(section: &Section) -> Result<Self> {
         let encryption = section.inherited("encrypt").choice(&[
             (

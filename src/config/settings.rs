@@ -9,7 +9,7 @@ use super::connection::ConnectionSettings;
 use super::foreign::Foreign;
 use super::http::HttpSettings;
 use super::merged::Merged;
-use super::network::Link;
+use super::network::Network;
 use super::offer::Offer;
 use super::policy::{Access, Policy};
 use super::role::Role;
@@ -29,7 +29,7 @@ const MAIN_CONNECTION: &str = "default";
 pub struct Settings {
     pub connections: Vec<ConnectionSettings>,
     /// The top-level link and limits, which a connection added at run time starts from.
-    pub link: Link,
+    pub link: Network,
     pub policy: Policy,
     pub locks_connections: bool,
     /// False treats every MCP client as unable to ask the person.
@@ -183,7 +183,7 @@ impl Settings {
         ])?;
         Ok(Self {
             connections: Vec::new(),
-            link: Link::read(top)?,
+            link: Network::read(top)?,
             policy: Policy::read(top)?,
             locks_connections: top.own("lock_connection").flag()?.unwrap_or(true),
             asks_before_commit: top.own("ask_before_commit").flag()?.unwrap_or(true),

@@ -14,7 +14,7 @@ use tokio_socks::tcp::Socks5Stream;
 use super::failure::Failure;
 use super::keep_alive::KeepAlive;
 use super::round_trip::RoundTrip;
-use crate::config::{Address, Link, Port, Proxy};
+use crate::config::{Address, Network, Port, Proxy};
 
 const BROWSER_PORT: u16 = 1434;
 /// A late reply to any try counts. No round trip has been measured yet, so they must outlast a slow one.
@@ -37,7 +37,7 @@ pub struct Dialed {
 
 pub async fn dial(
     address: &Address,
-    link: &Link,
+    link: &Network,
     round_trip: &RoundTrip,
 ) -> Result<Dialed, Failure> {
     #[cfg(windows)]

@@ -5,11 +5,11 @@ use std::path::Path;
 use tiberius::{Config, EncryptionLevel};
 
 use super::failure::Failure;
-use crate::config::{Encryption, Link};
+use crate::config::{Encryption, Network};
 
 pub(super) fn configure(
     config: &mut Config,
-    link: &Link,
+    link: &Network,
     encryption: Encryption,
     host: &str,
 ) -> Result<(), Failure> {

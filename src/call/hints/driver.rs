@@ -12,12 +12,13 @@ impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         let (code, hint) = advice(&failure);
         let server_error = failure.server_error();
-        let is_statement = matches!(failure, Failure::Statement(_));
+        let line = match &failure {
+            Failure::Statement(error) => error.line,
+            _ => None,
+        };
         Error {
             number: server_error.map(|error| error.number),
-            line: server_error
-                .filter(|_| is_statement)
-                .and_then(|error| error.line),
+            line,
             halt: server_error.and_then(|error| error.halt),
             ..Error::new(code, failure.to_string(), hint)
         }
