@@ -96,21 +96,33 @@ pub fn listed(word: &str, list: &str) -> bool {
     lists(list, word.as_bytes())
 }
 
-/// The readers ask this many times of each token, so most answers must come from a length or a first letter.
-#[inline]
+/// The readers ask this many times of each token. Inlined, most answers come from constants about the list.
+#[inline(always)]
 pub fn lists(list: &str, word: &[u8]) -> bool {
-    let list = list.as_bytes();
-    let (Some(first), Some(last_start)) = (word.first(), list.len().checked_sub(word.len())) else {
+    let Some(&first) = word.first() else {
         return false;
     };
-    // The two cases of a letter differ in this bit alone.
-    const CASE: u8 = 0x20;
-    (0..=last_start).any(|start| {
-        let end = start + word.len();
-        list[start] | CASE == first | CASE
-            && (start == 0 || list[start - 1] == b' ')
-            && list.get(end).is_none_or(|&next| next == b' ')
-            && list[start..end].eq_ignore_ascii_case(word)
-            && !word.contains(&b' ')
-    })
+    initials_of(list.as_bytes()) & bit_of(first) != 0 && has_entry(list, word)
+}
+
+#[inline(always)]
+fn initials_of(list: &[u8]) -> u64 {
+    let mut initials = 0;
+    let mut is_initial = true;
+    for &byte in list {
+        initials |= if is_initial { bit_of(byte) } else { 0 };
+        is_initial = byte == b' ';
+    }
+    initials
+}
+
+/// The two cases of a letter have the same one.
+#[inline(always)]
+fn bit_of(byte: u8) -> u64 {
+    1 << (byte.to_ascii_uppercase() % 64)
+}
+
+fn has_entry(list: &str, word: &[u8]) -> bool {
+    let mut entries = list.as_bytes().split(|&byte| byte == b' ');
+    entries.any(|entry| entry.eq_ignore_ascii_case(word))
 }

@@ -69,7 +69,7 @@ impl Tokens {
         }
     }
 
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.list.len()
     }
 
@@ -163,6 +163,7 @@ impl Tokens {
     }
 
     /// Whether the token is one of these space-separated bare words or symbols.
+    #[inline(always)]
     pub fn is(&self, index: usize, choices: &str) -> bool {
         match self.list.get(index) {
             Some(token) if matches!(token.kind, TokenKind::Word(_) | TokenKind::Symbol) => {
@@ -174,6 +175,7 @@ impl Tokens {
     }
 
     /// Whether the tokens from `index` on match one set of choices each.
+    #[inline(always)]
     pub fn reads(&self, index: usize, sequence: &[&str]) -> bool {
         sequence
             .iter()
@@ -181,6 +183,7 @@ impl Tokens {
             .all(|(offset, choices)| self.is(index + offset, choices))
     }
 
+    #[inline(always)]
     pub fn follows(&self, index: usize, choices: &str) -> bool {
         self.is(before(index, 1), choices)
     }
