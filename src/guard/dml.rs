@@ -105,19 +105,10 @@ impl Dml {
             return Err(Reason::UnfilteredWrite.at(statement.verb));
         }
 
-        let behind_cte: Vec<&Mention> = cte
-            .iter()
-            .flat_map(|cte| sources_in(outline, cte.body))
-            .collect();
-        let is_direct = match cte {
-            Some(cte) => behind_cte.len() == 1 && keeps_column_names(outline, cte),
-            None => !reading.is_derived_table(),
+        let (target, is_direct) = match cte.and_then(|cte| table_behind(outline, cte)) {
+            Some((table, is_direct)) => (table.name.object(), is_direct),
+            None => (named, cte.is_none() && !reading.is_derived_table()),
         };
-        // A subquery in the CTE's list of columns comes before its own FROM.
-        let outermost = behind_cte
-            .iter()
-            .min_by_key(|table| outline.depth(table.name.span));
-        let target = outermost.map_or(named, |table| table.name.object());
         let has_alias =
             |table: &Mention| table.alias.is_some() && same_name(table.name.last(), &target.name);
         Ok(Self {
@@ -300,6 +291,22 @@ impl<'a> Reading<'a> {
             source,
             joined_as,
         })
+    }
+}
+
+/// The table that a change to a CTE reaches, through any earlier ones. It is direct if its columns keep their
+/// names on the way.
+fn table_behind<'a>(outline: &'a Outline, mut cte: &'a Cte) -> Option<(&'a Mention, bool)> {
+    let mut is_direct = true;
+    loop {
+        is_direct &= sources_in(outline, cte.body).count() == 1 && keeps_column_names(outline, cte);
+        // A subquery in the CTE's list of columns comes before its own FROM.
+        let table =
+            sources_in(outline, cte.body).min_by_key(|table| outline.depth(table.name.span))?;
+        match table.cte.map(|position| &outline.ctes()[position]) {
+            Some(earlier) if earlier.body.is_before(cte.body) => cte = earlier,
+            _ => return Some((table, is_direct)),
+        }
     }
 }
 

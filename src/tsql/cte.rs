@@ -1,7 +1,7 @@
 //! The common table expressions after a `WITH`.
 
 use super::span::Span;
-use super::tokens::{Tokens, before};
+use super::tokens::Tokens;
 
 #[derive(Debug, Clone)]
 pub struct Cte {
@@ -23,7 +23,7 @@ impl CteList {
     /// `None` if the `WITH` brings something else, such as hints or options. Any word may be a name
     /// here, so that no list which a server takes is missed.
     pub fn read(tokens: &Tokens, with: usize) -> Option<Self> {
-        if !tokens.is(with, "WITH") || is_module_option(tokens, with) {
+        if !tokens.is(with, "WITH") {
             return None;
         }
         let mut ctes = Vec::new();
@@ -38,8 +38,7 @@ impl CteList {
                     body,
                 });
                 end = body.end;
-            } else if end == name + 1 {
-                // Without parentheses it is not even a setting, such as `XMLNAMESPACES (…)`.
+            } else if !is_setting(tokens, name, end) {
                 return None;
             }
             if !tokens.is(end, ",") {
@@ -52,8 +51,9 @@ impl CteList {
     }
 }
 
-/// `CREATE VIEW v WITH SCHEMABINDING AS (…)` looks like a CTE.
-fn is_module_option(tokens: &Tokens, with: usize) -> bool {
-    tokens.ends_operand(before(with, 1))
-        && tokens.is(with + 1, "SCHEMABINDING ENCRYPTION VIEW_METADATA RECOMPILE")
+/// Whether the item is one like `XMLNAMESPACES (…)`. Before a comma any word may be, since options such as
+/// `WITH LOG` have no parentheses there.
+fn is_setting(tokens: &Tokens, name: usize, end: usize) -> bool {
+    let is_known = tokens.is(name, "XMLNAMESPACES CHANGE_TRACKING_CONTEXT");
+    end > name + 1 && (is_known || tokens.is(end, ","))
 }

@@ -26,6 +26,8 @@ enum Clause {
     Condition,
     /// Any name here may be an object's.
     Objects,
+    /// The same, around the target of a change to rows.
+    Change,
     /// The arguments of a function that takes a table.
     Arguments,
     Output,
@@ -197,20 +199,27 @@ impl Scanner<'_> {
             self.frame.clause = Clause::Grouping;
         } else if tokens.is(index, "OUTPUT") {
             self.frame.clause = Clause::Output;
-        } else if tokens.is(index, "; WHERE HAVING BY VALUES OPTION")
-            || tokens.reads(index, &["FOR", "XML JSON BROWSE READ"])
-        {
+        } else if tokens.is(index, "; WHERE HAVING BY VALUES OPTION") {
             self.frame.clause = Clause::Expression;
+        } else if tokens.is(index, "FOR") {
+            self.after_for(index + 1);
         } else if tokens.is(index, "REFERENCES IDENTITY_INSERT") {
             self.expect(Role::Other, lead_of_object(tokens, index + 1), index + 1);
-        } else if tokens.reads(before(index, 2), &["NEXT", "VALUE", "FOR"]) {
-            self.expect(Role::Sequence, Lead::None, index + 1);
-        } else if tokens.is(index, "FOR") && self.follows_new_synonym() {
-            self.expect(Role::Source, Lead::SynonymFor, index + 1);
         } else if tokens.is(index, "HOLDLOCK") {
             self.found.strong_locks.push(Span::at(index));
         } else if let Some(list) = CteList::read(tokens, index) {
             self.enter_scope(index, list);
+        }
+    }
+
+    /// A sequence or a synonym's target may be in a schema called `xml`, so those come first.
+    fn after_for(&mut self, index: usize) {
+        if self.tokens.reads(before(index, 3), &["NEXT", "VALUE"]) {
+            self.expect(Role::Sequence, Lead::None, index);
+        } else if self.follows_new_synonym() {
+            self.expect(Role::Source, Lead::SynonymFor, index);
+        } else if self.tokens.is(index, "XML JSON BROWSE READ") {
+            self.frame.clause = Clause::Expression;
         }
     }
 
@@ -222,7 +231,7 @@ impl Scanner<'_> {
                 "TABLE VIEW PROC PROCEDURE FUNCTION INDEX TRIGGER SYNONYM COLUMN CONSTRAINT",
             );
         if tokens.is(index, "INSERT UPDATE DELETE MERGE INTO") {
-            self.frame.clause = Clause::Objects;
+            self.frame.clause = Clause::Change;
             self.expect_target(index);
         } else if tokens.is(index, "EXEC EXECUTE") {
             self.frame.clause = Clause::Expression;
@@ -308,7 +317,7 @@ impl Scanner<'_> {
             Some(role) => Some(role),
             None if tokens.reads(before(start, 2), &["HISTORY_TABLE", "="]) => Some(Role::Other),
             None if self.frame.clause == Clause::Arguments => Some(Role::Argument),
-            None if self.frame.clause == Clause::Objects => {
+            None if matches!(self.frame.clause, Clause::Objects | Clause::Change) => {
                 (!tokens.follows(start, "ADD COLUMN CONSTRAINT")).then_some(Role::Other)
             }
             None if !tokens.is(end, "(") || is_common_call(parts) => None,
@@ -383,7 +392,7 @@ fn starts_clause(tokens: &Tokens, index: usize, clause: Clause) -> bool {
         return false;
     }
     // A MERGE's target may have either word as its alias.
-    let may_follow_target = clause == Clause::Objects
+    let may_follow_target = clause == Clause::Change
         && tokens.ends_operand(before(index, 1))
         && !tokens.is(index + 1, "USING");
     tokens.reads(before(index, 1), &["CROSS OUTER", "APPLY"])

@@ -73,6 +73,20 @@ fn statements_end_without_semicolons() {
         ),
         ("SET NOCOUNT ON (SELECT 1)", "Set Query"),
         (
+            "SET NOCOUNT ON THROW; DROP TABLE t THROW",
+            "Set Flow Ddl Flow",
+        ),
+        ("INSERT t SELECT TOP 1 ISNULL((SELECT 1), 0)", "Dml"),
+        (
+            "PRINT 1 WITH Encryption AS (SELECT 1 a) DELETE t",
+            "Flow Dml",
+        ),
+        (
+            "CREATE PROC p WITH RECOMPILE AS (SELECT 1) DELETE t",
+            "Ddl Dml",
+        ),
+        ("ALTER TABLE t DROP INDEX i DROP INDEX j ON t", "Ddl Ddl"),
+        (
             "; CREATE TRIGGER g ON t AFTER INSERT, UPDATE AS DELETE u",
             "Empty Ddl Dml",
         ),
@@ -109,6 +123,11 @@ fn each_name_gets_its_role() {
             "Procedure p, Sequence s",
         ),
         ("SELECT a using t", "Unsure t"),
+        ("SELECT NEXT VALUE FOR json.dbo.s", "Sequence json.dbo.s"),
+        (
+            "CREATE SYNONYM output.s FOR xml.db.dbo.t",
+            "Other SYNONYM, Other output.s, Source xml.db.dbo.t",
+        ),
         ("SELECT 1 FROM far.db.dbo.ORDER", "Source far.db.dbo."),
     ] {
         assert_eq!(roles(text), expected, "{text}");

@@ -427,3 +427,11 @@ fn a_change_that_may_use_a_sequence_is_noticed() {
         assert_eq!(only_change(sql).may_use_sequence, may_use_sequence, "{sql}");
     }
 }
+
+#[test]
+fn a_change_to_a_cte_is_followed_through_earlier_ones() {
+    let sql = "WITH a AS (SELECT Id AS n FROM Orders), b AS (SELECT * FROM a) DELETE b WHERE n = 1";
+    let script = rows(sql).unwrap();
+    assert_eq!(listed(&script), "1:Delete Orders");
+    assert!(!script.statements()[0].dml().unwrap().is_direct);
+}

@@ -10,6 +10,10 @@ pub fn cuts_in(outline: &Outline) -> Verdict<Vec<Span>> {
     let mut since_cut = outline.all();
     let mut since_use = outline.all();
     let mut may_have_returned = false;
+    let last_variable = outline
+        .variables(outline.all())
+        .filter(|it| !it.is_global())
+        .last();
     for statement in outline.statements() {
         may_have_returned |= statement.is_flow(Flow::Return);
         if !matches!(statement.kind, Kind::Use(_)) {
@@ -22,8 +26,8 @@ pub fn cuts_in(outline: &Outline) -> Verdict<Vec<Span>> {
         }
         let rest = outline.all().after(keyword);
         if outline.may_depend_on_database(since_use.until(keyword)) {
-            let has_variables_later = || outline.variables(rest).any(|it| !it.is_global());
-            if sets_variables(outline, since_cut.until(keyword)) && has_variables_later() {
+            let has_variables_later = last_variable.is_some_and(|it| rest.contains(it.span()));
+            if has_variables_later && sets_variables(outline, since_cut.until(keyword)) {
                 return Err(Reason::UseInsideBatch.at(keyword));
             }
             cuts.push(keyword);

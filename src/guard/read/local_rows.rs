@@ -97,6 +97,10 @@ impl Change<'_> {
 
     /// Whether something in the statement may take the target's name for another table.
     fn may_define_alias(&self) -> bool {
+        // The aliases in an INSERT's query cannot be its target.
+        if self.dml.action == Action::Insert {
+            return false;
+        }
         // A real table can be named [@t], but none can be named [#t].
         self.namesakes_in(self.after_target()).any(|word| {
             self.dml.target.is_variable

@@ -37,6 +37,7 @@ pub enum Detail {
     AltersColumn(String),
     Drops {
         columns: Vec<String>,
+        /// With the indexes of a memory-optimized table.
         constraints: Vec<String>,
     },
     /// It rebuilds a table, or has its constraints checked or not.
@@ -95,7 +96,9 @@ pub fn read(extent: &mut Extent, start: usize, heading: Heading) -> Ddl {
 
     let body = extent.end;
     if subject.is_module() && matches!(verb, Verb::Create | Verb::Alter) {
-        ddl.detail = Detail::Module(module::read(extent, subject));
+        ddl.detail = Detail::Module(module::read(extent, start, subject));
+    } else if verb == Verb::Drop && tokens.is(body, "THROW") {
+        // A THROW with no arguments is no starter, but nothing else can stand here.
     } else {
         let is_alteration =
             verb == Verb::Alter && matches!(subject, Subject::Table | Subject::Index);
@@ -168,6 +171,7 @@ fn take_action(extent: &mut Extent, action: usize) {
         end += 1;
     } else if adds_to_table(tokens, action)
         || tokens.reads(action, &["DROP", "COLUMN CONSTRAINT PERIOD"])
+        || tokens.reads(action, &["ALTER DROP", "INDEX"])
         || tokens.reads(action, &["SET", "("])
     {
         extent.claim(action);
@@ -217,9 +221,10 @@ fn read_dropped(tokens: &Tokens, list: Range<usize>) -> Detail {
     let mut constraints = Vec::new();
     let mut is_in_columns = false;
     for index in tokens.outermost(list) {
-        if tokens.is(index, "COLUMN CONSTRAINT") {
+        if tokens.is(index, "COLUMN CONSTRAINT INDEX") {
             is_in_columns = tokens.is(index, "COLUMN");
-        } else if tokens.is_name(index) && tokens.follows(index, "DROP COLUMN CONSTRAINT EXISTS ,")
+        } else if tokens.is_name(index)
+            && tokens.follows(index, "DROP COLUMN CONSTRAINT INDEX EXISTS ,")
         {
             let dropped = if is_in_columns {
                 &mut columns

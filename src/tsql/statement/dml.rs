@@ -283,11 +283,13 @@ fn take_clauses(extent: &mut Extent, action: Action, source: Option<usize>) -> K
     let tokens = extent.tokens;
     let body = extent.end;
     let mut keywords = Keywords::default();
+    let mut searched = body;
     extent.take_rest(|index| {
         if tokens.is(index, "SELECT (") {
             Some(index) == source
         } else if tokens.is(index, "INTO") && keywords.into.is_none() {
-            let has_output = tokens.find_outermost(body..index, "OUTPUT").is_some();
+            let has_output = tokens.find_outermost(searched..index, "OUTPUT").is_some();
+            searched = index;
             keywords.into = has_output.then_some(index);
             has_output
         } else if action == Action::Update && tokens.is(index, "SET") && keywords.set.is_none() {

@@ -100,13 +100,18 @@ pub fn may_open_statement(tokens: &Tokens, opening: usize) -> bool {
     // `ISNULL((SELECT …), 0)`: a name that follows no operand, and is no alias, is a function.
     let is_argument = tokens.is(opening + 1, "(")
         && tokens.is_name(previous)
-        && !tokens.ends_operand(earlier)
+        && (!tokens.ends_operand(earlier) || follows_top_clause(tokens, previous))
         && !tokens.is(earlier, "AS COLLATE");
-    let operand = (0..opening).rfind(|&at| tokens.depth(at) == 0 && !tokens.is(at, ")"));
     tokens.ends_operand(previous)
         && !is_argument
         && !tokens.reads(earlier, &["CROSS OUTER", "APPLY"])
-        && !operand.is_some_and(|amount| tokens.follows(amount, "TOP"))
+        && !follows_top_clause(tokens, opening)
+}
+
+/// For a token outside all parentheses.
+fn follows_top_clause(tokens: &Tokens, index: usize) -> bool {
+    let amount = (0..index).rfind(|&at| tokens.depth(at) == 0 && !tokens.is(at, ")"));
+    amount.is_some_and(|amount| tokens.follows(amount, "TOP"))
 }
 
 /// Whether it must, since it is no operand and nothing after it could belong to the statement before.

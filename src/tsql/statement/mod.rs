@@ -233,9 +233,11 @@ fn read_cursor_step(extent: &mut Extent, verb: usize) -> Kind {
 fn read_setting(extent: &mut Extent, verb: usize) -> Kind {
     let tokens = extent.tokens;
     extent.take_rest(|_| false);
-    // No option takes a query, so one in parentheses is the next statement.
-    let query = (verb..extent.end).find(|&index| opens_query(tokens, index));
-    extent.end = query.unwrap_or(extent.end);
+    // No option takes a query or a second word, so either is the next statement.
+    let is_next = |&index: &usize| {
+        opens_query(tokens, index) || (index > verb + 2 && tokens.is(index, "THROW"))
+    };
+    extent.end = (verb..extent.end).find(is_next).unwrap_or(extent.end);
     Kind::Set(Setting::read(tokens, verb + 1..extent.end))
 }
 

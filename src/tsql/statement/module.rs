@@ -31,7 +31,7 @@ pub struct Parameter {
 }
 
 /// Reads on from the end of the module's name, to the first statement of its body.
-pub fn read(extent: &mut Extent, subject: Subject) -> Module {
+pub fn read(extent: &mut Extent, start: usize, subject: Subject) -> Module {
     let tokens = extent.tokens;
     let after_name = extent.end;
     extent.take_rest(|index| {
@@ -39,7 +39,9 @@ pub fn read(extent: &mut Extent, subject: Subject) -> Module {
             && tokens.is(index, "INSERT UPDATE DELETE")
             && tokens.follows(index, "FOR AFTER OF ,");
         let is_option = tokens.is(index, "EXEC EXECUTE") && tokens.follows(index, "WITH ,");
-        is_event || is_option || tokens.is(index, "CURSOR")
+        // `WITH RECOMPILE AS (…)` looks like a CTE, but no CTE follows an operand in a heading.
+        let opens_options = tokens.is(index, "WITH") && tokens.ends_operand(index - 1);
+        is_event || is_option || opens_options || tokens.is(index, "CURSOR")
     });
     let heading = after_name..extent.end;
     let runs_as = tokens.find(heading.clone(), "EXEC EXECUTE");
@@ -47,6 +49,10 @@ pub fn read(extent: &mut Extent, subject: Subject) -> Module {
         runs_as_another: runs_as.is_some_and(|word| !tokens.is(word + 2, "CALLER")),
         ..Module::default()
     };
+    // Only the first statement of a batch can define a module.
+    if !(0..start).rev().all(|index| tokens.is(index, ";")) {
+        return module;
+    }
     match subject {
         Subject::View => {
             module.lists_columns = tokens.is(after_name, "(");
