@@ -1,4 +1,4 @@
-//! Whether any name leaves the server or the allowed databases.
+//! Whether any name leaves the server or the allowed databases, or is one of ours.
 
 use super::refusal::{Offence, Reason, Verdict};
 use crate::text::same_name;
@@ -108,4 +108,13 @@ pub fn require_database(database: &str, allowlist: Allowlist) -> Result<(), Reas
         }
         _ => Ok(()),
     }
+}
+
+/// The first name or string that could pass a result set off as a report of ours.
+pub fn first_of_our_reports(outline: &Outline) -> Option<Span> {
+    let words = outline.words(outline.all()).map(|word| word.span());
+    let possible = words.chain(outline.strings());
+    possible
+        .filter(|&name| outline.name(name).starts_with("mcp_outcome"))
+        .min()
 }

@@ -33,6 +33,7 @@ fn control_flow_and_messages_run() {
         &[
             "RAISERROR('a', 10, 1) WITH NOWAIT, LOG",
             "RAISERROR('a', 10, 1) WITH [LOG]",
+            "SELECT 1 AS 'mcp_outcome_halt'",
             "RAISERROR('a', 10, 1) WITH LOG (SELECT 1) SELECT 2",
             "IF 1 = 1 WITH Encryption AS (SELECT 1 a), #t AS (SELECT * FROM Orders) DELETE #t",
             "BEGIN TRY BEGIN TRAN END TRY BEGIN CATCH END CATCH",

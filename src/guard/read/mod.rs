@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use self::part::{Batch, Conditions, Part, Rewrite};
 pub(super) use self::proof::Proof;
-use super::names::{Allowlist, TableReference, tables_in};
+use super::names::{Allowlist, TableReference, first_of_our_reports, tables_in};
 use super::postgres;
 use super::refusal::{Offence, Reason, Refusal, Result};
 use super::second_opinion::{self, Expected};
@@ -153,7 +153,10 @@ impl Builder<'_> {
 
         let sql = outline.whole_sql(&proof.edits);
         let mut offences = proof.offences;
-        if !self.is_callers {
+        if self.is_callers {
+            offences
+                .extend(first_of_our_reports(&outline).map(|name| Reason::ReservedName.at(name)));
+        } else {
             offences.retain(|offence| !reads_system_health(&outline, offence));
         }
         if !offences.is_empty() {

@@ -9,7 +9,7 @@ use self::parts::Contents;
 pub use self::parts::{Effect, Piece, Reach, ScriptBatch, Statement};
 use self::walk::Walk;
 use super::dml::Dml;
-use super::names::{Allowlist, TableReference};
+use super::names::{self, Allowlist, TableReference};
 use super::postgres;
 use super::refusal::{Reason, Refusal, Result, Verdict};
 use super::separators::checked_batches;
@@ -127,18 +127,17 @@ fn check_tokens(outline: &Outline, reach: Reach) -> Verdict {
     if let Some(option) = outline.find(outline.all(), &["PARSEONLY"]) {
         return Err(Reason::SessionOption.at(option));
     }
+    if let Some(name) = names::first_of_our_reports(outline) {
+        return Err(Reason::ReservedName.at(name));
+    }
     let words = outline.words(outline.all()).map(|word| word.span());
     let variables = outline
         .variables(outline.all())
         .map(|variable| variable.span());
-    let names = words
+    let reserved = words
         .chain(variables)
         .filter(|&name| is_reserved(&outline.name(name)));
-    let strings = outline
-        .strings()
-        .filter(|&string| is_report(&outline.name(string)));
-    names
-        .chain(strings)
+    reserved
         .min()
         .map_or(Ok(()), |name| Err(Reason::ReservedName.at(name)))
 }
@@ -146,10 +145,5 @@ fn check_tokens(outline: &Outline, reach: Reach) -> Verdict {
 /// Whether it could reach the variables and tables in which rows are counted and captured.
 fn is_reserved(name: &str) -> bool {
     let is_local = !name.starts_with(|c: char| c.is_ascii_alphanumeric());
-    is_report(name) || (is_local && fold(name).starts_with("mcp_"))
-}
-
-/// Whether it could pass a result set off as a report of ours.
-fn is_report(name: &str) -> bool {
-    name.starts_with("mcp_outcome")
+    is_local && fold(name).starts_with("mcp_")
 }
