@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::support::imports::Imports;
 use crate::support::repository;
 
 /// A module may use only those after it, so there can be no cycle.
@@ -109,4 +110,58 @@ fn dependencies_and_writes_stay_in_their_folders() {
             );
         }
     }
+}
+
+#[test]
+fn only_tsql_sees_tokens() {
+    // The compiler keeps a span's indexes private, as long as the folder exports no way round that.
+    let exports = std::fs::read_to_string(repository("src/tsql/mod.rs")).unwrap();
+    for export in exports.split("\npub").skip(1) {
+        let mut names = export.split(|c: char| !c.is_alphanumeric() && c != '_');
+        assert!(
+            !names.any(|name| ["mod", "tokens", "lex"].contains(&name)),
+            "pub{export}"
+        );
+    }
+    for (module, path, text) in sources() {
+        let has_tokens = text.contains("Tokens") || text.contains("TokenKind");
+        let is_about_sql = text.contains("tsql::");
+        assert!(
+            module == "tsql" || !(has_tokens && is_about_sql),
+            "{path:?}"
+        );
+    }
+}
+
+#[test]
+fn no_folder_has_a_circle_of_imports() {
+    let sources = sources();
+    let root = repository("src");
+    let files = sources
+        .iter()
+        .map(|(_, path, text)| (path.strip_prefix(&root).unwrap(), text.as_str()));
+    assert_eq!(Imports::of(files).circles(), [""; 0]);
+}
+
+#[test]
+fn a_circle_is_found_through_a_re_export() {
+    let circles = |second: &str| {
+        let files = [
+            ("lib.rs", "mod a;"),
+            ("a/mod.rs", "mod b; mod c; pub use b::B;"),
+            ("a/b.rs", "pub struct B(super::c::C);"),
+            ("a/c.rs", second),
+        ];
+        Imports::of(
+            files
+                .into_iter()
+                .map(|(path, text)| (Path::new(path), text)),
+        )
+        .circles()
+    };
+    assert_eq!(
+        circles("use crate::a::{B as Other}; pub struct C;"),
+        ["a/b", "a/c"]
+    );
+    assert_eq!(circles("pub struct C;"), [""; 0]);
 }

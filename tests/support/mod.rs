@@ -1,6 +1,7 @@
 //! Servers, proxies and clients for the tests. Everything listens on loopback.
 
 pub mod client;
+pub mod imports;
 pub mod issuer;
 pub mod live;
 pub mod proxy;
