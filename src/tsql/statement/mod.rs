@@ -183,9 +183,9 @@ fn read_declaration(extent: &mut Extent, verb: usize) -> Kind {
             return true;
         }
         if tokens.follows(index, "FOR") && !cursors.is_empty() && query.is_none() {
-            query = Some(CteList::read(tokens, index).map_or(index, |list| list.end));
+            query = Some(index..=CteList::read(tokens, index).map_or(index, |list| list.end));
         }
-        Some(index) == query && !tokens.is_starter(index)
+        query.as_ref().is_some_and(|start| start.contains(&index)) && !tokens.is_starter(index)
     });
     extent.claim_nested(verb, |index| ddl::is_in_table_clause(tokens, index));
     let names_cursor = tokens.is_name(verb + 1)
