@@ -61,6 +61,9 @@ impl Visit<'_> for Written {
         visit::visit_path(self, path);
     }
 
+    /// `pub(super)` imports nothing.
+    fn visit_visibility(&mut self, _: &Visibility) {}
+
     /// The only inline modules that import anything are tests.
     fn visit_item_mod(&mut self, _: &syn::ItemMod) {}
 }
