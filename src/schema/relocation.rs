@@ -106,7 +106,7 @@ mod tests {
             "database": "Dev",
             "schemas": [{"name": "dbo"}, {"name": "sys"}, {"name": "Dev"}, {"name": "Staff"}],
             "objects": [{"schema": "dbo", "name": "t"}, {"schema": "Dev", "name": "Staff"}],
-            "modules": [{"definition": text}],
+            "modules": [{"object_id": 1, "definition": text}],
         });
         let mut rows = serde_json::from_value(rows).unwrap();
         relocate(&mut rows, "Bob's");

@@ -68,6 +68,36 @@ mod recorded {
     use super::*;
 
     #[tokio::test]
+    async fn no_row_about_a_hidden_table_reaches_a_tool() {
+        let server = Server::start(replay);
+        server.with_version("12.0.2000.8", 3);
+        let open = server.settings().with("MSSQL_REQUEST_TIMEOUT", 300);
+        let hiding = open.clone().with("MSSQL_DENY_TABLES", "Orders");
+        let (open, hiding) = (open.start().await, hiding.start().await);
+        for (tool, arguments) in [
+            ("list_tables", json!({"include_columns": true})),
+            ("relationships", json!({})),
+            ("search_schema", json!({"pattern": "shipping"})),
+            ("describe_table", json!({"table_name": "test.Customers"})),
+            ("describe_object", json!({"name": "CustomerOrders"})),
+        ] {
+            for (mcp, is_shown) in [(&open, true), (&hiding, false)] {
+                let reply = mcp.call(tool, arguments.clone()).await;
+                assert_has(&reply, json!({"code": null}));
+                let text = reply.to_string().to_lowercase();
+                let names_it = [
+                    "test.orders\"",
+                    "test.orders ",
+                    "test.orders(",
+                    "\"orders\"",
+                ];
+                let found = names_it.iter().any(|name| text.contains(name));
+                assert_eq!(found, is_shown, "{tool}: {reply}");
+            }
+        }
+    }
+
+    #[tokio::test]
     async fn a_warm_query_is_one_request_that_checks_the_schema_first() {
         let server = Server::start(|request| match request.sql.contains("mcp_source") {
             true => Some(table(&["Email"], json!([["tok_1"]]))),
