@@ -6,6 +6,7 @@ pub mod issuer;
 pub mod live;
 pub mod proxy;
 pub mod recording;
+#[cfg(unix)]
 pub mod redis;
 pub mod server;
 pub mod session;
