@@ -121,6 +121,11 @@ pub mod babelfish {
         message.contains("canceling statement due to lock timeout")
     }
 
+    /// Babelfish has no number for the overflow of a `SUM`.
+    pub fn is_overflow(message: &str) -> bool {
+        message.starts_with("Arithmetic overflow error converting expression")
+    }
+
     /// The kind and the name in `column "x" does not exist`. Babelfish has one number for every such
     /// error, and always writes English.
     pub fn missing_thing(message: &str) -> Option<(&str, &str)> {

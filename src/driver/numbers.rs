@@ -26,6 +26,9 @@ pub enum Meaning {
     UnknownObject,
     UndeclaredVariable,
     ConstraintViolated,
+    DuplicateKey,
+    /// A number is too large for its type.
+    Overflow,
     ValueDoesNotFit,
     DivideByZero,
     SubqueryHasManyRows,
@@ -74,22 +77,12 @@ impl Meaning {
             207 => Self::UnknownColumn,
             208 => Self::UnknownObject,
             137 => Self::UndeclaredVariable,
-            513 | 515 | 547 | 550 | 2601 | 2627 => Self::ConstraintViolated,
-            220
-            | 232
-            | 235
-            | 241
-            | 242
-            | 244
-            | 245
-            | 248
-            | 293..=296
-            | 298
-            | 2628
-            | 3623
-            | 8114
-            | 8115
-            | 8152 => Self::ValueDoesNotFit,
+            513 | 515 | 547 | 550 => Self::ConstraintViolated,
+            2601 | 2627 => Self::DuplicateKey,
+            220 | 232 | 8115 => Self::Overflow,
+            235 | 241 | 242 | 244 | 245 | 248 | 293..=296 | 298 | 2628 | 3623 | 8114 | 8152 => {
+                Self::ValueDoesNotFit
+            }
             8134 => Self::DivideByZero,
             512 => Self::SubqueryHasManyRows,
             41368 => Self::NeedsSnapshot,
@@ -108,13 +101,19 @@ impl Meaning {
     /// Errors of permissions, values and constraints. The server understood the text, so rewording it would not help.
     pub fn is_found_at_run_time(self) -> bool {
         self.is_missing_permission()
+            || self.is_violation()
             || matches!(
                 self,
                 Self::ValueDoesNotFit
                     | Self::SubqueryHasManyRows
-                    | Self::ConstraintViolated
+                    | Self::Overflow
                     | Self::DivideByZero
             )
+    }
+
+    /// Of a constraint or a unique index.
+    pub fn is_violation(self) -> bool {
+        matches!(self, Self::ConstraintViolated | Self::DuplicateKey)
     }
 
     pub fn is_missing_permission(self) -> bool {

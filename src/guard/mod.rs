@@ -15,6 +15,7 @@ mod refusal;
 mod script;
 mod second_opinion;
 mod separators;
+mod spelling;
 mod strays;
 
 pub use ddl::Ddl;

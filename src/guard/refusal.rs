@@ -53,7 +53,9 @@ pub enum Reason {
     OutsideFunction,
     PostgresFunction,
     LinkedServer,
-    DatabaseNotAllowed { allowed: Vec<String> },
+    DatabaseNotAllowed {
+        allowed: Vec<String>,
+    },
 
     // These are refused in a read.
     NotAStatement,
@@ -74,7 +76,13 @@ pub enum Reason {
     UseInsideBatch,
     UseAfterOption,
     RepeatedBatch,
-    TooManyBatches { most: usize },
+    TooManyBatches {
+        most: usize,
+    },
+    /// A batch starts with a word that is nearly this one, and so reads as a call of a procedure.
+    Misspelt {
+        keyword: &'static str,
+    },
     ProcedureCall,
     SystemProcedure,
     Namesake,
@@ -97,7 +105,9 @@ pub enum Reason {
     ProcedureInScript,
     NeedsOwnBatch,
     ReturnBeforeSharing,
-    TooMuchSharing { most: usize },
+    TooMuchSharing {
+        most: usize,
+    },
 
     // These are refused in a change to the schema.
     NotOneSchemaChange,

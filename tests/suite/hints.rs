@@ -252,3 +252,34 @@ async fn a_query_that_ran_gets_no_advice_on_its_dialect() {
         .await;
     assert_eq!(reply["hint"], "Guard the divisor: x / NULLIF(y, 0).");
 }
+
+#[tokio::test]
+async fn a_misspelt_keyword_is_not_taken_for_a_procedure() {
+    let server = Server::echoing();
+    let mcp = with_every_tool(&server).start().await;
+    assert_eq!(mcp.query("SELCT 1").await["hint"], "Did you mean SELECT?");
+    for (tool, statement, keyword) in [
+        ("execute_write", "UPDTE t SET a = 1 WHERE b = 2", "UPDATE"),
+        ("execute_ddl", "CRAETE TABLE t (a int)", "CREATE"),
+    ] {
+        let reply = mcp.call(tool, json!({"statement": statement})).await;
+        assert_eq!(reply["hint"], format!("Did you mean {keyword}?"), "{reply}");
+    }
+}
+
+#[tokio::test]
+async fn an_overflow_and_a_repeated_key_get_their_own_remedies() {
+    for (number, remedy) in [(8115, "AS bigint"), (2627, "Update that row")] {
+        let server = Server::start(move |_| Some(error(number, "The server refuses.")));
+        let reply = server.settings().start().await.query("SELECT a").await;
+        assert_mentions(&reply["hint"], remedy);
+    }
+}
+
+#[tokio::test]
+async fn a_hint_leaves_out_advice_that_needs_a_tool_which_is_not_on_offer() {
+    let server = Server::start(|_| Some(error(547, "The server refuses.")));
+    let settings = server.settings().with("MSSQL_TOOLS", "mssql_query");
+    let reply = settings.start().await.query("SELECT a").await;
+    assert_eq!(reply["hint"], "A constraint refuses these values.");
+}

@@ -5,6 +5,9 @@ use crate::error::{Code, Error};
 
 pub const TRY_VALIDATE: &str = "`mssql-mcp --validate` tests each step.";
 
+pub const OVERFLOW: &str = "A number is too large for its type. In a calculation, cast first, as in \
+    SUM(CAST(x AS bigint)), or use COUNT_BIG. In a column, it needs a wider type.";
+
 const NO_TLS: &str = "On a network you trust, MSSQL_ENCRYPT=none sends everything in the clear.";
 const NOT_RETRIED: &str = "It is not tried again by itself, since failures can lock the account.";
 
@@ -235,6 +238,10 @@ fn statement_advice(meaning: Meaning) -> (Code, &'static str) {
         Meaning::ConstraintViolated => {
             "A constraint refuses these values. mssql_describe_table lists the constraints."
         }
+        Meaning::DuplicateKey => {
+            "A row with that key exists already, or two of these rows share it. Update that row, or give another key."
+        }
+        Meaning::Overflow => OVERFLOW,
         Meaning::ValueDoesNotFit => {
             "A value does not fit the type. Check the column's type, or use TRY_CONVERT."
         }

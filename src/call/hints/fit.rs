@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
-use crate::call::Tool;
+use super::driver::OVERFLOW;
 use crate::call::arguments::{Checked, TIMEOUT};
+use crate::call::{Needs, Tool};
 use crate::config::{MAX_TIMEOUT_SECONDS, Settings};
 use crate::driver::Meaning;
 use crate::error::{Code, Error};
@@ -46,8 +47,7 @@ impl<'a> Hints<'a> {
         let is_lock_timeout =
             meaning == Meaning::LockTimeout || babelfish::is_lock_timeout(&error.message);
         // A missing permission or a violated constraint has the same remedy, whoever wrote the SQL.
-        let is_about_the_text =
-            !meaning.is_missing_permission() && meaning != Meaning::ConstraintViolated;
+        let is_about_the_text = !meaning.is_missing_permission() && !meaning.is_violation();
         let lacks_variable = meaning == Meaning::UndeclaredVariable && !self.tool.takes("params");
         match (error.code, self.tool.advice.when_refused) {
             (Code::Timeout | Code::SqlError, _) if is_lock_timeout => LOCKED.to_owned(),
@@ -56,6 +56,7 @@ impl<'a> Hints<'a> {
             (Code::SqlError, _) if lacks_variable => {
                 "Declare the variable, or write its value in its place.".to_owned()
             }
+            (Code::SqlError, _) if babelfish::is_overflow(&error.message) => OVERFLOW.to_owned(),
             _ => error.hint.clone(),
         }
     }
@@ -91,14 +92,31 @@ impl<'a> Hints<'a> {
     }
 }
 
-/// Puts the setting that turns a tool on in place of the name of a tool that cannot be called.
-fn without_unlisted_tools(mut hint: String, tools: &[Arc<Tool>], settings: &Settings) -> String {
-    for tool in tools.iter().filter(|tool| !tool.is_listed(settings)) {
-        let setting = tool.missing_setting(settings);
-        hint = hint.replace(
-            &tool.name,
-            &format!("a tool that only the user can turn on, with {setting}"),
-        );
+/// Drops each clause that advises a tool which cannot be called. Where the tool is the only way to do what was asked,
+/// the hint says which setting turns it on.
+fn without_unlisted_tools(hint: String, tools: &[Arc<Tool>], settings: &Settings) -> String {
+    let unlisted_in = |text: &str| {
+        let mut all = tools.iter();
+        all.find(|tool| text.contains(&tool.name) && !tool.is_listed(settings))
+    };
+    let Some(tool) = unlisted_in(&hint) else {
+        return hint;
+    };
+    let mut sentences = Vec::new();
+    for sentence in hint.split_inclusive(". ") {
+        let clauses = sentence.trim_end().split("; ");
+        let kept: Vec<&str> = clauses.take_while(|it| unlisted_in(it).is_none()).collect();
+        match kept.join("; ") {
+            none if none.is_empty() => {}
+            whole if whole == sentence.trim_end() => sentences.push(whole),
+            start => sentences.push(start + "."),
+        }
     }
-    hint
+    if sentences.is_empty() || tool.needs != Needs::Nothing {
+        sentences.push(format!(
+            "The tool for that is turned off. Only the user can turn it on, with {}.",
+            tool.missing_setting(settings)
+        ));
+    }
+    sentences.join(" ")
 }

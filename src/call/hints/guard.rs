@@ -145,6 +145,7 @@ fn hint_for(reason: &Reason) -> String {
         }
         Reason::RepeatedBatch => "GO takes no count here. Use a WHILE loop.",
         Reason::TooManyBatches { most } => &format!("A script may have {most} batches. Split it."),
+        Reason::Misspelt { keyword } => &format!("Did you mean {keyword}?"),
         Reason::ProcedureCall => {
             "Procedures run only through mssql_execute_procedure. mssql_describe_object shows \
              their text."

@@ -2,6 +2,7 @@
 
 use crate::guard::names::{Allowlist, require_database};
 use crate::guard::refusal::Reason;
+use crate::guard::spelling::misspelt_keyword;
 use crate::tsql::{Argument, Callee, Edits, Exec, Value, listed, quote};
 
 const READERS: &str = "sp_column_privileges sp_columns sp_databases sp_datatype_info sp_depends \
@@ -19,6 +20,9 @@ pub fn check(exec: &Exec, allowlist: Allowlist, edits: &mut Edits) -> Result<(),
         Callee::Identity { .. } => return Err(Reason::NoToolRunsThis),
         Callee::Text { .. } | Callee::Variable => return Err(Reason::DynamicSql),
     };
+    if let Some(reason) = misspelt_keyword(exec) {
+        return Err(reason);
+    }
     let (database, schema, name) = match &procedure.parts[..] {
         [name] => ("", "", name),
         [schema, name] => ("", schema.as_str(), name),

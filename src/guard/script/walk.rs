@@ -11,6 +11,7 @@ use crate::guard::names::{self, Allowlist, TableReference, tables_in};
 use crate::guard::read::Proof;
 use crate::guard::refusal::{Offence, Reason, Refusal, Result, Verdict};
 use crate::guard::second_opinion::{self, RowChange};
+use crate::guard::spelling::misspelt_keyword;
 use crate::guard::strays::Strays;
 use crate::tsql::{
     self, Edits, Flow, IntoClause, Isolation, Kind, Outline, Setting, Span, Step, Subject, Verb,
@@ -204,7 +205,8 @@ impl<'a> Walk<'a> {
             }
             Kind::Set(setting) => return self.option(current, statement, setting),
             Kind::Exec(exec) if exec.is_bare => {
-                return Err(Reason::NotAStatement.at(statement.verb));
+                let reason = misspelt_keyword(exec).unwrap_or(Reason::NotAStatement);
+                return Err(reason.at(statement.verb));
             }
             Kind::Exec(exec) => {
                 let ddl = ddl_procedures::schema_change_of(exec).filter(|_| may_change_schema);
