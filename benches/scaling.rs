@@ -1,4 +1,4 @@
-//! How time and memory grow with ten times the input: the guard, comparing, plans and the schema index. It needs no engine.
+//! How time and memory grow with ten times the input: the guard, the analysis, comparing, plans and the schema index. It needs no engine.
 
 use std::hint::black_box;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
+use mssql_mcp::analysis::{self, Analysis, Described, Within};
 use mssql_mcp::catalog::definitions::Definitions;
 use mssql_mcp::catalog::{SchemaIndex, Source, joins, search};
 use mssql_mcp::driver::{self, Column, Output, Param, ResultSet, Server};
@@ -13,6 +14,7 @@ use mssql_mcp::error::Result;
 use mssql_mcp::guard::{Reach, Read, Script};
 use mssql_mcp::plan::Summary;
 use mssql_mcp::schema::{Comparison, Options, Schema};
+use mssql_mcp::tsql::{Name, Outline};
 use serde_json::{Value, json};
 
 // The same as the binary has.
@@ -40,7 +42,13 @@ fn main() {
             .map(|bytes| format!("{start}{})", repeated.repeat(bytes / repeated.len())));
         row(
             &format!("Guard, 100 KB and 1 MB of {shape}, ms"),
-            texts.map(|text| fastest(|| Read::check(&text, None).unwrap())),
+            texts
+                .each_ref()
+                .map(|text| fastest(|| Read::check(text, None).unwrap())),
+        );
+        row(
+            "The analysis of its columns, ms",
+            texts.map(|text| analysing(&Outline::of(&text).unwrap())),
         );
     }
 
@@ -211,6 +219,23 @@ impl Source for Catalog {
             ..Output::default()
         })
     }
+}
+
+struct AnyTable;
+
+impl analysis::Catalog for AnyTable {
+    fn find(&self, _: &Name, _: Within) -> Option<Described<'_>> {
+        Some(Described {
+            id: 0,
+            columns: vec!["a", "b", "c", "d"],
+            is_open: false,
+            definition: None,
+        })
+    }
+}
+
+fn analysing(outline: &Outline) -> f64 {
+    fastest(|| assert!(!Analysis::of(&[outline], &AnyTable).is_cut_short))
 }
 
 fn comparing(tables: i32) -> f64 {

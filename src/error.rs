@@ -89,6 +89,14 @@ impl Error {
         self.code == Code::Timeout && self.number.is_none()
     }
 
+    /// For the audit log, which gets no message, since a server's can quote values.
+    pub fn code_and_number(&self) -> String {
+        match self.number {
+            Some(number) => format!("{} {number}", self.code.name()),
+            None => self.code.name().to_owned(),
+        }
+    }
+
     pub fn to_json(&self) -> String {
         crate::json::encode(self)
     }

@@ -6,6 +6,7 @@
 #![recursion_limit = "256"]
 
 pub mod actors;
+pub mod analysis;
 pub mod call;
 #[macro_use]
 pub mod catalog;
@@ -32,4 +33,5 @@ pub mod telemetry;
 pub mod text;
 pub mod tools;
 pub mod tsql;
+pub mod warnings;
 pub mod write;

@@ -131,7 +131,13 @@ impl Diff {
 
 /// Reads a file as UTF-8, or as the UTF-16 that its byte order mark announces.
 pub fn read_file(path: &std::path::Path) -> std::io::Result<String> {
-    let bytes = std::fs::read(path)?;
+    read_all(std::fs::File::open(path)?)
+}
+
+/// The same, for any other source.
+pub fn read_all(mut source: impl std::io::Read) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    source.read_to_end(&mut bytes)?;
     let (text, _encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed {
         return Err(std::io::Error::new(

@@ -42,6 +42,16 @@ impl Row for JsonRow {
             Self::Long(values) => values.bytes(),
         }
     }
+
+    fn is_zero(&self) -> bool {
+        match self {
+            Self::Short(json) => {
+                let mut cells = json[1..json.len() - 1].split(|&byte| byte == b',');
+                cells.all(|cell| cell == b"null" || cell.iter().all(|byte| b"0.\"".contains(byte)))
+            }
+            Self::Long(values) => values.is_zero(),
+        }
+    }
 }
 
 impl Serialize for JsonRow {

@@ -80,7 +80,7 @@ fn holds(said: &[String], sought: &[String]) -> bool {
 }
 
 /// A name with spaces may be written with brackets or without.
-fn parts(name: &str) -> Vec<String> {
+pub(super) fn parts(name: &str) -> Vec<String> {
     match name_parts(name) {
         Some(parts) if name.contains('[') => parts,
         _ => name.split('.').map(|part| part.trim().to_owned()).collect(),

@@ -1,6 +1,7 @@
 //! What every tool shares: its spec, its arguments, its reply and the hints on its errors.
 
 pub mod arguments;
+mod audited;
 pub mod check;
 mod client;
 pub mod connections;
@@ -9,6 +10,7 @@ pub mod hints;
 mod json_row;
 pub mod knowledge;
 pub mod mend;
+pub mod notes;
 pub mod overview;
 pub mod pages;
 mod params;

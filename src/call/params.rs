@@ -81,11 +81,7 @@ fn infer(name: &str, value: &Value) -> Result<Param> {
         // The type matters only where the text assigns to it.
         Value::Null => Ok(Param::new(name, "nvarchar(max)", ParamValue::UntypedNull)),
         Value::Bool(flag) => Ok(Param::new(name, "bit", ParamValue::Bit(*flag))),
-        // varchar can seek on both kinds of text column, where nvarchar would scan a varchar index.
-        Value::String(text) if text.is_ascii() && text.len() <= 8_000 => {
-            Ok(Param::new(name, "varchar(8000)", ParamValue::Text(text.clone())))
-        }
-        Value::String(text) => Ok(Param::text(name, text)),
+        Value::String(text) => Ok(Param::seekable_text(name, text)),
         Value::Number(number) => infer_number(name, number).ok_or_else(|| {
             Error::invalid(
                 format!("Parameter @{name} has more than {EXACT_DIGITS} digits, so JSON may have rounded it."),

@@ -7,7 +7,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use super::json_row::encode_with_rows;
 use crate::catalog::{Gaps, Object};
 use crate::db::Database;
-use crate::driver::{Column, Output, Value};
+use crate::driver::{Column, Output, Value, Warning};
 
 pub(super) const CUT_VALUES: &str = "A value with \"cut\":true is only its start. Where it has a `cursor`, \
     mssql_next_page gives the rest.";
@@ -25,6 +25,8 @@ pub struct Document {
     /// Stands before everything else, even a notice.
     pub(super) committed: Option<bool>,
     pub(super) notices: Vec<String>,
+    /// How many of the users' rows it gives, for the audit log.
+    rows: Option<u64>,
     /// A JSON object.
     pub(super) body: String,
 }
@@ -48,6 +50,8 @@ pub struct Place {
 /// The first result set in place, the others under `more_results`, and the server's messages.
 #[derive(serde::Serialize)]
 pub struct Rows<'a, R = Vec<Value>> {
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    warnings: &'a [Warning],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     columns: &'a [Column],
     rows: &'a [R],
@@ -102,6 +106,7 @@ impl Reply {
         Self::Document(Document {
             committed: None,
             notices: Vec::new(),
+            rows: None,
             body: encode_with_rows(&body),
         })
     }
@@ -119,7 +124,9 @@ impl Reply {
             table: table.full_name().to_string(),
             rows: Rows::of(output),
         };
-        Self::about(database, body).notices(Rows::notices(output))
+        Self::about(database, body)
+            .giving_rows(Rows::count(output))
+            .notices(Rows::notices(output))
     }
 
     pub fn committed(mut self, committed: bool) -> Self {
@@ -127,6 +134,20 @@ impl Reply {
             document.committed = Some(committed);
         }
         self
+    }
+
+    pub fn giving_rows(mut self, rows: u64) -> Self {
+        if let Self::Document(document) = &mut self {
+            document.rows = Some(rows);
+        }
+        self
+    }
+
+    pub(super) fn rows(&self) -> Option<u64> {
+        match self {
+            Self::Document(document) => document.rows,
+            Self::Verbatim(_) | Self::Question(_) => None,
+        }
     }
 
     pub fn notice(self, text: impl Into<String>) -> Self {
@@ -170,6 +191,7 @@ impl<'a, R> Rows<'a, R> {
                 rows: &set.rows,
             });
         Self {
+            warnings: &output.remarks.warnings,
             columns: first.map_or(&[], |set| &set.columns),
             rows: first.map_or(&[], |set| &set.rows),
             row_count: first.map_or(0, |set| set.rows.len()),
@@ -178,6 +200,10 @@ impl<'a, R> Rows<'a, R> {
             messages: &output.remarks.messages,
             masked: &output.remarks.masked,
         }
+    }
+
+    pub fn count(output: &Output<R>) -> u64 {
+        output.sets.iter().map(|set| set.rows.len() as u64).sum()
     }
 
     /// What a reader must know before trusting these rows.
@@ -210,10 +236,6 @@ pub fn masked_notice(masked: &[String]) -> Option<String> {
     if masked.len() > SHOWN {
         names += " and more";
     }
-    let notice = format!(
-        "Masked before the query saw them: {names}. A filter, sort or calculation on these is not one \
-         on their real values. Equal values in the tables of one database have equal tokens (tok_…), so \
-         joins, groups and counts on those are right."
-    );
+    let notice = format!("These are masked, so their values here are not the real ones: {names}.");
     (!masked.is_empty()).then_some(notice)
 }

@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use serde_json::{Map, Value};
 
 use super::arguments::{CONNECTION, Checked, DATABASE, TIMEOUT};
+use super::audited;
 use super::client::{Client, Confirmation, Response};
 use super::context::{Call, database_for};
 use super::hints::Hints;
@@ -17,20 +18,17 @@ use super::reply::{Question, Reply};
 use super::tool::{Queueing, Tool, Toolbox};
 use crate::actors::{Admission, Arrival, Runtime, Snapshot, Target, Widening};
 use crate::config::{NamedQuery, Settings};
-use crate::db::Database;
+use crate::db::{Database, Lookups, RecentLookups};
 use crate::error::{Code, Error, Result};
-use crate::identity::{Caller, unguessable_id};
+use crate::identity::Caller;
 use crate::telemetry::audit::{Audit, Event, Subject};
 use crate::telemetry::metrics::METRICS;
 use crate::text::{abbreviate, did_you_mean, one_line};
-use crate::tsql::without_strings;
-
-/// How much the audit log keeps of a text that the guard has not accepted.
-const REFUSED_TEXT_BYTES: usize = 2_000;
 
 pub struct Service {
     pub runtime: Arc<Runtime>,
     pub audit: Audit,
+    recent_lookups: Arc<RecentLookups>,
     built_in: Vec<Arc<Tool>>,
     of_query: fn(&Arc<NamedQuery>) -> Result<Tool>,
 }
@@ -58,6 +56,7 @@ impl Service {
         Arc::new(Self {
             audit: Audit::new(&settings),
             runtime: Arc::new(Runtime::start(settings)),
+            recent_lookups: Arc::default(),
             built_in: tools.built_in.into_iter().map(Arc::new).collect(),
             of_query: tools.of_query,
         })
@@ -177,15 +176,22 @@ impl Service {
         mut client: Client,
     ) -> Result<Answer> {
         let _in_flight = self.runtime.tasks.tracker.token();
-        let audit_subject = audit_subject(tool, &arguments, &client.caller);
+        let settings = &snapshot.settings;
+        let writes = !tool.audited.is_empty();
+        let audit_subject = writes.then(|| audited::write(tool, &arguments, &client.caller));
+        let reads = !writes && !matches!(tool.queueing, Queueing::Never);
+        let mut read_subject = (reads && (settings.audits_reads || settings.allows_lookups()))
+            .then(|| audited::read(tool, &arguments, &client.caller, &self.audit));
         let admitting = self.admit(&snapshot, tool, arguments, &client.caller);
         let (admission, checked) = match admitting.await {
             Ok(admitted) => admitted,
             Err(error) => {
-                // A write that is refused here never starts, so this is its only line.
-                if let Some(subject) = &audit_subject {
+                // A call that is refused here never starts, so this is its only line.
+                if let Some(subject) =
+                    audit_subject.or(read_subject.filter(|_| settings.audits_reads))
+                {
                     self.audit
-                        .report(subject, Event::Refusal, None, error.code.name());
+                        .report(&subject, Event::Refusal, None, error.code.name());
                     self.audit.flush().await;
                 }
                 return Err(error);
@@ -193,18 +199,29 @@ impl Service {
         };
         client.caller = admission.caller.clone();
         let hints = Hints::for_call(tool, &checked);
+        let mut database = database_for(&admission, admission.route.clone(), &client);
+        if let (Some(subject), Ok(own)) = (&mut read_subject, &mut database) {
+            subject.connection = Some(own.connection_name().to_owned());
+            subject.database = own.name().as_deref().map(str::to_owned);
+            *own = own.clone().with_lookups(Some(Lookups {
+                recent: self.recent_lookups.clone(),
+                audit: self.audit.clone(),
+                subject: subject.clone(),
+            }));
+        }
         let call = Call {
             runtime: self.runtime.clone(),
             audit: self.audit.clone(),
             snapshot: snapshot.clone(),
             is_targeted: target_of(tool, &checked).is_named(),
             audit_subject,
-            database: database_for(&admission, admission.route.clone(), &client),
+            database,
             admission,
             client,
         };
         // A panic costs this call only. Whatever it borrowed is closed as it unwinds.
-        let outcome = AssertUnwindSafe(self.answer(tool, call, checked))
+        let read_subject = read_subject.filter(|_| settings.audits_reads);
+        let outcome = AssertUnwindSafe(self.answer(tool, call, checked, read_subject))
             .catch_unwind()
             .await;
         let outcome = outcome
@@ -237,7 +254,14 @@ impl Service {
         Ok((admission, checked))
     }
 
-    async fn answer(&self, tool: &Tool, call: Call, checked: Checked) -> Result<Answer> {
+    /// With `audited_read`, nothing is returned before its line is written.
+    async fn answer(
+        &self,
+        tool: &Tool,
+        call: Call,
+        checked: Checked,
+        audited_read: Option<Subject>,
+    ) -> Result<Answer> {
         let policy = call
             .database()
             .map_or(&call.snapshot.settings.policy, |database| database.policy());
@@ -245,7 +269,18 @@ impl Service {
         let client = call.client.clone();
         // What the tool was charged is held until the pages are made.
         let memory = call.memory().clone();
-        Ok(match (tool.run)(call, checked).await? {
+        let reply = match &audited_read {
+            Some(subject) => {
+                Box::pin(audited::run_read(
+                    &self.audit,
+                    subject,
+                    (tool.run)(call, checked),
+                ))
+                .await
+            }
+            None => (tool.run)(call, checked).await,
+        };
+        Ok(match reply? {
             Reply::Question(question) => Answer::Question(question),
             Reply::Verbatim(page) => Answer::Page(page),
             Reply::Document(document) if client.wants_all_pages => {
@@ -329,26 +364,4 @@ fn question_about(widening: Widening) -> Question {
         details: lines.join("\n"),
         state: widening.id,
     }
-}
-
-fn audit_subject(tool: &Tool, arguments: &Map<String, Value>, caller: &Caller) -> Option<Subject> {
-    if tool.audited.is_empty() {
-        return None;
-    }
-    let text_of = |name: &str| arguments.get(name)?.as_str();
-    let shortened = |text: &str| abbreviate(text, REFUSED_TEXT_BYTES);
-    let words: Vec<&str> = tool
-        .audited
-        .iter()
-        .filter_map(|name| text_of(name))
-        .collect();
-    Some(Subject {
-        id: unguessable_id(),
-        user: caller.clone(),
-        connection: text_of(&CONNECTION.name).map(shortened),
-        database: text_of(&DATABASE.name).map(shortened),
-        tool: tool.name.clone(),
-        statement: shortened(&without_strings(&words.join(" "))),
-        parameters: None,
-    })
 }

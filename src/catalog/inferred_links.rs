@@ -83,6 +83,15 @@ fn keys_by_referring_name(index: &SchemaIndex) -> HashMap<String, Vec<Key>> {
     keys
 }
 
+/// The name that a column which refers to a table's key would have. All three are squashed.
+pub fn referring_name(table: &str, key: &str) -> String {
+    if GENERIC_KEYS.contains(&key) {
+        singular(table) + key
+    } else {
+        key.to_owned()
+    }
+}
+
 /// The only column of the primary key or, in a table without one, a column named like a key.
 fn key_column(table: &Indexed, stem: &str) -> Option<usize> {
     let is_named_like_key = |column: &IndexedColumn| {

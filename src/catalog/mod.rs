@@ -40,6 +40,7 @@ mod schema_index;
 mod scope;
 mod script_rows;
 pub mod search;
+mod shape;
 mod source;
 mod sql_type;
 pub mod table;
@@ -55,11 +56,12 @@ pub use column::{Column, ColumnTraits, columns_of, columns_sql, find_column, sel
 pub use constraints::{
     CHECKS, COMPUTED_COLUMNS, Check, ColumnDefault, Computed, DEFAULTS, Identity,
 };
-pub use foreign_keys::{FOREIGN_KEYS, ForeignKey, ForeignKeyRow};
+pub use foreign_keys::{FOREIGN_KEYS, ForeignKey, ForeignKeyRow, KeyEnd};
 pub use gaps::{Gaps, Unavailable};
 pub use grants::{Grant, Grants, TableCounts, writable_tables};
 pub use history::history_query;
 pub use indexes::{INDEX_COLUMNS, INDEXES, Index};
+pub use inferred_links::referring_name;
 pub use named::{Named, objects_in_statements};
 pub use object::{
     ALL_OBJECTS, Kind, Object, Wanted, all_objects, choose, objects_named, objects_named_loosely,
@@ -73,6 +75,7 @@ pub(crate) use row::impl_row;
 pub use row::{About, Filter, Filtered, Grouped, Row, Variant};
 pub use schema_index::{Indexed, IndexedColumn, Link, SchemaIndex};
 pub use scope::Scope;
+pub use shape::{Shape, WITHOUT_WAITING};
 pub use source::{RawSource, Source};
 pub use sql_type::SqlType;
 pub use table_reads::{few_at_a_time, or_with_snapshot};

@@ -128,6 +128,27 @@ impl SqlType {
         self.is_text() || matches!(self.base(), "xml" | "json")
     }
 
+    pub fn is_number(&self) -> bool {
+        matches!(
+            self.base(),
+            "tinyint"
+                | "smallint"
+                | "int"
+                | "bigint"
+                | "decimal"
+                | "numeric"
+                | "money"
+                | "smallmoney"
+                | "real"
+                | "float"
+        )
+    }
+
+    /// Whether it holds a date, a time of day or both.
+    pub fn is_moment(&self) -> bool {
+        self.base() == "time" || self.base().contains("date")
+    }
+
     pub fn is_text(&self) -> bool {
         matches!(
             self.base(),

@@ -129,6 +129,12 @@ async fn matches_in(database: &Database, prefix: &str) -> Result<Vec<Matched>> {
             columns(&|_, name| rule.matches(&name)),
         );
     }
+    for rule in &rules.lookups.listed {
+        add(
+            format!("MSSQL_MASK_LOOKUP {rule}"),
+            columns(&|_, name| rule.matches(&name)),
+        );
+    }
     if rules.masks_classified {
         let classified = suggest::classified(database).await.ok_or_else(|| {
             Error::invalid(

@@ -9,9 +9,11 @@ use serde_json::Map;
 
 use super::output::print;
 use crate::call::{Call, Client, Progress, Reply, Rows, Service};
+use crate::driver::Warning;
 use crate::error::{Error, Result};
 use crate::files::{Destination, Format, Options, table};
 use crate::identity::Caller;
+use crate::text;
 use crate::tools::{export, query};
 
 /// A tool's deadline is for an assistant that waits. A person can press Ctrl-C.
@@ -19,7 +21,7 @@ const EXPORT_TIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(clap::Args)]
 pub struct Query {
-    /// Read-only T-SQL
+    /// Read-only T-SQL, or - to read it from standard input
     #[arg(
         allow_hyphen_values = true,
         required_unless_present = "file",
@@ -77,13 +79,18 @@ impl Query {
     }
 
     fn text(&self) -> Result<String> {
-        let Some(path) = &self.file else {
-            return Ok(self.sql.clone().unwrap_or_default());
+        let (source, text) = match (&self.file, self.sql.as_deref()) {
+            (Some(path), _) => (path.display().to_string(), text::read_file(path)),
+            (None, Some("-")) => (
+                "Standard input".to_owned(),
+                text::read_all(std::io::stdin()),
+            ),
+            (None, sql) => return Ok(sql.unwrap_or_default().to_owned()),
         };
-        crate::text::read_file(path).map_err(|cause| {
+        text.map_err(|cause| {
             Error::invalid(
-                format!("{} cannot be read: {cause}.", path.display()),
-                "Give a file that is saved as UTF-8 or UTF-16.",
+                format!("{source} cannot be read: {cause}."),
+                "Give a text that is saved as UTF-8 or UTF-16.",
             )
         })
     }
@@ -112,8 +119,7 @@ impl Query {
 }
 
 async fn as_tables(call: Call, arguments: query::Arguments) -> Result<Reply> {
-    let (_, output) = query::read(&call, &arguments).await?;
-    let output = output.value;
+    let output = query::read(&call, &arguments).await?.output.value;
     let mut blocks = vec![table::render(&output.sets)?];
     blocks.extend(
         output
@@ -123,12 +129,17 @@ async fn as_tables(call: Call, arguments: query::Arguments) -> Result<Reply> {
             .map(|message| table::printable(message)),
     );
     blocks.extend(Rows::notices(&output));
+    blocks.extend(output.remarks.warnings.iter().map(warning_line));
     if output.sets.iter().any(|set| set.truncated) {
         blocks.push("--output and --format write every row.".to_owned());
     }
     Ok(Reply::Verbatim(
         blocks.join("\n\n").trim_start_matches('\n').to_owned(),
     ))
+}
+
+fn warning_line(warning: &Warning) -> String {
+    format!("Warning: {}", table::printable(&warning.message))
 }
 
 /// Everything but the rows goes to stderr, so that they can be piped.
@@ -158,6 +169,7 @@ async fn export(
         .map(|message| table::printable(message))
         .collect();
     lines.extend(outcome.notices());
+    lines.extend(outcome.warnings.iter().map(warning_line));
     if let Destination::File { path, .. } = destination {
         let file = outcome.file;
         lines.push(format!(

@@ -34,6 +34,8 @@ pub struct Policy {
     /// Each entry is `schema.name` or `schema.*`.
     pub allowed_procedures: Vec<String>,
     pub privacy: Privacy,
+    /// Whether a read's reply says when its query is probably wrong.
+    pub warns: bool,
     pub max_write_rows: u64,
     /// The most that a person may approve. It is never below `max_write_rows`.
     pub max_confirmed_rows: u64,
@@ -91,6 +93,7 @@ impl Policy {
             databases,
             allowed_procedures,
             privacy: Privacy::read(section)?,
+            warns: setting("warnings").flag()?.unwrap_or(true),
             max_write_rows,
             max_confirmed_rows: rows("max_confirmed_rows")?.unwrap_or(0).max(max_write_rows),
             requires_preview: setting("require_write_preview").flag()?.unwrap_or(true),

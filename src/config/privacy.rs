@@ -15,6 +15,8 @@ use crate::text::fits_glob;
 
 const SHORTEST_KEY: usize = 16;
 const TABLE_FORM: &str = "name or schema.name, with * for any characters and commas between";
+const LOOKUP_FORM: &str =
+    "column, table.column or schema.table.column, with * for any characters and commas between";
 const COLUMN_FORM: &str = "column, table.column or schema.table.column, with * for any characters \
     and commas between. Each may end in :token, :null, :last4, :domain or :year";
 
@@ -26,7 +28,17 @@ pub struct Privacy {
     /// The most specific comes first.
     pub masks: Vec<(Rule, Mask)>,
     pub masks_classified: bool,
+    pub lookups: LookupRules,
     pub key: MaskKey,
+}
+
+/// The masked columns in which a caller may look for a value that they know.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct LookupRules {
+    pub listed: Vec<Rule>,
+    /// The masks of the caller's role, which no lookup lifts.
+    pub(super) barred: Vec<Rule>,
+    pub(super) bars_classified: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -73,6 +85,7 @@ impl Privacy {
                 .inherited("mask_classified")
                 .flag()?
                 .unwrap_or(false),
+            lookups: LookupRules::read(section.inherited("mask_lookup"))?,
             key: MaskKey::read(section.inherited("mask_key_file"))?,
         };
         for setting in layers(section, "deny_tables")? {
@@ -147,6 +160,17 @@ impl Privacy {
             ..other.clone()
         };
         let is_on = |list: &[Rule], rule: &Rule| list.iter().any(|it| it.covers(rule));
+        both.lookups
+            .listed
+            .retain(|rule| is_on(&self.lookups.listed, rule));
+        if both.lookups != other.lookups {
+            let kept = self
+                .lookups
+                .listed
+                .iter()
+                .filter(|rule| is_on(&other.lookups.listed, rule));
+            both.lookups.listed.extend(kept.cloned());
+        }
         for rule in self.denied.iter().filter(|it| !is_on(&other.denied, it)) {
             both.denied.push(rule.clone());
         }
@@ -166,6 +190,11 @@ impl Privacy {
     pub(super) fn under(&self, other: &Self) -> Self {
         Self {
             masks: self.masks_under(other),
+            lookups: LookupRules {
+                listed: self.lookups.listed.clone(),
+                barred: other.masks.iter().map(|(rule, _)| rule.clone()).collect(),
+                bars_classified: other.masks_classified,
+            },
             ..self.and(other)
         }
     }
@@ -201,6 +230,29 @@ impl Privacy {
             masks.push((Rule { layer, ..rule }, mask));
         }
         masks
+    }
+}
+
+impl LookupRules {
+    fn read(setting: Setting) -> Result<Self> {
+        let entries = setting.list()?.unwrap_or_default();
+        let parse = |entry: &String| {
+            Rule::parse(entry, 3).ok_or_else(|| bad_rule(setting, entry, LOOKUP_FORM))
+        };
+        Ok(Self {
+            listed: entries.iter().map(parse).collect::<Result<_>>()?,
+            ..Self::default()
+        })
+    }
+
+    /// `column` is its schema, its table and its name.
+    pub fn lists(&self, column: [&str; 3]) -> bool {
+        self.listed.iter().any(|rule| rule.matches(&column))
+    }
+
+    pub fn is_barred(&self, column: [&str; 3], is_classified: bool) -> bool {
+        (is_classified && self.bars_classified)
+            || self.barred.iter().any(|rule| rule.matches(&column))
     }
 }
 

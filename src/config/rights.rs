@@ -8,7 +8,7 @@ use super::address::{Address, Port};
 use super::login::{Application, Entra, Login, Password};
 use super::offer::Offer;
 use super::policy::{Access, Policy};
-use super::privacy::{Mask, Privacy, Rule};
+use super::privacy::{LookupRules, Mask, Privacy, Rule};
 use crate::identity::Digest;
 use crate::json::encode as quoted;
 
@@ -113,6 +113,7 @@ fn reads_text(policy: &Policy) -> String {
         allowed,
         masks,
         masks_classified,
+        lookups,
         key: _,
     } = &policy.privacy;
     let denied = list(denied, rule_text);
@@ -123,7 +124,16 @@ fn reads_text(policy: &Policy) -> String {
     format!(
         "({databases}, {procedures}, Privacy {{ denied: {denied}, allowed: {allowed}, masks: {masks}, \
          masks_classified: {masks_classified}, key: MaskKey({SECRET}) }})"
-    )
+    ) + &lookups_text(lookups)
+}
+
+fn lookups_text(lookups: &LookupRules) -> String {
+    if lookups.listed.is_empty() {
+        return String::new();
+    }
+    let listed = list(&lookups.listed, rule_text);
+    let barred = list(&lookups.barred, rule_text);
+    format!("({listed}, {barred}, {})", lookups.bars_classified)
 }
 
 fn rule_text(rule: &Rule) -> String {

@@ -44,6 +44,7 @@ pub struct Settings {
     pub state: State,
     pub audit_log: Option<PathBuf>,
     pub audits_parameters: bool,
+    pub audits_reads: bool,
     /// The one folder that tools may write to.
     pub files_folder: Option<PathBuf>,
     pub max_export_bytes: u64,
@@ -67,6 +68,15 @@ pub enum Reload {
 }
 
 impl Settings {
+    pub fn allows_lookups(&self) -> bool {
+        let mut policies = self
+            .connections
+            .iter()
+            .map(|it| &it.policy)
+            .chain([&self.policy]);
+        policies.any(|policy| !policy.privacy.lookups.listed.is_empty())
+    }
+
     pub fn load(sources: &Sources) -> Result<Self> {
         let mut merged = sources.merge()?;
         let foreign = Foreign::adopt(&mut merged)?;
@@ -195,6 +205,7 @@ impl Settings {
             reload: Reload::Off,
             state: State::read(top)?,
             audit_log: top.own("audit_log").text()?.map(PathBuf::from),
+            audits_reads: top.own("audit_reads").flag()?.unwrap_or(false),
             audits_parameters: top.own("audit_parameters").flag()?.unwrap_or(false),
             files_folder: top.own("files_dir").text()?.map(PathBuf::from),
             max_export_bytes: top

@@ -8,6 +8,7 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::error::DatabaseError;
+use super::lookups::Lookups;
 use super::query_list::QueryList;
 use super::silence::{self, ANSWER_TIME, Watch};
 use crate::actors::{
@@ -38,6 +39,8 @@ pub struct Database {
     progress: Progress,
     server: Arc<OnceCell<Arc<Server>>>,
     pub(super) list: Arc<QueryList>,
+    /// Without these, no query may look up a masked value.
+    pub(super) lookups: Option<Arc<Lookups>>,
 }
 
 impl Database {
@@ -59,6 +62,14 @@ impl Database {
             progress: Progress::default(),
             server: Arc::default(),
             list: Arc::default(),
+            lookups: None,
+        }
+    }
+
+    pub fn with_lookups(self, lookups: Option<Lookups>) -> Self {
+        Self {
+            lookups: lookups.map(Arc::new),
+            ..self
         }
     }
 

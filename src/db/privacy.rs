@@ -9,7 +9,8 @@ use super::names;
 use super::sources::unfiltered;
 use crate::actors::Subject;
 use crate::catalog::{self, Column, Object, Scope, Wanted};
-use crate::config::Privacy;
+use crate::config::{Mask, Privacy};
+use crate::driver::Param;
 use crate::error::{Code, Error, Result};
 use crate::guard::Read;
 use crate::privacy::{self, Blocked, Caller, Cause, Exposure, Facts, Known, MasksUsed, Purpose};
@@ -21,7 +22,7 @@ const COST: usize = 4;
 
 /// Which facts will do.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Age {
+pub enum Age {
     /// For a request that checks them again before it runs.
     Cached,
     Fresh,
@@ -33,15 +34,23 @@ pub(super) struct ProtectedRead {
     pub needs_key: bool,
 }
 
-pub(super) async fn protect(database: &Database, read: &Read, age: Age) -> Result<ProtectedRead> {
+pub(super) async fn protect(
+    database: &Database,
+    read: &Read,
+    params: &[Param],
+    age: Age,
+) -> Result<ProtectedRead> {
     let mut parts = Vec::new();
     let mut used = MasksUsed::default();
     let mut needs_key = false;
     for part in read.parts() {
         let outlines = part.batches().iter().map(|batch| batch.outline.clone());
         let own_part = part.clone();
-        let rewrite =
-            move |known: &Known, rules: &Privacy| privacy::protect(&own_part, known, rules);
+        let params = params.to_vec();
+        let may_look_up = database.lookups.is_some() && read.parts().len() == 1;
+        let rewrite = move |known: &Known, rules: &Privacy| {
+            privacy::protect(&own_part, &params, may_look_up, known, rules)
+        };
         let protected = decide(
             &database.for_part(part)?,
             Names::in_read(outlines.collect()),
@@ -97,26 +106,47 @@ pub async fn marked_columns(database: &Database, table: &Object) -> Result<Vec<C
 }
 
 /// Notes on each column how it is masked. A table that cannot be read has nothing to note.
+/// Gives false if the rules refuse to read the table, so that its masks are not known.
 pub async fn mark_masked(
     database: &Database,
     table: &Object,
     columns: &mut [Column],
-) -> Result<()> {
-    if !database.policy().privacy.masks_columns() {
-        return Ok(());
-    }
-    let text = format!("SELECT * FROM {}", table.full_name());
-    let select_all = Arc::new(privacy::outline_of(&text)?);
-    let names = Names::in_read(vec![select_all.clone()]);
-    let find = move |known: &Known, rules: &Privacy| {
-        Ok(privacy::masks_on(&select_all, known, rules).unwrap_or_default())
+) -> Result<bool> {
+    let Some(masks) = masks_on(database, &[table], Age::Fresh).await?.remove(0) else {
+        return Ok(false);
     };
-    for (name, mask) in Box::pin(decide(database, names, Age::Fresh, Purpose::Read, find)).await? {
+    for (name, mask) in masks {
         for column in columns.iter_mut().filter(|column| column.name == name) {
             column.mask = Some(mask);
         }
     }
-    Ok(())
+    Ok(true)
+}
+
+/// The masked columns of each table, or `None` if the rules refuse to read it. Where the facts may be cached, a mask
+/// that is missed only gets its query refused.
+pub async fn masks_on(
+    database: &Database,
+    tables: &[&Object],
+    age: Age,
+) -> Result<Vec<Option<Vec<(String, Mask)>>>> {
+    let rules = &database.policy().privacy;
+    // With no masks, this only loads the facts ahead of a read that will need them.
+    let warms_cache = rules.has_rules() && age == Age::Cached;
+    if !rules.masks_columns() && !warms_cache {
+        return Ok(vec![Some(Vec::new()); tables.len()]);
+    }
+    let mut outlines = Vec::new();
+    for table in tables {
+        let select_all = format!("SELECT * FROM {}", table.full_name());
+        outlines.push(Arc::new(privacy::outline_of(&select_all)?));
+    }
+    let names = Names::in_read(outlines.clone());
+    let find = move |known: &Known, rules: &Privacy| {
+        let of_one = |it: &Arc<Outline>| privacy::masks_on(it, known, rules).ok();
+        Ok(outlines.iter().map(of_one).collect())
+    };
+    Box::pin(decide(database, names, age, Purpose::Read, find)).await
 }
 
 /// The computed columns that are masked only because the login cannot read their formulas.

@@ -1,19 +1,17 @@
 //! The one way in which users' rows are read, with the privacy rules and exact values.
 
-use std::any::type_name;
+use std::collections::BTreeSet;
 
-use super::Database;
 use super::exact::exactly;
 use super::privacy::{self, Age};
-use crate::actors::{Cached, Lookup, Subject};
+use super::{Database, lookups};
 use crate::config::Policy;
 use crate::driver::{
-    Collector, Column, Limits, Output, Param, ReadRequest, Remarks, Row, Sink, Value,
+    Collector, Column, Limits, Output, Param, ReadRequest, Remarks, Row, Sink, Value, Warning,
 };
 use crate::error::{Code, Error, Result};
 use crate::guard::{Part, Read};
 use crate::halt::Halt;
-use crate::identity::Digest;
 use crate::privacy::{MOST_HASHED_CHARACTERS, MasksUsed, STALE, key_param, plan_without_values};
 use crate::sync::off_thread;
 
@@ -73,9 +71,20 @@ async fn send_protected(
     } else {
         Age::Cached
     };
+    let mut unadmitted = database.lookups.as_ref();
     for age in [first, Age::Fresh, Age::Fresh] {
-        let protected = privacy::protect(database, read, age).await?;
-        let mut params = params.to_vec();
+        let protected = privacy::protect(database, read, params, age).await?;
+        let looked_up = &protected.used.lookup_values;
+        if !looked_up.is_empty() && want != Want::Rows {
+            return Err(lookups::has_no_plan());
+        }
+        if !looked_up.is_empty()
+            && let Some(lookups) = unadmitted.take()
+        {
+            let columns = listing(&protected.used.looked_up);
+            lookups.admit(looked_up.len(), &columns).await?;
+        }
+        let mut params = [params, looked_up].concat();
         if protected.needs_key {
             params.push(key_param(&key));
         }
@@ -86,10 +95,14 @@ async fn send_protected(
                 sink.restart().await;
                 continue;
             }
+            Err(error) if !looked_up.is_empty() => return Err(lookups::withheld(error)),
             Err(error) => return Err(explain_long_value(database, &protected.used, error).await),
         };
         remarks.masked = protected.used.columns.into_iter().collect();
         remarks.mask_notes = protected.used.notes.into_iter().take(MOST_NOTES).collect();
+        let warnings = protected.used.warnings.into_iter().take(MOST_NOTES);
+        let kind = "masked";
+        remarks.warnings = warnings.map(|message| Warning { kind, message }).collect();
         for plan in &mut remarks.plans {
             let xml = std::mem::take(plan);
             let key = key.clone();
@@ -102,6 +115,10 @@ async fn send_protected(
         STALE,
         "No rows were read. Repeat the call.",
     ))
+}
+
+fn listing(columns: &BTreeSet<String>) -> String {
+    Vec::from_iter(columns.iter().map(String::as_str)).join(", ")
 }
 
 fn is_stale(error: &Error) -> bool {
@@ -151,7 +168,7 @@ async fn explain_long_value(database: &Database, used: &MasksUsed, error: Error)
     if !server.is_ok_and(|server| !server.is_at_least(13, 0)) {
         return error;
     }
-    let columns = Vec::from_iter(used.long_columns.iter().map(String::as_str)).join(", ");
+    let columns = listing(&used.long_columns);
     Error {
         code: Code::Unsupported,
         message: format!(
@@ -277,34 +294,4 @@ pub async fn read_own(
         limits(database.policy(), max_rows),
     )
     .await
-}
-
-/// Users' rows, from the result cache where the settings turn that on.
-pub async fn read_cached<R: Row + Sync + 'static>(
-    database: &Database,
-    query: &Read,
-    params: &[Param],
-    max_rows: usize,
-) -> Result<Cached<Output<R>>> {
-    let lifetime = database.policy().cache_lifetime;
-    let reading = read(database, query, params, limits(database.policy(), max_rows));
-    if lifetime.is_zero() {
-        return Ok(Cached::unshared(reading.await?));
-    }
-    let lookup = Lookup {
-        key: database.copy_key(Subject::Result(Digest::of(&(
-            query.parts(),
-            params,
-            max_rows,
-            type_name::<R>(),
-        )))),
-        lifetime,
-        loaded_since: None,
-    };
-    let load = async {
-        let output = reading.await?;
-        let bytes = output.bytes();
-        Ok((output, bytes))
-    };
-    database.cached(lookup, load).await
 }

@@ -46,7 +46,7 @@ pub use dial::{Dialed, dial, resolve};
 pub use failure::{Failure, Recovery, ServerError};
 pub use meter::Meter;
 pub use numbers::Meaning;
-pub use output::{Collector, Limits, Output, Remarks, ResultSet, Row, Sink};
+pub use output::{Collector, Limits, Output, Remarks, ResultSet, Row, Sink, Warning};
 pub use param::{MAX_PARAMS, Param, ParamValue};
 pub use read_request::ReadRequest;
 pub use request::{Leftover, Scoped};

@@ -60,10 +60,21 @@ pub struct Remarks {
     pub masked: Vec<String>,
     /// What a reader must know about some of them.
     pub mask_notes: Vec<String>,
+    pub warnings: Vec<Warning>,
+    /// How long it took to find those, after the last row.
+    pub review_time: Duration,
     /// Execution plans, as XML.
     pub plans: Vec<String>,
     /// How long before its end a receipt came.
     pub receipt_lead: Option<Duration>,
+}
+
+/// A way in which an answer is probably not what was meant.
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+pub struct Warning {
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    pub message: String,
 }
 
 /// A whole reply, in memory.
@@ -84,11 +95,19 @@ pub struct ResultSet<R = Vec<Value>> {
 pub trait Row: From<Vec<Value>> + Send {
     /// About how much memory it takes.
     fn bytes(&self) -> usize;
+
+    /// Whether it has nothing but zeros and NULLs.
+    fn is_zero(&self) -> bool;
 }
 
 impl Row for Vec<Value> {
     fn bytes(&self) -> usize {
         self.iter().map(Value::memory_bytes).sum()
+    }
+
+    fn is_zero(&self) -> bool {
+        let is_zero = |value: &Value| value.to_text().is_none_or(|text| text.parse() == Ok(0.0));
+        self.iter().all(is_zero)
     }
 }
 

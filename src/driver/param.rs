@@ -29,6 +29,13 @@ pub enum ParamValue {
 }
 
 impl ParamValue {
+    pub fn as_text(&self) -> Option<&str> {
+        match self {
+            ParamValue::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
     pub(super) fn for_driver(&self) -> &dyn tiberius::ToSql {
         match self {
             ParamValue::Null | ParamValue::UntypedNull => &None::<i32>,
@@ -58,6 +65,15 @@ impl Param {
             "nvarchar(max)"
         };
         Self::new(name, sql_type, ParamValue::Text(text.to_owned()))
+    }
+
+    /// A varchar can seek on both kinds of text column, where an nvarchar would scan a varchar index.
+    pub fn seekable_text(name: &str, text: &str) -> Self {
+        if text.is_ascii() && text.len() <= 8_000 {
+            Self::new(name, "varchar(8000)", ParamValue::Text(text.to_owned()))
+        } else {
+            Self::text(name, text)
+        }
     }
 
     pub fn long_text(name: &str, text: String) -> Self {

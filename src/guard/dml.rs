@@ -7,7 +7,7 @@ use super::refusal::{Reason, Verdict};
 use super::strays::Strays;
 use crate::text::same_name;
 use crate::tsql::{
-    self, Action, Cte, Doubt, Edits, Form, InsertedRows, Mention, ObjectName, Outline, Rows,
+    self, Action, Cte, Doubt, Edits, Form, InsertedRows, Mention, ObjectName, Outline, Query, Rows,
     Source, Span, Statement, is_ordinary, quote,
 };
 
@@ -312,17 +312,12 @@ fn table_behind<'a>(outline: &'a Outline, mut cte: &'a Cte) -> Option<(&'a Menti
 
 /// Whether a CTE is one query that starts with `SELECT *`, and has no list of names before its `AS`.
 fn keeps_column_names(outline: &Outline, cte: &Cte) -> bool {
-    let Some(query) = outline.query(cte.body) else {
-        return false;
+    let find_select = |span| outline.find(span, &["SELECT"]);
+    let has_one_query =
+        find_select(cte.body).is_some_and(|first| find_select(cte.body.after(first)).is_none());
+    let starts_with_star = |query: Query| {
+        let first = query.first_select().items.first();
+        first.is_some_and(|item| matches!(item.value.form, Form::Star(_)))
     };
-    let select = &query.selects[0];
-    let has_one_query = outline
-        .find(cte.body.after(select.span.first()), &["SELECT"])
-        .is_none();
-    has_one_query
-        && cte.columns.is_empty()
-        && select
-            .items
-            .first()
-            .is_some_and(|item| item.form == Form::Star)
+    has_one_query && cte.columns.is_empty() && outline.query(cte.body).is_some_and(starts_with_star)
 }

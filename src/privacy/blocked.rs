@@ -1,6 +1,6 @@
 //! Why the privacy rules refuse a text.
 
-use crate::config::Hiding;
+use crate::config::{Hiding, Mask};
 use crate::tsql::ObjectName;
 
 pub type Result<T> = std::result::Result<T, Blocked>;
@@ -23,6 +23,22 @@ pub enum SetOff {
     Default,
     #[strum(to_string = "a check")]
     Check,
+}
+
+/// What a text does that needs a masked column's real value.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Need {
+    Filter,
+    Join,
+    /// The order decides which rows or values it gives.
+    Sort,
+    Grouping,
+    Calculation,
+    /// It uses a view's column that is computed from it.
+    ViewColumn,
+    /// It hands it to a variable, a cursor or a table function.
+    Passing,
+    Unsure,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -86,8 +102,19 @@ pub enum Cause {
     /// The code that moves with it would find other tables in the new schema.
     Transfer(String),
 
+    /// On the masked value, the text would give a wrong answer.
     NeedsRealValue {
         column: String,
+        rule: String,
+        mask: Mask,
+        need: Need,
+        /// Whether the operator allows lookups on it.
+        has_lookup: bool,
+    },
+    /// A value that is looked up does not fit its column's type.
+    LookupMisfit {
+        message: String,
+        hint: String,
     },
     CannotExpand(&'static str),
     /// An inline function has a parameter in an aggregate, and its argument is an expression.

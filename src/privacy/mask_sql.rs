@@ -25,8 +25,6 @@ pub(super) enum TokenSpace {
         object_id: i32,
         name: String,
     },
-    /// A view has put tokens of several spaces in one column.
-    Mixed,
 }
 
 /// One mask as a read would have it, for a check of the server.
@@ -65,7 +63,6 @@ impl TokenSpace {
                 object_id,
                 name,
             } => Digest::of(&(database, object_id, name)),
-            Self::Mixed => unreachable!("only tokens that have been made can be mixed"),
         };
         digest.hex()[..32].to_owned()
     }
@@ -152,7 +149,6 @@ fn domain(text: &str) -> String {
 /// 63 bits of a keyed hash. With so little of it shown, it cannot be extended to another value's.
 fn token(space: &TokenSpace, sql_type: &SqlType, collation: Option<&str>, value: &str) -> String {
     let base = sql_type.base();
-    let ignores_case = collation.is_some_and(|it| it.to_ascii_uppercase().contains("_CI"));
     let key = format!("{KEY} + N'{}'", space.salt());
     let text = format!("RTRIM(CAST({value} AS nvarchar(max)))");
     let keyed = match base {
@@ -166,11 +162,33 @@ fn token(space: &TokenSpace, sql_type: &SqlType, collation: Option<&str>, value:
         "money" | "smallmoney" => {
             format!("{key} + CAST(CAST({value} AS decimal(19,4)) AS nvarchar(60))")
         }
-        _ if ignores_case => format!("{key} + LOWER({text})"),
+        _ if ignores_case(collation) => format!("{key} + LOWER({text})"),
         _ => format!("{key} + {text}"),
     };
     let number = format!("CAST(CAST(HASHBYTES('SHA2_256', {keyed}) AS binary(8)) AS bigint)");
     format!("N'tok_' + CAST({number} & CAST(9223372036854775807 AS bigint) AS nvarchar(20))")
+}
+
+fn ignores_case(collation: Option<&str>) -> bool {
+    collation.is_some_and(|it| it.to_ascii_uppercase().contains("_CI"))
+}
+
+pub fn is_token(text: &str) -> bool {
+    let digits = text.strip_prefix("tok_").unwrap_or_default();
+    !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// How a value is spelt out for its hash. Equal values have equal tokens only if their types spell them alike.
+pub(super) fn spelling(sql_type: &SqlType, collation: Option<&str>) -> String {
+    match sql_type.base() {
+        _ if sql_type.is_text() && ignores_case(collation) => "text in lower case".to_owned(),
+        _ if sql_type.is_text() => "text".to_owned(),
+        "bit" | "tinyint" | "smallint" | "int" | "bigint" => "0 decimals".to_owned(),
+        "decimal" | "numeric" => format!("{} decimals", sql_type.scale.unwrap_or(0)),
+        "money" | "smallmoney" => "4 decimals".to_owned(),
+        "varbinary" | "image" => "bytes".to_owned(),
+        _ => sql_type.declaration(),
+    }
 }
 
 /// Whether a value of this type can be too long for a token before SQL Server 2016.

@@ -4,10 +4,11 @@ use super::blocked::{Cause, Result};
 use super::bypasses::outline_of;
 use super::facts::{ColumnFacts, Facts, Kind, Object};
 use super::known::Known;
-use super::mask_sql::{TokenSpace, may_be_too_long, suited};
+use super::mask_sql::{TokenSpace, may_be_too_long, spelling, suited};
+use crate::catalog::SqlType;
 use crate::config::{Mask, Privacy};
 use crate::text::same_name;
-use crate::tsql::{Role, quote_if_needed};
+use crate::tsql::{ObjectName, Role, quote_if_needed};
 
 const UNREAD_FORMULA: &str = "its formula may use a masked or hidden value, and this login cannot \
     read the formula until a DBA runs GRANT VIEW DEFINITION for its user";
@@ -21,11 +22,27 @@ pub(super) struct Masked {
     pub rule: String,
     /// The column with its table, as replies name it.
     pub origin: String,
-    /// Whether all of its values are masked. A view can also put real ones in the same column.
-    pub is_certain: bool,
+    pub holding: Holding,
+    pub spelling: String,
+    pub ignores_accents: bool,
+    pub has_offset: bool,
+    /// The column's type, if lookups are allowed on it.
+    pub lookup_type: Option<SqlType>,
     /// Whether it is masked only because the login cannot read its formula.
     pub lacks_grant: bool,
     pub may_be_too_long: bool,
+}
+
+/// What a column holds. Only a view's can hold anything but masked values.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Holding {
+    Masked,
+    /// The tokens of columns that do not agree.
+    Unlike,
+    /// Real values too, or those of another mask.
+    Mixed,
+    /// Values that are computed from masked ones, and so are wrong.
+    Computed,
 }
 
 impl Masked {
@@ -44,7 +61,12 @@ impl Masked {
             space,
             lacks_grant: rule == UNREAD_FORMULA,
             rule,
-            is_certain: true,
+            holding: Holding::Masked,
+            spelling: spelling(&column.sql_type, column.collation.as_deref()),
+            ignores_accents: (column.collation.as_deref())
+                .is_some_and(|it| it.to_ascii_uppercase().contains("_AI")),
+            has_offset: column.sql_type.base() == "datetimeoffset",
+            lookup_type: None,
             may_be_too_long: mask == Mask::Token && may_be_too_long(&column.sql_type),
             origin: format!(
                 "{}.{}",
@@ -52,6 +74,20 @@ impl Masked {
                 quote_if_needed(&column.name)
             ),
         }
+    }
+
+    /// Whether equal values are masked alike in both.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let have_like_tokens = self.space == other.space && self.spelling == other.spelling;
+        self.mask == other.mask && (self.mask != Mask::Token || have_like_tokens)
+    }
+
+    /// What a reader must know if its tokens are compared with one another.
+    pub fn note_on_equality(&self) -> Option<String> {
+        let origin = &self.origin;
+        self.ignores_accents.then(|| {
+            format!("The tokens of {origin} tell accents apart, though its collation does not.")
+        })
     }
 
     /// What a reader must know of it, beside what holds for every mask.
@@ -62,7 +98,7 @@ impl Masked {
                 Some(format!("{origin} is given as NULL, since {rule}."))
             }
             (Mask::Token, TokenSpace::Column { .. }) => Some(format!(
-                "{origin} is no stored column, so its tokens equal no other column's, and a join on them finds nothing."
+                "{origin} is no stored column, so its tokens equal no other column's."
             )),
             _ => None,
         }
@@ -117,6 +153,9 @@ pub(super) fn of(
         if masked.mask == Mask::Token && copied.is_some_and(|it| it.mask == Mask::Null) {
             masked.mask = Mask::Null;
         }
+        if is_stored && allows_lookup(rules, object, column) {
+            masked.lookup_type = Some(column.column.sql_type.clone());
+        }
         masks.push(masked);
     }
     if object.kind == Kind::Table {
@@ -140,6 +179,20 @@ pub(super) fn of(
         }
     }
     Ok(masks)
+}
+
+fn allows_lookup(rules: &Privacy, table: &Object, facts: &ColumnFacts) -> bool {
+    let name = &facts.column.name;
+    let is_masked_by_role = |table: &ObjectName| {
+        let schema = table.schema.as_deref().unwrap_or_default();
+        rules
+            .lookups
+            .is_barred([schema, &table.name, name], facts.is_classified)
+    };
+    rules
+        .lookups
+        .lists([table.schema(), &table.name.name, name])
+        && !([&table.name].into_iter().chain(&table.history)).any(is_masked_by_role)
 }
 
 /// A rule on a history table holds for its table too, since `FOR SYSTEM_TIME` reads one through the

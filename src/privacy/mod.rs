@@ -13,6 +13,7 @@ mod freshness;
 mod hidden;
 mod judge;
 mod known;
+mod logic;
 mod mask_sql;
 mod masks;
 mod queries;
@@ -22,17 +23,16 @@ pub mod suggest;
 mod system;
 #[cfg(test)]
 mod tests;
-mod view;
 mod words;
 
-pub use blocked::{Blocked, Cause, SetOff};
+pub use blocked::{Blocked, Cause, Need, SetOff};
 pub use bypasses::outline_of;
 pub use callers::Caller;
 pub use facts::{Facts, STALE, tables_with_unread_formulas};
 pub use hidden::{CatalogFilter, Hidden};
 pub use judge::{Exposure, Purpose, judge_write, names_in_write, redefined_in};
 pub use known::{Known, names_in};
-pub use mask_sql::{MOST_HASHED_CHARACTERS, Masking, key_param};
+pub use mask_sql::{MOST_HASHED_CHARACTERS, Masking, is_token, key_param};
 pub use masks::masked_for_want_of_grant;
 pub use queries::own_queries;
 pub use rewrite::{MasksUsed, Protected, masks_on, protect};

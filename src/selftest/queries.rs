@@ -5,7 +5,7 @@ use super::runner::Runner;
 use super::verdict::{Check, Flaw, require};
 use crate::catalog::definitions::Definitions;
 use crate::catalog::table::Table;
-use crate::catalog::{self, Grant, Kind, OwnQuery, Scope, Source, Writable, all_objects};
+use crate::catalog::{self, Grant, Kind, OwnQuery, Scope, Shape, Source, Writable, all_objects};
 use crate::db::sources::unfiltered;
 use crate::driver::{Condition, Limits, Meaning, Param, ReadRequest, Server, Socket};
 use crate::guard::Part;
@@ -81,9 +81,10 @@ async fn one_table(bench: &Bench) -> Check {
         .pop()
         .flatten();
     Definitions::load(&source, Scope::One(object.id)).await?;
+    let shapes = Shape::load(&source, &[object.full_name()]).await?;
     let table = Table::load(&source, object).await?;
     require(
-        writable.is_some() && !table.columns.is_empty(),
+        writable.is_some() && shapes[0].is_some() && !table.columns.is_empty(),
         "The catalog did not describe a table.",
     )
 }

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::bench::{Bench, texts};
 use super::runner::Runner;
 use super::verdict::{Check, Flaw, require};
-use crate::catalog::{Grant, Source};
+use crate::catalog::{Grant, Source, WITHOUT_WAITING};
 use crate::db::sources::unfiltered;
 use crate::driver::{Collector, Condition, Failure, Meaning, ReadRequest, Receipt, Socket};
 use crate::guard::{Reach, Script};
@@ -23,6 +23,9 @@ pub(super) async fn check_all(runner: &mut Runner<'_>) {
     runner.check("session/rollback", rollback(bench)).await;
     runner
         .check("session/scope_of_set", scope_of_set(bench))
+        .await;
+    runner
+        .check("session/without_waiting", without_waiting(bench))
         .await;
     runner.check("session/script", script(bench)).await;
     runner.check("session/reset", reset(bench)).await;
@@ -88,6 +91,20 @@ async fn scope_of_set(bench: &Bench) -> Check {
     require(
         !has_table(&mut socket, "#scoped").await?,
         "A temporary table outlasted its request.",
+    )
+}
+
+async fn without_waiting(bench: &Bench) -> Check {
+    let mut socket = bench.socket().await?;
+    let before = state(&mut socket).await?;
+    let sql = format!("{WITHOUT_WAITING}SELECT @@LOCK_TIMEOUT");
+    require(
+        texts(&bench.read(&mut socket, &sql).await?) == ["0"],
+        "A warning's probe would wait for locks.",
+    )?;
+    require(
+        state(&mut socket).await? == before,
+        "A probe's lock timeout outlasted its request.",
     )
 }
 

@@ -1,4 +1,4 @@
-//! One JSON line for each step of a write. `docs/SECURITY.md` gives the format, which later
+//! One JSON line for each step of a write, and for the reads that are audited. `docs/SECURITY.md` gives the format, which later
 //! versions must keep readable.
 //!
 //! One thread writes the lines, in the order in which they were given.
@@ -37,6 +37,8 @@ pub enum Event {
     Declined,
     Failure,
     Unknown,
+    Read,
+    Lookup,
 }
 
 /// What all the lines of one call share.
@@ -177,7 +179,7 @@ impl Audit {
         Error::new(
             Code::Unavailable,
             format!("The audit log cannot be written: {failure}."),
-            format!("Nothing was written. {remedy}"),
+            format!("Nothing was written or returned. {remedy}"),
         )
     }
 }

@@ -4,11 +4,13 @@ use serde::Serialize;
 use tokio::time::timeout_at;
 
 use crate::call::arguments::{Kind, arguments};
+use crate::call::notes::Notes;
 use crate::call::{Call, Needs, Params, Reply, Tool, check, masked_notice, mend};
-use crate::db::{Database, rows};
-use crate::driver::{Column, Limits, Sink, Value};
+use crate::db::{Database, review, rows};
+use crate::driver::{Column, Limits, Sink, Value, Warning};
 use crate::error::{Error, Result};
 use crate::files::{Destination, Export, Exported, Format, Options, TextColumn, folder};
+use crate::warnings;
 
 const DESCRIPTION: &str = "Write all the rows of read-only T-SQL to a file for the user, without \
     returning them. The name's ending picks the format.";
@@ -34,6 +36,8 @@ arguments! {
 
 #[derive(Serialize)]
 struct Body<'a> {
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    warnings: &'a [Warning],
     path: String,
     row_count: u64,
     bytes: u64,
@@ -45,11 +49,15 @@ struct Body<'a> {
     messages: &'a [String],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     masked: &'a [String],
+    #[serde(flatten)]
+    notes: &'a Notes,
 }
 
 pub struct Outcome {
     pub file: Exported,
     pub messages: Vec<String>,
+    pub warnings: Vec<Warning>,
+    notes: Notes,
     masked: Vec<String>,
     mask_notes: Vec<String>,
     /// The one that was open when the script ended.
@@ -100,8 +108,11 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
         rows: &file.first_rows,
         messages: &outcome.messages,
         masked: &outcome.masked,
+        warnings: &outcome.warnings,
+        notes: &outcome.notes,
     };
     Ok(Reply::about(&outcome.database, body)
+        .giving_rows(file.rows)
         .notice_if(settings.http.is_some(), OVER_HTTP)
         .notices(outcome.notices()))
 }
@@ -141,13 +152,26 @@ pub async fn write(
                 "Cast its text columns to nvarchar(max), and its money to decimal(19,4).",
             ))
         }
-        Ok(remarks) => Ok(Outcome {
-            file: export.finish().await?,
-            messages: remarks.messages,
-            masked: remarks.masked,
-            mask_notes: remarks.mask_notes,
-            database: rows::last_database(database, &read)?,
-        }),
+        Ok(mut remarks) => {
+            let file = export.finish().await?;
+            let outcome = match file.rows {
+                0 => warnings::Outcome::Empty,
+                _ => warnings::Outcome::Rows,
+            };
+            let outcomes = vec![outcome; file.result_sets];
+            remarks
+                .warnings
+                .extend(review(database, &read, &params, outcomes).await);
+            Ok(Outcome {
+                file,
+                messages: remarks.messages,
+                warnings: remarks.warnings,
+                notes: Notes::on(&call.snapshot.settings.knowledge, &read),
+                masked: remarks.masked,
+                mask_notes: remarks.mask_notes,
+                database: rows::last_database(database, &read)?,
+            })
+        }
         Err(error) => {
             export.abandon().await;
             Err(mend::read_error(call, error, text, &read).await)

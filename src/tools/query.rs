@@ -5,11 +5,13 @@ use serde_json::Value;
 
 use crate::actors::Cached;
 use crate::call::arguments::{Kind, arguments};
+use crate::call::notes::Notes;
 use crate::call::{Call, JsonRow, Params, Reply, Rows, Tool, check, mend};
-use crate::db::Database;
 use crate::db::rows::{self, DEFAULT_ROWS};
-use crate::driver::{Output, Row};
+use crate::db::{self, Database};
+use crate::driver::{Output, Param, Row};
 use crate::error::Result;
+use crate::guard::Read;
 use crate::json::rounded;
 use crate::sync::off_thread_if_large;
 
@@ -31,6 +33,8 @@ arguments! {
 struct Body<'a> {
     #[serde(flatten)]
     rows: Rows<'a, JsonRow>,
+    #[serde(flatten)]
+    notes: Notes,
     execution_time: Value,
     cached_seconds: Option<Value>,
 }
@@ -52,46 +56,76 @@ pub fn tool_with<F: Future<Output = Result<Reply>> + Send + 'static>(
 }
 
 async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
-    let (database, output) = read(&call, &arguments).await?;
+    let answered = read(&call, &arguments).await?;
     let settings = &call.snapshot.settings;
     let can_export = settings.files_folder.is_some() && settings.tools.has("mssql_export");
     let if_truncated = if can_export { EXPORT } else { EXPORT_IS_OFF };
-    Ok(reply(database, output, if_truncated).await)
+    Ok(answered.reply(if_truncated).await)
 }
 
-/// `if_truncated` says how to get the rows that were left out.
-pub(super) async fn reply(
+/// A query's rows, with what goes with them.
+pub struct Answered<R> {
+    /// The one that was open when the script ended.
     database: Database,
-    output: Cached<Output<JsonRow>>,
-    if_truncated: &'static str,
-) -> Reply {
-    let is_truncated = output.value.sets.iter().any(|set| set.truncated);
-    let bytes = output.value.bytes();
-    let reply = move || {
-        let age = output.loaded.elapsed().as_secs_f64();
-        let body = Body {
-            rows: Rows::of(&output.value),
-            execution_time: rounded(database.started.elapsed().as_secs_f64(), 3),
-            cached_seconds: output.is_shared.then(|| rounded(age, 1)),
-        };
-        Reply::about(&database, body)
-            .notices(Rows::notices(&output.value))
-            .notice_if(is_truncated, if_truncated)
-    };
-    // Writing JSON is so quick that only a very large result is worth another thread.
-    off_thread_if_large(bytes / 32, reply).await
+    pub output: Cached<Output<R>>,
+    pub notes: Notes,
 }
 
-/// Also gives the database that was open when the script ended.
+impl<R: Row + Sync + 'static> Answered<R> {
+    pub(super) async fn of(
+        call: &Call,
+        read: &Read,
+        params: &[Param],
+        max_rows: usize,
+    ) -> Result<Self> {
+        let database = call.database()?;
+        Ok(Self {
+            output: db::answer(database, read, params, max_rows).await?,
+            database: rows::last_database(database, read)?,
+            notes: Notes::on(&call.snapshot.settings.knowledge, read),
+        })
+    }
+}
+
+impl Answered<JsonRow> {
+    /// `if_truncated` says how to get the rows that were left out.
+    pub(super) async fn reply(self, if_truncated: &'static str) -> Reply {
+        let Self {
+            database,
+            output,
+            notes,
+        } = self;
+        let is_truncated = output.value.sets.iter().any(|set| set.truncated);
+        let bytes = output.value.bytes();
+        let reply = move || {
+            let age = output.loaded.elapsed().as_secs_f64();
+            let review_time = output.value.remarks.review_time;
+            let time = database.started.elapsed().saturating_sub(review_time);
+            let body = Body {
+                rows: Rows::of(&output.value),
+                notes,
+                execution_time: rounded(time.as_secs_f64(), 3),
+                cached_seconds: output.is_shared.then(|| rounded(age, 1)),
+            };
+            Reply::about(&database, body)
+                .giving_rows(Rows::count(&output.value))
+                .notices(Rows::notices(&output.value))
+                .notice_if(is_truncated, if_truncated)
+        };
+        // Writing JSON is so quick that only a very large result is worth another thread.
+        off_thread_if_large(bytes / 32, reply).await
+    }
+}
+
 pub async fn read<R: Row + Sync + 'static>(
     call: &Call,
     arguments: &Arguments,
-) -> Result<(Database, Cached<Output<R>>)> {
+) -> Result<Answered<R>> {
     let read = check::read(call.database()?, &arguments.query).await?;
     let params = arguments.params.typed(read.placeholders())?;
     let max_rows = arguments.max_rows.unwrap_or(DEFAULT_ROWS);
-    match rows::read_cached(call.database()?, &read, &params, max_rows).await {
+    match Answered::of(call, &read, &params, max_rows).await {
         Err(error) => Err(mend::read_error(call, error, &arguments.query, &read).await),
-        Ok(output) => Ok((rows::last_database(call.database()?, &read)?, output)),
+        answered => answered,
     }
 }

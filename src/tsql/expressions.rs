@@ -1,9 +1,9 @@
 //! What expressions do with the names in them. They are not parsed, so each answer rests on the tokens
 //! next to a name.
 
-use super::mention::{ColumnUse, Role};
+use super::keywords::listed;
+use super::mention::Role;
 use super::outline::Outline;
-use super::query::Query;
 use super::span::Span;
 use super::tokens::before;
 use crate::text::same_name;
@@ -15,18 +15,6 @@ const SAME_IN_EVERY_DATABASE: &str = "TABLE char varchar nchar nvarchar binary v
     numeric datetime2 datetimeoffset time CAST CONVERT GETDATE GETUTCDATE SYSDATETIME SYSUTCDATETIME \
     DATEADD DATEFROMPARTS EOMONTH YEAR MONTH DAY";
 
-/// What an expression needs to know of a column's value.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Need {
-    /// Only whether it is NULL, as `IS NULL` and `COUNT` do.
-    Presence,
-    /// Only which rows have the same one, as `GROUP BY` and `COUNT(DISTINCT …)` do.
-    Sameness,
-    /// Only whether it equals this other column.
-    EqualityWith(Span),
-    Value,
-}
-
 /// A column's name in an expression. That includes the `t.doc` of `t.doc.value(…)`.
 pub struct ColumnName {
     pub parts: Vec<String>,
@@ -35,66 +23,18 @@ pub struct ColumnName {
     pub follows_as: bool,
 }
 
+pub fn is_aggregate(function: &str) -> bool {
+    listed(function, AGGREGATES)
+}
+
 impl Outline {
-    pub fn need_of(&self, column: &ColumnUse) -> Need {
-        let tokens = &self.tokens;
-        let Span { start, end } = column.span;
-        let is_only_argument_after = |opening: &[&str]| {
-            tokens.reads(before(start, opening.len()), opening) && tokens.is(end, ")")
-        };
-        let is_tested = tokens.is(end, "IS") && tokens.is(tokens.skip_one(end + 1, "NOT"), "NULL");
-        if is_tested || is_only_argument_after(&["COUNT COUNT_BIG", "("]) {
-            Need::Presence
-        } else if (column.groups && tokens.follows(start, "BY ,"))
-            || is_only_argument_after(&["COUNT COUNT_BIG", "(", "DISTINCT"])
-        {
-            Need::Sameness
-        } else {
-            self.equated_with(column.span)
-                .map_or(Need::Value, Need::EqualityWith)
-        }
-    }
-
-    /// The column on the other side of an `=`, if both stand alone.
-    fn equated_with(&self, column: Span) -> Option<Span> {
-        let tokens = &self.tokens;
-        let is_equation = |left: Span, right: Span| {
-            tokens.is(left.end, "=")
-                && right.start == left.end + 1
-                && !tokens.follows(left.start, "+ -")
-                && !tokens.is(right.end, "+ -")
-        };
-        let columns = self.columns();
-        let position = columns.partition_point(|other| other.span < column);
-        let neighbours = columns[position.saturating_sub(1)..].iter().take(3);
-        neighbours
-            .map(|other| other.span)
-            .find(|&other| is_equation(other, column) || is_equation(column, other))
-    }
-
-    /// The `x` of `x IN (query)`, if it is a column that stands alone.
-    pub fn column_tested_by(&self, query: &Query) -> Option<Span> {
-        let tokens = &self.tokens;
-        let keyword = before(query.span.start, 1);
-        let end = if tokens.follows(keyword, "NOT") {
-            keyword - 1
-        } else {
-            keyword
-        };
-        let position = self
-            .columns()
-            .binary_search_by_key(&end, |column| column.span.end);
-        let tested = self.columns()[position.ok()?].span;
-        (tokens.is(keyword, "IN") && !tokens.follows(tested.start, "+ -")).then_some(tested)
-    }
-
     pub fn column_names(&self) -> impl Iterator<Item = ColumnName> {
         let name = |span: Span, parts| ColumnName {
             parts,
             span,
             follows_as: self.tokens.follows(span.start, "AS"),
         };
-        let plain = self.columns().iter().map(|column| column.span);
+        let plain = self.found.columns.iter().copied();
         let plain = plain.map(move |span| name(span, self.tokens.dotted_name(span.start).0));
         let methods = self
             .mentions()

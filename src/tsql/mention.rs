@@ -8,7 +8,8 @@ use super::span::Span;
 #[derive(Debug, Default)]
 pub struct Names {
     pub mentions: Vec<Mention>,
-    pub columns: Vec<ColumnUse>,
+    /// Each dotted name in an expression.
+    pub columns: Vec<Span>,
     pub ctes: Vec<Cte>,
     /// Each `(` or variable that stands where a table belongs.
     pub unnamed_sources: Vec<Span>,
@@ -80,14 +81,6 @@ pub enum Lead {
     /// It is in the string that `sp_rename` is given.
     Rename,
     None,
-}
-
-/// A dotted name in an expression.
-#[derive(Debug)]
-pub struct ColumnUse {
-    pub span: Span,
-    /// Whether it stands in a `GROUP BY` or a `PARTITION BY`.
-    pub groups: bool,
 }
 
 /// A way to read a column without naming it.

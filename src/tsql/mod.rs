@@ -1,7 +1,7 @@
 //! T-SQL text as tokens, names and structure. Pure: it records what a text says, and judges nothing.
 //!
 //! No parser at hand reads all of the language, so an [`Outline`] records only what the rules need. Its
-//! expressions stay runs of tokens. Nothing outside this folder sees a token or its index.
+//! expressions stay runs of tokens until a statement's [`Tree`] is asked for. Nothing outside this folder sees a token or its index.
 
 mod batches;
 mod canonical;
@@ -21,7 +21,6 @@ mod locks;
 mod mention;
 mod name;
 mod outline;
-mod query;
 mod scanner;
 mod sources;
 mod span;
@@ -31,6 +30,7 @@ mod table_places;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod tree;
 mod values;
 mod word;
 
@@ -42,7 +42,7 @@ pub use cte::Cte;
 pub use definition::{unbound, with_verb};
 pub use dialect::advice as dialect_advice;
 pub use edits::Edits;
-pub use expressions::Need;
+pub use expressions::is_aggregate;
 pub use flaw::{Flaw, MAX_BYTES, Place, Unreadable};
 pub use keywords::{TYPE_METHODS, is_controlled, listed};
 pub use lexer::MAX_NESTING;
@@ -50,12 +50,11 @@ pub use lexical::{
     depends_on_quoted_identifier, is_enclosed, names_in, redacted, without_comments,
     without_strings,
 };
-pub use mention::{ColumnUse, Lead, Mention, Role, UnnamedRead};
+pub use mention::{Lead, Mention, Role, UnnamedRead};
 pub use name::{
     Name, ObjectName, contains_pattern, is_temporary, literal, name_parts, quote, quote_if_needed,
 };
 pub use outline::Outline;
-pub use query::{Form, Item, Placed, Placement, Query, Select};
 pub use sources::{Rows, Source};
 pub use span::Span;
 pub use starters::starters_in;
@@ -63,6 +62,10 @@ pub use statement::{
     Action, Argument, Callee, Ddl, Definition, Detail, Dml, Doubt, Exec, Flow, InsertedRows,
     IntoClause, Isolation, Kind, Module, Parameter, Rename, Setting, Statement, Step, Subject,
     Value, Verb,
+};
+pub use tree::{
+    Branch, Call, Change, Constant, Entry, Expr, Form, Item, Join, Operator, Pivot, Query, Select,
+    Table, Test, Tree, Work,
 };
 pub use values::{literals, may_vary, sets_snapshot, variables_in, with_lists, with_nulls};
 pub use word::{Starter, Word};

@@ -9,7 +9,7 @@ use super::cte::Cte;
 use super::edits::{Edits, Layout};
 use super::flaw::{MAX_BYTES, Place, Unreadable};
 use super::lexer::lex;
-use super::mention::{ColumnUse, Mention, Names, UnnamedRead};
+use super::mention::{Mention, Names, UnnamedRead};
 use super::span::Span;
 use super::statement::{self, Ddl, Module, Statement};
 use super::tokens::{TokenKind, Tokens};
@@ -91,10 +91,6 @@ impl Outline {
     /// The token by which the rest of its query knows a source.
     pub fn exposed_name(&self, source: &Mention) -> Span {
         source.alias.unwrap_or(source.name.span.last())
-    }
-
-    pub fn columns(&self) -> &[ColumnUse] {
-        &self.found.columns
     }
 
     pub fn ctes(&self) -> &[Cte] {
@@ -219,6 +215,11 @@ impl Outline {
     /// The length of its text.
     pub fn bytes(&self) -> usize {
         self.tokens.bounds().len()
+    }
+
+    /// Roughly what it holds in memory.
+    pub fn memory_bytes(&self) -> usize {
+        self.bytes() + 64 * self.all().token_count()
     }
 
     /// How many lines of the script come before its first.

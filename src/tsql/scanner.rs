@@ -9,7 +9,7 @@ use super::clues::{
 use super::cte::CteList;
 use super::keywords::TABLE_ARGUMENT_FUNCTIONS;
 use super::locks::HintPlace;
-use super::mention::{ColumnUse, Lead, Mention, Names, Role, UnnamedRead};
+use super::mention::{Lead, Mention, Names, Role, UnnamedRead};
 use super::name::Name;
 use super::span::Span;
 use super::statement::{Statement, callee_at, target_at};
@@ -20,7 +20,6 @@ use super::tokens::{Tokens, before};
 enum Clause {
     #[default]
     Expression,
-    Grouping,
     Sources,
     /// After a join's `ON`, where a comma leads to the next source.
     Condition,
@@ -195,8 +194,6 @@ impl Scanner<'_> {
         } else if tokens.is(index, "SELECT") {
             self.frame.clause = Clause::Expression;
             self.frame.select = Some(index);
-        } else if tokens.is(index, "BY") && !tokens.follows(index, "ORDER") {
-            self.frame.clause = Clause::Grouping;
         } else if tokens.is(index, "OUTPUT") {
             self.frame.clause = Clause::Output;
         } else if tokens.is(index, "; WHERE HAVING BY VALUES OPTION") {
@@ -297,10 +294,7 @@ impl Scanner<'_> {
         match role {
             Some(role) if is_table || !name.last().is_empty() => self.mention(name, role, lead),
             _ if self.frame.clause == Clause::Sources => {}
-            _ => self.found.columns.push(ColumnUse {
-                span,
-                groups: self.frame.clause == Clause::Grouping,
-            }),
+            _ => self.found.columns.push(span),
         }
         span.end
     }

@@ -97,13 +97,6 @@ impl Outline {
             .map(|start| Name::read(&self.tokens, start))
     }
 
-    /// The aliases of all its derived tables.
-    pub fn derived_aliases(&self) -> impl Iterator<Item = Span> {
-        let openings = self.found.unnamed_sources.iter().map(|span| span.start);
-        let groups = openings.map(|opening| Span::of(opening..self.tokens.after_group(opening)));
-        groups.filter_map(|group| self.naming_after(group).0)
-    }
-
     /// Whether a derived table or a CTE's body holds it. No other subquery can be written to.
     pub fn is_in_table_expression(&self, span: Span) -> bool {
         let tokens = &self.tokens;

@@ -120,12 +120,7 @@ impl<'a> Attempt<'a> {
                 | Code::NotFound => Event::Refusal,
                 _ => Event::Failure,
             };
-            // The message is left out, since a server's can quote the values.
-            let result = match error.number {
-                Some(number) => format!("{} {number}", error.code.name()),
-                None => error.code.name().to_owned(),
-            };
-            self.report(event, None, &result);
+            self.report(event, None, &error.code_and_number());
         }
         self.audit().flush().await;
         outcome

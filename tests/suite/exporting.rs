@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use calamine::{Data, Reader, Xlsx, open_workbook};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::io::AsyncWriteExt;
 
 use crate::support::client::{Mcp, Settings};
 use crate::support::server::Server;
@@ -364,6 +365,19 @@ async fn exports_that_wait_for_the_database_hold_no_thread_and_no_descriptor() {
         );
     }
     assert_eq!(exporter.files(), 600);
+}
+
+#[tokio::test]
+async fn the_command_reads_a_dash_as_standard_input() {
+    let server = Server::echoing();
+    let mut command = server.settings().command();
+    let arguments = ["query", "-", "--format", "csv"];
+    let mut child = command.args(arguments).spawn().unwrap();
+    let mut input = child.stdin.take().unwrap();
+    input.write_all(b"\xef\xbb\xbfSELECT 7").await.unwrap();
+    drop(input);
+    let output = child.wait_with_output().await.unwrap();
+    assert!(output.stdout.ends_with(b"\r\n7\r\n"), "{output:?}");
 }
 
 #[tokio::test]

@@ -46,17 +46,26 @@ async fn settings() -> Settings {
 async fn no_token_of_a_guess_equals_a_tables() {
     let mcp = settings().await.start().await;
     for (source, matches) in [
-        ("staff", 1),
-        (&format!("{}.dbo.staff", DATABASE.to_uppercase()), 1),
-        ("listed", 0),
-        ("renamed", 0),
-        ("computed", 0),
+        ("staff", true),
+        (&format!("{}.dbo.staff", DATABASE.to_uppercase()), true),
+        ("listed", false),
+        ("renamed", false),
+        ("computed", false),
     ] {
         let sql = format!(
             "SELECT COUNT(*) FROM {source} g JOIN staff s ON s.salary = g.salary OPTION (RECOMPILE)"
         );
         let reply = mcp.query(&sql).await;
-        assert_eq!(reply["rows"], json!([[matches]]), "{source}: {reply}");
+        if matches {
+            assert_eq!(reply["rows"], json!([[1]]), "{source}: {reply}");
+        } else {
+            assert_eq!(reply["code"], "QUERY_REFUSED", "{source}: {reply}");
+        }
+        let both =
+            format!("SELECT salary FROM staff WHERE id = 1 UNION ALL SELECT salary FROM {source}");
+        let reply = mcp.query(&both).await;
+        let rows = reply["rows"].as_array().unwrap();
+        assert_eq!(rows[1..].contains(&rows[0]), matches, "{source}: {reply}");
     }
     let here = mcp.query("SELECT salary FROM staff WHERE id = 1").await;
     let there = mcp
@@ -119,9 +128,9 @@ async fn a_domain_is_a_host_name_or_stars() {
         "{reply}"
     );
     let reply = mcp
-        .query("SELECT ISNULL(remark, 'none') FROM staff WHERE id = 1")
+        .query("SELECT ISNULL(contact, 'none'), remark FROM staff WHERE id = 1")
         .await;
-    assert_eq!(reply["rows"], json!([["none"]]), "{reply}");
+    assert_eq!(reply["rows"], json!([["none", null]]), "{reply}");
 }
 
 #[tokio::test]

@@ -82,10 +82,6 @@ async fn masked_columns_still_join_group_and_count() {
             ]),
         ),
         (
-            "SELECT COUNT(*) FROM pv_people WHERE email LIKE 'ann%'",
-            json!([[0]]),
-        ),
-        (
             "SELECT COUNT(*) FROM pv_person(3) f JOIN pv_orders o ON o.email = f.email",
             json!([[1]]),
         ),
@@ -97,9 +93,8 @@ async fn masked_columns_still_join_group_and_count() {
     ] {
         assert_eq!(rows(&mcp, sql).await, expected, "{sql}");
     }
-    let reply = mcp.query("SELECT MAX(mail) FROM pv_mails").await;
+    let reply = mcp.query("SELECT mail FROM pv_mails").await;
     assert_has(&reply, json!({"masked": ["dbo.pv_people.email"]}));
-    assert_mentions(&reply["notice"], "not one on their real values");
     assert_eq!(
         mcp.query("SELECT name FROM pv_people").await["masked"],
         Value::Null
@@ -112,13 +107,18 @@ async fn masked_columns_still_join_group_and_count() {
 
     for (sql, reason) in [
         (
+            "SELECT COUNT(*) FROM pv_people WHERE email LIKE 'ann%'",
+            "tests dbo.pv_people.email",
+        ),
+        (
+            "SELECT MAX(mail) FROM pv_mails",
+            "calculates with dbo.pv_people.email",
+        ),
+        (
             "SELECT * FROM pv_payroll",
             "MSSQL_DENY_TABLES has pv_payroll",
         ),
-        (
-            "SELECT * FROM pv_filtered",
-            "real value of the masked dbo.pv_people.email",
-        ),
+        ("SELECT * FROM pv_filtered", "it tests dbo.pv_people.email"),
         ("SELECT dbo.pv_mail_of(1)", "MSSQL_MASK_COLUMNS has email"),
     ] {
         let refusal = mcp.query(sql).await;

@@ -26,6 +26,8 @@ mod http;
 mod importing;
 mod live_binding;
 mod live_importing;
+mod live_lookups;
+mod live_mask_logic;
 mod live_masks;
 mod live_migrations;
 mod live_privacy;
@@ -67,6 +69,7 @@ mod stopping;
 mod structure;
 mod supervision;
 mod values;
+mod warnings;
 mod widening;
 #[cfg(windows)]
 mod windows;

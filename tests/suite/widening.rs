@@ -56,6 +56,9 @@ fn what_widens_waits_and_its_reverse_does_not() {
             "mask_columns = ['Email:domain']",
         ),
         ("mask_classified = true", ""),
+        ("", "mask_lookup = ['Email']"),
+        ("mask_lookup = ['t.Email']", "mask_lookup = ['Email']"),
+        ("audit_reads = true", ""),
         ("tools = ['queries']", "tools = ['queries', 'mssql_query']"),
         ("tools = ['mssql_query']", ""),
         (
@@ -181,6 +184,21 @@ fn a_role_never_widens() {
     let masks = ["Card", "Email", "Born", "Name"].map(mask);
     assert_eq!(masks, [Mask::Null, Mask::Null, Mask::Year, Mask::Token]);
     assert!(all.for_role(None).connections.is_empty());
+}
+
+#[test]
+fn no_lookup_lifts_a_roles_mask() {
+    let all = settings(
+        "mask_columns = ['Email', 'Phone']\nmask_lookup = ['Email', 'Phone']\n\
+         [roles.r]\nmask_columns = ['t.Email']",
+    );
+    let is_barred = |settings: &Settings, column| {
+        let lookups = &settings.connections[0].policy.privacy.lookups;
+        lookups.is_barred(["dbo", "t", column], false)
+    };
+    let narrowed = all.for_role(all.roles.first());
+    assert!(is_barred(&narrowed, "Email"));
+    assert!(!is_barred(&narrowed, "Phone") && !is_barred(&all, "Email"));
 }
 
 #[test]

@@ -45,6 +45,18 @@ pub async fn settings(database: &str) -> Settings {
     base().with("MSSQL_DATABASE", database)
 }
 
+/// Settings for the database of `test-data/legacy.sql`, which no test changes.
+pub async fn legacy() -> Settings {
+    const DATABASE: &str = "TestDB_legacy";
+    static MADE: OnceCell<()> = OnceCell::const_new();
+    let make = async || {
+        make_empty(DATABASE).await;
+        execute(DATABASE, include_str!("../../test-data/legacy.sql")).await;
+    };
+    MADE.get_or_init(make).await;
+    base().with("MSSQL_DATABASE", DATABASE)
+}
+
 /// Makes a database anew. Tests take turns, since an engine may refuse to make two at once.
 pub async fn make_empty(database: &str) {
     static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());

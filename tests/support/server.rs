@@ -223,8 +223,10 @@ impl Drop for Server {
     }
 }
 
+/// Warnings are off, since their catalog queries would be SQL that most tests' servers do not expect.
 pub fn settings_for(port: u16) -> Settings {
     let settings = Settings::default()
+        .with("MSSQL_WARNINGS", false)
         .with("MSSQL_HOST", format!("127.0.0.1,{port}"))
         .with("MSSQL_CA_FILE", ca_file());
     settings

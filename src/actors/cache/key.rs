@@ -23,6 +23,10 @@ pub enum Subject {
     HiddenObjects,
     /// What the privacy rules need to know of one name.
     Name(ObjectName),
+    /// What the warnings need to know of one name.
+    Shape(ObjectName),
+    /// How the modules and the recorded queries use the tables.
+    Habits,
     /// The error of a catalog query that names a system view which the server lacks.
     Lacking(Digest),
     /// Of the query with its parameters and limits.

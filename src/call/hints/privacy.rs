@@ -1,8 +1,8 @@
 //! A refusal by the privacy rules as the caller sees it: which rule applies, and what would work.
 
-use crate::config::Hiding;
+use crate::config::{Hiding, Mask};
 use crate::error::{Code, Error};
-use crate::privacy::{Blocked, Cause, SetOff};
+use crate::privacy::{Blocked, Cause, Need, SetOff};
 
 const READ_THE_TABLES: &str = "Query its tables instead: mssql_describe_object shows its text.";
 const LEAVE_IT_OUT: &str = "Only a query can use a masked column, and it gets the masked value. Leave \
@@ -18,6 +18,23 @@ impl From<Blocked> for Error {
             through,
             set_off,
         } = blocked;
+        match (&cause, &through) {
+            (Cause::LookupMisfit { message, hint }, _) => return Error::invalid(message, hint),
+            (
+                &Cause::NeedsRealValue {
+                    mask,
+                    need,
+                    has_lookup,
+                    ..
+                },
+                None,
+            ) => {
+                let (message, _) = in_callers_text(&cause);
+                let hint = what_would_work(mask, need, has_lookup);
+                return Error::new(Code::QueryRefused, message, hint);
+            }
+            _ => {}
+        }
         let (message, hint) = match (&through, set_off) {
             (Some(object), Some(code)) => {
                 let (what, _) = inside_module(&cause);
@@ -44,6 +61,40 @@ impl From<Blocked> for Error {
         };
         Error::new(Code::QueryRefused, message, hint)
     }
+}
+
+fn what_would_work(mask: Mask, need: Need, has_lookup: bool) -> String {
+    let remedy = match need {
+        Need::Filter if has_lookup => {
+            "A lookup works in a single SELECT on the table itself: `column = value` or `column IN (values)`, \
+             joined to any other condition by AND. "
+        }
+        Need::Filter => {
+            "To find rows by a value that is known, the user can list the column in MSSQL_MASK_LOOKUP. "
+        }
+        Need::Join => {
+            "Join on an unmasked key. Tokens match only between stored columns of one database that have the \
+             same type and case sensitivity. "
+        }
+        Need::Sort => "Sort by an unmasked column. ",
+        Need::ViewColumn => "List the view's other columns by name. ",
+        Need::Passing => "Keep it in one query, or in a SELECT … INTO #table. ",
+        Need::Unsure => {
+            "Give each column its table's alias, list the columns of each INSERT, and keep masked and other \
+             values in separate columns. "
+        }
+        Need::Grouping | Need::Calculation => "",
+    };
+    let kept = match mask {
+        Mask::Token => {
+            ", grouped, counted, tested with IS NULL, and compared by = with a token (tok_…)"
+        }
+        Mask::Year => ", counted, tested with IS NULL, and used through YEAR()",
+        Mask::Last4 => ", counted, and tested with IS NULL or LIKE '%1234'",
+        Mask::Domain => ", counted, and tested with IS NULL or LIKE '%@example.com'",
+        Mask::Null => " only, as NULL",
+    };
+    format!("{remedy}The masked column can be shown{kept}.")
 }
 
 fn in_callers_text(cause: &Cause) -> (String, &'static str) {
@@ -171,11 +222,22 @@ fn inside_module(cause: &Cause) -> (String, &'static str) {
         Cause::MaskedObject { name, rule } => {
             format!("uses {name} in a way that cannot be masked ({rule})")
         }
-        Cause::NeedsRealValue { column } => {
-            format!(
-                "computes with the real value of the masked {column}, and would give wrong answers"
-            )
+        Cause::NeedsRealValue {
+            column, rule, need, ..
+        } => {
+            let action = match need {
+                Need::Filter => "tests",
+                Need::Join => "matches another column with",
+                Need::Sort => "picks or numbers rows in the order of",
+                Need::Grouping => "needs to tell apart the values of",
+                Need::Calculation => "calculates with",
+                Need::ViewColumn => "uses a view's column that is computed from",
+                Need::Passing => "hands a variable, a function or another table",
+                Need::Unsure => "may filter, join or calculate with",
+            };
+            format!("{action} {column}, which is masked ({rule}), so its answer could be wrong")
         }
+        Cause::LookupMisfit { message, .. } => message.clone(),
         Cause::CannotExpand(why) => {
             format!("reads masked columns, and cannot be rewritten since {why}")
         }

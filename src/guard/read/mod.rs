@@ -91,7 +91,7 @@ impl Read {
         self.outlines().find_map(postgres::refusal_on_babelfish)
     }
 
-    fn outlines(&self) -> impl Iterator<Item = &Outline> {
+    pub fn outlines(&self) -> impl Iterator<Item = &Outline> {
         let batches = self.parts.iter().flat_map(Part::batches);
         batches.map(|batch| &*batch.outline)
     }

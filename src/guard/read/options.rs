@@ -19,6 +19,7 @@ pub fn shapes_results(setting: &Setting) -> Result<bool, Reason> {
         Setting::Value { name, value } if name == "DEADLOCK_PRIORITY" && value == "LOW" => {
             Ok(false)
         }
+        Setting::Value { name, value } if name == "LOCK_TIMEOUT" && value == "0" => Ok(false),
         Setting::Isolation(
             Isolation::ReadUncommitted | Isolation::ReadCommitted | Isolation::Snapshot,
         ) => Ok(true),

@@ -9,9 +9,9 @@ use crate::privacy::blocked::{Blocked, Cause, Result};
 use crate::privacy::facts::{AliasParameter, Kind, Object};
 use crate::privacy::judge::MAX_DEPTH;
 use crate::privacy::known::Scope;
-use crate::privacy::view::{self, View};
+use crate::privacy::logic::{self, Sources};
 use crate::text::same_name;
-use crate::tsql::{Clauses, Cte, Mention, Module, Outline, Parameter, quote};
+use crate::tsql::{Clauses, Cte, Mention, Module, Outline, Parameter, Span, quote};
 
 const HOLDER: &str = "mcp_arguments";
 
@@ -68,23 +68,17 @@ impl<'a> Rewriter<'a> {
             .ctes()
             .last()
             .map_or(query, |cte| query.after(cte.body));
+        let columns = object.columns.iter().map(|facts| facts.column.name.clone());
+        let columns: Vec<String> = columns.collect();
+        let mut sources = Sources::default();
+        draft.describe(0, &mut sources);
+        let view = logic::of_view(&outline, &columns, &sources)?;
+        leave_out(&mut draft, query, &view.idle_items)?;
+        self.used.notes.extend(view.notes);
         let mut sql = format!("({})", draft.render(main)?);
-        let view = View {
-            outline: &outline,
-            sources: &draft.sources,
-            whole: query,
-            main,
-            columns: object
-                .columns
-                .iter()
-                .map(|facts| facts.column.name.clone())
-                .collect(),
-            lists_columns: module.lists_columns,
-        };
-        let masks = view::masks(&view)?;
 
         if module.lists_columns {
-            let names: Vec<String> = view.columns.iter().map(|name| quote(name)).collect();
+            let names: Vec<String> = columns.iter().map(|name| quote(name)).collect();
             sql = format!("(SELECT * FROM {sql} AS mcp_view ({}))", names.join(", "));
         }
         if !held.is_empty() {
@@ -93,8 +87,28 @@ impl<'a> Rewriter<'a> {
                 held.join(", ")
             );
         }
-        Ok(Subquery { sql, masks })
+        Ok(Subquery {
+            sql,
+            masks: view.masks,
+        })
     }
+}
+
+/// Puts each item's stand-in in its place, and in each copy of the CTE that has it.
+fn leave_out(draft: &mut Draft, query: Span, items: &[(Span, &str)]) -> Result<()> {
+    if items.is_empty() {
+        return Ok(());
+    }
+    for &(item, stand_in) in items {
+        draft.replace(item, stand_in);
+    }
+    let outline = draft.outline;
+    for mention in draft.in_order_of_edits(query) {
+        if let Some(cte) = mention.cte {
+            inline_cte(draft, mention, &outline.ctes()[cte])?;
+        }
+    }
+    Ok(())
 }
 
 /// Puts the arguments in place of the function's parameters, and gives the columns of `holder`. An argument

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::config::Privacy;
+use crate::driver::Param;
 use crate::privacy::judge::{Judge, Purpose};
 use crate::privacy::known::Known;
 use crate::privacy::masks::Masked;
@@ -15,6 +16,11 @@ pub struct MasksUsed {
     pub notes: BTreeSet<String>,
     /// Those whose values may be too long for a token before SQL Server 2016.
     pub long_columns: BTreeSet<String>,
+    /// Where the masks make the answer differ from the real one.
+    pub warnings: BTreeSet<String>,
+    /// The names of the columns that lookups compare, and the values that they are compared with.
+    pub looked_up: BTreeSet<String>,
+    pub lookup_values: Vec<Param>,
 }
 
 impl MasksUsed {
@@ -22,6 +28,9 @@ impl MasksUsed {
         self.columns.extend(more.columns);
         self.notes.extend(more.notes);
         self.long_columns.extend(more.long_columns);
+        self.warnings.extend(more.warnings);
+        self.looked_up.extend(more.looked_up);
+        self.lookup_values.extend(more.lookup_values);
     }
 
     pub(super) fn add(&mut self, masked: &Masked) {
@@ -50,6 +59,14 @@ pub(super) struct Rewriter<'a> {
 pub(super) struct Subquery {
     pub sql: String,
     pub masks: Vec<Masked>,
+}
+
+impl Subquery {
+    /// With this clause at its end.
+    pub fn filtered(mut self, clause: &str) -> Self {
+        self.sql.insert_str(self.sql.len() - ")".len(), clause);
+        self
+    }
 }
 
 impl<'a> Rewriter<'a> {

@@ -1,7 +1,5 @@
 //! The edits that put a subquery in place of each protected table.
 
-use std::cmp::Reverse;
-
 use super::draft::Draft;
 use super::expand::{inline_cte, require_no_table_features};
 use super::state::{Rewriter, Subquery};
@@ -10,8 +8,8 @@ use crate::privacy::blocked::{Cause, Result};
 use crate::privacy::facts::{Kind, Object};
 use crate::privacy::known::{Resolved, Scope};
 use crate::privacy::mask_sql;
-use crate::privacy::masks::Masked;
-use crate::tsql::{Clauses, Cte, Lead, MAX_BYTES, Mention, Role, Span, quote};
+use crate::privacy::masks::{Holding, Masked};
+use crate::tsql::{Clauses, Lead, MAX_BYTES, Mention, Role, Span, quote};
 
 impl<'a> Rewriter<'a> {
     pub(super) fn callers_text(&mut self, draft: &mut Draft<'_, 'a>) -> Result<()> {
@@ -20,7 +18,7 @@ impl<'a> Rewriter<'a> {
         self.rename_shadowing_ctes(draft);
         self.needs_key = false;
         self.edit(draft, outline.all())?;
-        if !draft.sources.is_empty() {
+        if !draft.masks.is_empty() {
             require_no_table_features(outline)?;
         }
         Ok(())
@@ -66,18 +64,15 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    /// Finds the edits for these tokens. A CTE's body and a function's arguments are copied, so they
-    /// are edited first: the CTEs in their order, and each from its end.
+    /// Finds the edits for these tokens.
     pub(super) fn edit(&mut self, draft: &mut Draft<'_, 'a>, span: Span) -> Result<()> {
         let outline = draft.outline;
         self.edit_qualifiers(draft)?;
-        let mut mentions: Vec<&Mention> = outline.mentions_in(span).iter().collect();
-        mentions.sort_by_key(|mention| {
-            let place = mention.name.span;
-            let is_copied = |cte: &Cte| draft.is_module() && cte.body.is_before(place);
-            (outline.ctes().partition_point(is_copied), Reverse(place))
-        });
-        for mention in mentions {
+        // This takes the place of any edit of the condition's own qualifier.
+        for lookup in draft.lookups {
+            draft.replace(lookup.condition, "1 = 1");
+        }
+        for mention in draft.in_order_of_edits(span) {
             match (mention.cte, mention.role) {
                 (Some(cte), _) if draft.is_module() => {
                     inline_cte(draft, mention, &outline.ctes()[cte])?
@@ -113,7 +108,9 @@ impl<'a> Rewriter<'a> {
                 let masks = self.judge.masks(object, facts)?;
                 let reads_all = !clauses.column_list.is_empty()
                     || draft.usage.may_read_all_of(mention, &outline.name(alias));
-                self.subquery(draft, object, masks, &clauses, reads_all)?
+                draft.objects.push((mention.name.span, object));
+                let subquery = self.subquery(draft, object, masks, &clauses, reads_all)?;
+                subquery.map(|it| it.filtered(&draft.lookups_on(mention.name.span)))
             }
             None => None,
         };
@@ -124,7 +121,7 @@ impl<'a> Rewriter<'a> {
             }
             return self.qualify(draft, mention);
         };
-        draft.sources.insert(mention.name.span, masks);
+        draft.masks.insert(mention.name.span, masks);
         let columns = draft.render(clauses.column_list)?;
         let own_alias = draft.aliases.get(&mention.name.span);
         let alias = own_alias.map_or(outline.text(alias), String::as_str);
@@ -211,6 +208,11 @@ impl<'a> Rewriter<'a> {
             }
             let own = own_masks.iter().find(|masked| masked.column == *name);
             let inner = masks.iter().find(|masked| masked.column == *name);
+            if inner.is_some_and(|it| it.holding == Holding::Computed) {
+                // No query that uses it runs. It may hold real values too, which its own rule must cover.
+                items.push(format!("NULL AS {}", quote(name)));
+                continue;
+            }
             match mask_to_add(own, inner).map_err(|blocked| blocked.through(&shown))? {
                 Some(masked) => {
                     let sql = mask_sql::expression(
@@ -248,7 +250,7 @@ impl<'a> Rewriter<'a> {
 fn mask_to_add<'m>(own: Option<&'m Masked>, inner: Option<&Masked>) -> Result<Option<&'m Masked>> {
     match (own, inner) {
         (Some(own), Some(inner)) if own.mask != Mask::Null => {
-            if inner.is_certain {
+            if inner.holding != Holding::Mixed {
                 Ok(None)
             } else {
                 Err(

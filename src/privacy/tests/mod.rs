@@ -1,5 +1,7 @@
 mod corpus;
 mod guesses;
+mod logic;
+mod lookups;
 mod migrations;
 mod names;
 mod objects;

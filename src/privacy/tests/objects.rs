@@ -1,6 +1,7 @@
 //! What the tests' catalog holds.
 
-/// Each object's name, its columns and its text. `=` gives a column's formula.
+/// Each object's name, its columns and its text. `=` gives a column's formula, and `:` its type and then its
+/// case sensitivity.
 pub const OBJECTS: &[(&str, &str, &str)] = &[
     ("dbo.Customers", "Id, Tenant, Name, Email, Card", ""),
     ("dbo.CustomersHistory", "Id, Tenant, Name, Email, Card", ""),

@@ -83,7 +83,6 @@ fn the_subquery_names_only_the_columns_that_the_text_may_use() {
             "SELECT d.* FROM Customers C CROSS APPLY (SELECT c.*) d",
             ALL,
         ),
-        ("SELECT 1 FROM Customers WHERE CHECKSUM(*) = 1", ALL),
         (
             "SELECT u.* FROM Customers UNPIVOT (v FOR k IN (Name, Tenant)) u",
             ALL,

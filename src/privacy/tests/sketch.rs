@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::objects::{CASCADES, COPIES, DEFAULTS, FOREIGN_KEYS, OBJECTS, TRIGGERS};
 use crate::config::{Privacy, Settings, Sources};
+use crate::driver::Param;
 use crate::guard::{Part, Read};
 use crate::privacy::blocked::Result;
 use crate::privacy::callers::Search;
@@ -26,6 +27,7 @@ pub struct Catalog {
     pub exposes_postgres: bool,
     /// Whether a name that is not listed in `OBJECTS` is a table or a function with a column `Email`.
     pub invents_tables: bool,
+    pub params: Vec<Param>,
     added: Vec<[String; 3]>,
 }
 
@@ -43,6 +45,7 @@ impl Catalog {
             sees_all: true,
             is_sysadmin: false,
             exposes_postgres: false,
+            params: Vec::new(),
             added: Vec::new(),
             invents_tables: false,
         }
@@ -50,7 +53,15 @@ impl Catalog {
 
     pub fn read(&self, sql: &str) -> Result<Vec<Protected>> {
         let read = Read::check(sql, None).unwrap();
-        let protect_part = |part| protect(part, &self.known_for_read(part)?, &self.rules);
+        let protect_part = |part| {
+            protect(
+                part,
+                &self.params,
+                true,
+                &self.known_for_read(part)?,
+                &self.rules,
+            )
+        };
         read.parts().iter().map(protect_part).collect()
     }
 
@@ -275,13 +286,18 @@ fn table(id: i32, name: ObjectName, columns: &str) -> Object {
         let (name, formula) = text
             .split_once('=')
             .map_or((text, None), |(name, formula)| (name, Some(formula)));
+        let (name, base_type) = name.split_once(':').unwrap_or((name, "nvarchar"));
+        let is_hidden = base_type.ends_with(":HIDDEN");
+        let base_type = base_type.trim_end_matches(":HIDDEN");
+        let (base_type, case) = base_type.split_once(':').unwrap_or((base_type, "CI"));
         let row = json!({
-            "object_id": id, "id": number, "name": name, "base_type": "nvarchar", "max_length": 100,
-            "collation": "Latin1_General_CI_AS", "is_nullable": true, "is_identity": false,
+            "object_id": id, "id": number, "name": name, "base_type": base_type, "max_length": 100,
+            "collation": format!("Latin1_General_{case}_AS"), "is_nullable": true, "is_identity": false,
             "is_computed": formula.is_some(), "is_column_set": false, "signature": 1,
         });
         ColumnFacts {
             formula: formula.map(str::to_owned),
+            hidden: is_hidden.then_some(1),
             ..serde_json::from_value(row).unwrap()
         }
     };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use self::parameter::Typed;
-use super::query;
+use super::query::Answered;
 use crate::actors::Target;
 use crate::call::arguments::Checked;
 use crate::call::{Call, Reply, Tool, check};
@@ -130,9 +130,8 @@ async fn run(call: Call, query: Arc<NamedQuery>, checked: Checked) -> Result<Rep
     let database = call.database()?;
     let read = check::read(database, &sql).await?;
     let max_rows = query.max_rows.unwrap_or(DEFAULT_ROWS);
-    let output = rows::read_cached(database, &read, &params, max_rows).await?;
-    let database = rows::last_database(database, &read)?;
-    Ok(query::reply(database, output, WHEN_TRUNCATED).await)
+    let answered = Answered::of(&call, &read, &params, max_rows).await?;
+    Ok(answered.reply(WHEN_TRUNCATED).await)
 }
 
 fn parameters(query: &NamedQuery) -> Result<Vec<Typed<'_>>> {

@@ -1,0 +1,67 @@
+-- A database as old systems leave them: no foreign keys, short names, status codes, soft deletes, amounts in cents,
+-- backup copies, and its rules only in its views.
+CREATE TABLE CUSMST (
+    CUST_ID int NOT NULL PRIMARY KEY, CUST_NM varchar(40) NOT NULL, CTRY_CD char(3) NULL, EMAIL varchar(60) NULL,
+    DEL_FLG char(1) NULL, REF_BY int NULL, BIRTH_DT date NULL, CARD_NO varchar(20) NULL, CRED_LIM int NULL,
+    EXT_KEY uniqueidentifier NULL
+);
+CREATE TABLE ORDHDR (
+    CO_CD int NOT NULL, ORD_NO int NOT NULL, BILL_TO int NULL, STAT_CD char(1) NOT NULL, ORD_TS datetime NOT NULL,
+    DUE_DT datetime NOT NULL, TOT_CENTS int NOT NULL, PRIMARY KEY (CO_CD, ORD_NO)
+);
+CREATE TABLE ORDLIN (
+    CO_CD int NOT NULL, ORD_NO int NOT NULL, LIN_NO int NOT NULL, ITEM_ID int NOT NULL, QTY int NOT NULL,
+    PRC_CENTS int NOT NULL, PRIMARY KEY (CO_CD, ORD_NO, LIN_NO)
+);
+CREATE TABLE ITMMST (ITEM_ID int NOT NULL PRIMARY KEY, ITEM_NM varchar(40) NOT NULL);
+CREATE TABLE CUSADR (ADR_ID int NOT NULL PRIMARY KEY, CUST_ID int NOT NULL, ADR_TYP char(1) NOT NULL, CITY varchar(30) NOT NULL);
+CREATE TABLE CUSMST_BAK_2019 (CUST_ID int NOT NULL PRIMARY KEY, CUST_NM varchar(40) NOT NULL);
+CREATE TABLE MAILLOG (LOG_ID int NOT NULL PRIMARY KEY, EMAIL varchar(60) NULL, SENT_TO varchar(60) NULL, BIRTH_DT datetime NULL);
+CREATE TABLE EVTLOG (EVT_ID int NOT NULL PRIMARY KEY, EVT_CD char(2) NOT NULL, EVT_TXT varchar(20) NOT NULL);
+CREATE INDEX IX_CUSMST_EMAIL ON CUSMST (EMAIL);
+GO
+INSERT INTO CUSMST VALUES
+    (1, 'Alder', 'DEU', 'ann@alder.example', 'N', NULL, '1961-05-04', '4000111122223333', 5000, '6F9619FF-8B86-D011-B42D-00C04FC964FF'),
+    (2, 'Birch', 'FRA', 'bo@birch.example', NULL, 1, '1975-11-30', '4000111122224444', 700, NULL),
+    (3, 'Cedar', 'DEU', 'cy@alder.example', 'Y', NULL, '1961-01-20', '5000111122223333', 5000, NULL),
+    (4, 'Dogwood', 'USA', NULL, 'N', 1, NULL, NULL, NULL, NULL),
+    (5, 'Elm', NULL, 'ANN@alder.example', NULL, NULL, '1990-07-07', '6000111122225555', 12000, NULL);
+INSERT INTO ORDHDR VALUES
+    (1, 100, 1, 'S', '2024-01-31T09:30:00', '20240215', 1050), (1, 101, 2, 'O', '2024-01-31T16:00:00', '20240215', 299),
+    (2, 100, 1, 'X', '2024-02-02T11:15:00', '20240301', 4999), (2, 70412, NULL, 'S', '2024-02-29T08:00:00', '20240315', 125);
+INSERT INTO ORDLIN VALUES
+    (1, 100, 1, 1, 1, 450), (1, 100, 2, 2, 2, 300), (1, 101, 1, 1, 1, 299), (2, 100, 1, 3, 1, 4999), (2, 70412, 1, 2, 5, 25);
+INSERT INTO ITMMST VALUES (1, 'Bolt'), (2, 'Nut'), (3, 'Drill');
+INSERT INTO CUSADR VALUES (1, 1, 'B', 'Bonn'), (2, 1, 'S', 'Kiel'), (3, 2, 'B', 'Lyon');
+INSERT INTO CUSMST_BAK_2019 VALUES (1, 'Alder');
+INSERT INTO MAILLOG VALUES (1, 'ann@alder.example', 'ann@alder.example', '19610504'), (2, 'BO@birch.example', 'x@y.example', NULL);
+WITH d AS (SELECT n FROM (VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)) AS v (n)),
+     s AS (SELECT a.n + 10 * b.n + 100 * c.n + 1000 * e.n + 10000 * f.n AS i FROM d a, d b, d c, d e, d f WHERE f.n < 6)
+INSERT INTO EVTLOG SELECT i, CASE WHEN i % 2 = 0 THEN 'IN' ELSE 'EX' END, 'event ' + CAST(i AS varchar(10)) FROM s;
+GO
+CREATE VIEW V_ACTIVE AS
+SELECT CUST_ID, CUST_NM, CTRY_CD AS COUNTRY, EMAIL, CRED_LIM * 2 AS MAX_LIM FROM CUSMST WHERE ISNULL(DEL_FLG, 'N') = 'N';
+GO
+CREATE VIEW V_SALES AS
+SELECT c.CUST_NM, h.ORD_NO, h.TOT_CENTS, l.QTY, l.ITEM_ID
+FROM V_ACTIVE AS c
+JOIN ORDHDR AS h ON h.BILL_TO = c.CUST_ID
+JOIN ORDLIN AS l ON l.CO_CD = h.CO_CD AND l.ORD_NO = h.ORD_NO
+WHERE h.STAT_CD <> 'X';
+GO
+CREATE VIEW V_OPEN AS
+SELECT h.ORD_NO, c.CUST_NM FROM ORDHDR AS h JOIN CUSMST AS c ON c.CUST_ID = h.BILL_TO WHERE h.STAT_CD <> 'X' AND h.STAT_CD = 'O';
+GO
+CREATE VIEW V_LIMITS AS SELECT CTRY_CD, COUNT(*) AS N, SUM(CRED_LIM) AS TOTAL FROM CUSMST GROUP BY CTRY_CD;
+GO
+CREATE VIEW V_TESTERS AS SELECT CUST_ID FROM CUSMST WHERE EMAIL = 'bo@birch.example';
+GO
+CREATE PROCEDURE P_CANCEL @co int, @no int AS
+IF EXISTS (SELECT 1 FROM ORDHDR WHERE CO_CD = @co AND ORD_NO = @no AND STAT_CD = 'S')
+    RETURN 1;
+UPDATE ORDHDR
+SET STAT_CD = 'X'
+WHERE CO_CD = @co AND ORD_NO = @no;
+GO
+EXEC sp_addextendedproperty 'AGENTS.md', 'Amounts are in cents.', 'SCHEMA', 'dbo', 'TABLE', 'ORDHDR';
+EXEC sp_addextendedproperty 'CONSTITUTION.md', 'The year starts in April.';
