@@ -27,6 +27,7 @@ mod history;
 mod indexes;
 mod inferred_links;
 pub mod joins;
+mod keyword;
 pub mod module;
 mod named;
 mod object;
@@ -62,6 +63,7 @@ pub use grants::{Grant, Grants, TableCounts, writable_tables};
 pub use history::history_query;
 pub use indexes::{INDEX_COLUMNS, INDEXES, Index};
 pub use inferred_links::referring_name;
+pub use keyword::Keyword;
 pub use named::{Named, objects_in_statements};
 pub use object::{
     ALL_OBJECTS, Kind, Object, Wanted, all_objects, choose, objects_named, objects_named_loosely,

@@ -10,6 +10,7 @@ use super::request::is_local;
 use super::source::RawSource;
 use super::table::Table;
 use super::table_reads::{few_at_a_time, or_with_snapshot};
+use crate::config::Mask;
 use crate::driver::{Output, ResultSet, Value};
 use crate::error::{Code, Result};
 use crate::tsql::quote;
@@ -18,6 +19,9 @@ const SAMPLE_ROWS: i64 = 20_000;
 /// Columns that stand or fail together.
 const COLUMNS_PER_GROUP: usize = 10;
 const GROUPS_AT_ONCE: usize = 3;
+/// A column with no more values than this has them all listed.
+const FEW_VALUES: usize = 12;
+const COMMONEST_VALUES: usize = 3;
 const SHOWN_CHARACTERS: usize = 60;
 
 #[derive(Default)]
@@ -76,6 +80,13 @@ pub async fn load(
         let reason = "The server may mask it for this login, so its values would be false.";
         gaps.add(&format!("profile of {}", column.name), reason, None);
     }
+    for column in readable.extract_if(.., |column| column.mask == Some(Mask::Null)) {
+        gaps.add(
+            &format!("profile of {}", column.name),
+            "Its mask shows nothing of it.",
+            None,
+        );
+    }
     let groups = readable.chunks(COLUMNS_PER_GROUP);
     let reads = groups.clone().map(|group| read(source, group, &from));
     let outputs = few_at_a_time(GROUPS_AT_ONCE, reads.collect()).await;
@@ -126,6 +137,9 @@ async fn read(source: &impl RawSource, columns: &[Column], from: &str) -> Result
 
 /// Two result sets: the totals, and the commonest values.
 fn queries(column: &Column, from: &str) -> String {
+    if let Some(mask) = column.mask {
+        return masked_queries(column, mask, from);
+    }
     let base = column.sql_type.base();
     let has_order = column.sql_type.is_text()
         || [
@@ -168,9 +182,27 @@ fn queries(column: &Column, from: &str) -> String {
     };
     format!(
         "SELECT COUNT(*) AS [rows], COUNT(*) - COUNT(v) AS nulls{distinct}{range} FROM {rows};
-         SELECT TOP ({}) {} AS value, COUNT(*) AS [count] FROM {rows} WHERE v IS NOT NULL GROUP BY v HAVING COUNT(*) > 1 ORDER BY 2 DESC, 1;",
-        if is_comparable { 3 } else { 0 },
+         SELECT TOP ({}) {} AS value, COUNT(*) AS [count] FROM {rows} WHERE v IS NOT NULL GROUP BY v ORDER BY 2 DESC, 1;",
+        if is_comparable { FEW_VALUES + 1 } else { 0 },
         shown("v"),
+    )
+}
+
+/// The same, with only what is still true of masked values.
+fn masked_queries(column: &Column, mask: Mask, from: &str) -> String {
+    let rows = format!(
+        "(SELECT TOP ({SAMPLE_ROWS}) {} AS v FROM {from}) AS s",
+        quote(&column.name)
+    );
+    let kept = match mask {
+        Mask::Token => ", COUNT(DISTINCT v) AS [distinct]",
+        Mask::Year => ", MIN(v) AS [min], MAX(v) AS [max]",
+        Mask::Null | Mask::Last4 | Mask::Domain => "",
+    };
+    format!(
+        "SELECT COUNT(*) AS [rows], COUNT(*) - COUNT(v) AS nulls{kept} FROM {rows};
+         SELECT TOP ({}) v AS value, COUNT(*) AS [count] FROM {rows} WHERE v IS NOT NULL GROUP BY v ORDER BY 2 DESC;",
+        FEW_VALUES + 1
     )
 }
 
@@ -184,6 +216,15 @@ fn describe(column: &Column, totals: &ResultSet, commonest: &ResultSet) -> Colum
         let value = totals.rows.first()?.get(position)?;
         (*value != Value::Null).then(|| shown(value))
     };
+    let mut top = &commonest.rows[..];
+    if top.len() > FEW_VALUES {
+        let is_repeated = |row: &&Vec<Value>| row.last().and_then(Value::as_u64) > Some(1);
+        top = &top[..top
+            .iter()
+            .take(COMMONEST_VALUES)
+            .take_while(is_repeated)
+            .count()];
+    }
     ColumnProfile {
         column: column.name.clone(),
         rows: total("rows").and_then(|rows| rows.as_u64()).unwrap_or(0) as i64,
@@ -191,8 +232,7 @@ fn describe(column: &Column, totals: &ResultSet, commonest: &ResultSet) -> Colum
         distinct: total("distinct"),
         min: total("min"),
         max: total("max"),
-        top: commonest
-            .rows
+        top: top
             .iter()
             .map(|row| row.iter().map(shown).collect())
             .collect(),
