@@ -18,6 +18,7 @@ mod reply;
 mod service;
 pub mod table_parts;
 mod tool;
+pub mod usage;
 
 pub use self::client::{Client, Confirmation, Response};
 pub use self::context::Call;

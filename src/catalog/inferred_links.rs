@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Kind;
-use super::schema_index::{Indexed, IndexedColumn, Link, SchemaIndex};
+use super::schema_index::{Basis, Indexed, IndexedColumn, Link, SchemaIndex};
 use super::words::singular;
 
 /// Key names that say nothing of their table, so that a column which refers to one must add it.
@@ -18,9 +18,10 @@ struct Key {
     column: usize,
 }
 
-/// A link for each column that has a key's type, and is named as that key or after its table.
-pub fn inferred(index: &SchemaIndex) -> Vec<Link> {
-    let keys = keys_by_referring_name(index);
+/// A link for each column that has a key's type, and is named as that key or after its table. Views and backup
+/// copies would crowd out the real links, so they have one only if they are among `asked`.
+pub fn inferred(index: &SchemaIndex, asked: &[usize]) -> Vec<Link> {
+    let keys = keys_by_referring_name(index, asked);
     let mut declared = HashSet::new();
     for link in &index.links {
         for &(column, _) in &link.columns {
@@ -30,7 +31,8 @@ pub fn inferred(index: &SchemaIndex) -> Vec<Link> {
 
     let mut links = Vec::new();
     for (from, table) in index.objects.iter().enumerate() {
-        if !matches!(table.object.kind, Kind::Table | Kind::View) {
+        let is_real = table.object.kind == Kind::Table && !table.is_copy;
+        if !is_real && !asked.contains(&from) {
             continue;
         }
         for (position, column) in table.columns.iter().enumerate() {
@@ -46,7 +48,7 @@ pub fn inferred(index: &SchemaIndex) -> Vec<Link> {
             let key_type = &index.objects[key.table].columns[key.column].sql_type;
             if key.table != from && type_family(key_type) == type_family(&column.sql_type) {
                 links.push(Link {
-                    name: None,
+                    basis: Basis::Inferred,
                     from,
                     to: key.table,
                     columns: vec![(position, key.column)],
@@ -58,27 +60,22 @@ pub fn inferred(index: &SchemaIndex) -> Vec<Link> {
 }
 
 /// Every table's key, by the squashed name that a column which refers to it would have.
-fn keys_by_referring_name(index: &SchemaIndex) -> HashMap<String, Vec<Key>> {
+fn keys_by_referring_name(index: &SchemaIndex, asked: &[usize]) -> HashMap<String, Vec<Key>> {
     let mut keys: HashMap<String, Vec<Key>> = HashMap::new();
     for (position, table) in index.objects.iter().enumerate() {
-        if table.object.kind != Kind::Table {
+        if table.object.kind != Kind::Table || (table.is_copy && !asked.contains(&position)) {
             continue;
         }
         let stem = singular(&table.name.squashed);
         let Some(column) = key_column(table, &stem) else {
             continue;
         };
-        let own_name = &table.columns[column].name.squashed;
-        let referring_name = if GENERIC_KEYS.contains(&own_name.as_str()) {
-            stem + own_name
-        } else {
-            own_name.clone()
-        };
+        let name = referring_name(&table.name.squashed, &table.columns[column].name.squashed);
         let key = Key {
             table: position,
             column,
         };
-        keys.entry(referring_name).or_default().push(key);
+        keys.entry(name).or_default().push(key);
     }
     keys
 }
@@ -115,6 +112,11 @@ fn choose_key(
 ) -> Option<Key> {
     if let [only] = candidates {
         return Some(*only);
+    }
+    // A copy is among them only if it was asked for, and then it is the one that is meant.
+    let mut considered = candidates.iter().take(MAX_CANDIDATES);
+    if let Some(copy) = considered.find(|key| index.objects[key.table].is_copy) {
+        return Some(*copy);
     }
     let is_namesake = |key: &Key| {
         let stem = singular(&index.objects[key.table].name.squashed);

@@ -48,7 +48,7 @@ pub fn routes<'a>(
         routes = extended;
         let shortest = routes.iter().map(Vec::len).min().ok_or(table)?;
         routes.retain(|route| route.len() == shortest);
-        routes.sort_by_key(|route| (inferred_links(route), shared_parents(route)));
+        routes.sort_by_key(|route| (doubt(route), shared_parents(route)));
         routes.truncate(MAX_ROUTES);
     }
     Ok(routes)
@@ -65,8 +65,10 @@ fn self_joins<'a>(links: &[&'a Link]) -> Vec<Route<'a>> {
     loops.map(|link| vec![*link]).collect()
 }
 
-fn inferred_links(route: &Route) -> usize {
-    route.iter().filter(|link| link.name.is_none()).count()
+/// An inferred link counts for more than a learned one.
+fn doubt(route: &Route) -> usize {
+    let ranks = route.iter().map(|link| link.basis.rank());
+    ranks.map(|(kind, _)| usize::from(kind)).sum()
 }
 
 /// How often the route climbs to a shared parent and comes down again, which pairs rows that are
@@ -266,6 +268,26 @@ mod tests {
     }
 
     #[test]
+    fn a_backup_copy_has_links_only_when_it_is_asked_about() {
+        let index = SchemaIndex::sketch(&[
+            "CUSMST: *CUST_ID",
+            "CUSMST_BAK_2019: *CUST_ID",
+            "ORDHDR: *ORD_NO, CUST_ID",
+            "tmp_ORDHDR: *ORD_NO, CUST_ID",
+        ]);
+        let ends = |asked: &[usize]| {
+            let name = |table: usize| index.objects[table].object.name.as_str();
+            let links = inferred(&index, asked).into_iter();
+            links
+                .map(|link| (name(link.from), name(link.to)))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(ends(&[]), [("ORDHDR", "CUSMST")]);
+        assert!(ends(&[1]).contains(&("ORDHDR", "CUSMST_BAK_2019")));
+        assert!(ends(&[3]).contains(&("tmp_ORDHDR", "CUSMST")));
+    }
+
+    #[test]
     fn undeclared_keys_are_inferred_by_name() {
         let index = SchemaIndex::sketch(&[
             "categories: id, name",
@@ -275,7 +297,7 @@ mod tests {
         let expected = "FROM Lines l JOIN products p ON p.id = l.ProductID JOIN categories c ON \
             c.id = p.category_id";
         assert_eq!(
-            joins(&index, &inferred(&index), &["Lines", "categories"]),
+            joins(&index, &inferred(&index, &[]), &["Lines", "categories"]),
             [expected]
         );
     }

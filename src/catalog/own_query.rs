@@ -4,11 +4,13 @@ use super::databases::{ALL_SIZES, DATABASES, OWN_SIZE};
 use super::definitions;
 use super::dependencies::DEPENDENCIES;
 use super::grants::{Grant, WRITABLE_TABLES};
+use super::habits::{MODULES_TO_LEARN, RECORDED_QUERIES};
 use super::history::CAPTURE_INSTANCE;
 use super::module::PARAMETERS;
 use super::module::{MODULES_CONTAINING, TRIGGER_TABLE};
 use super::named::NAMED_IDS;
 use super::object::{ALL_OBJECTS, OBJECTS_IN_SCOPE, OBJECTS_NAMED, OBJECTS_NAMED_LOOSELY};
+use super::own_texts::OWN_TEXTS;
 use super::request::Request;
 use super::schema_index::{LINKS, PRIMARY_KEYS};
 use super::scope::Scope;
@@ -71,6 +73,9 @@ pub fn own_queries(server: &Server) -> Vec<OwnQuery> {
         PARAMETERS.sql,
         TRIGGER_TABLE.sql,
         MODULES_CONTAINING.sql,
+        MODULES_TO_LEARN.sql,
+        RECORDED_QUERIES.sql,
+        OWN_TEXTS.sql,
         DEPENDENCIES.sql,
         WRITE_RIGHTS.sql,
         WRITABLE_TABLES.sql,

@@ -1,11 +1,13 @@
 //! Every name in a database, held for search, join paths and hints. It loads in one round trip.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::column::{COLUMNS, Column};
+use super::copies;
 use super::gaps::Gaps;
 use super::object::{ALL_OBJECTS, Object, Wanted, choose};
 use super::query::{Query, query};
@@ -45,6 +47,8 @@ pub struct Indexed {
     pub columns: Vec<IndexedColumn>,
     /// Positions in `columns`.
     pub primary_key: Vec<usize>,
+    /// Whether it seems to be a backup of another table.
+    pub is_copy: bool,
 }
 
 /// A search reads every column, so this is kept small.
@@ -76,11 +80,44 @@ pub(super) struct Name {
 /// Columns of one object that refer to another's. All numbers are positions.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Link {
-    /// The foreign key's name, or `None` for a link that was inferred.
-    pub name: Option<String>,
+    pub basis: Basis,
     pub from: usize,
     pub to: usize,
     pub columns: Vec<(usize, usize)>,
+}
+
+/// How a link is known.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Basis {
+    /// With the foreign key's name.
+    Declared(String),
+    /// With the number of modules and recorded queries that join by it.
+    Learned(usize),
+    /// From names and types.
+    Inferred,
+}
+
+impl Basis {
+    /// The surest has the least.
+    pub fn rank(&self) -> (u8, Reverse<usize>) {
+        match self {
+            Self::Declared(_) => (0, Reverse(0)),
+            Self::Learned(count) => (1, Reverse(*count)),
+            Self::Inferred => (2, Reverse(0)),
+        }
+    }
+}
+
+impl Link {
+    /// The pairs of columns that it joins, each with its table, whichever way it points.
+    pub fn ends(&self) -> BTreeSet<[(usize, usize); 2]> {
+        let pair = |&(from, to): &(usize, usize)| {
+            let mut ends = [(self.from, from), (self.to, to)];
+            ends.sort_unstable();
+            ends
+        };
+        self.columns.iter().map(pair).collect()
+    }
 }
 
 #[derive(Deserialize)]
@@ -187,7 +224,8 @@ impl SchemaIndex {
         });
         let mut interner = Interner::default();
         let mut index = Self::default();
-        for object in objects {
+        let copies = copies::find(&objects);
+        for (object, is_copy) in objects.into_iter().zip(copies) {
             index.positions.insert(object.id, index.objects.len());
             index.objects.push(Indexed {
                 name: interner.name(&object.name),
@@ -195,6 +233,7 @@ impl SchemaIndex {
                 description: None,
                 columns: Vec::new(),
                 primary_key: Vec::new(),
+                is_copy,
             });
         }
         for column in columns {
@@ -251,7 +290,7 @@ impl SchemaIndex {
         }
         let first = rows.first()?;
         Some(Link {
-            name: Some(first.name.clone()),
+            basis: Basis::Declared(first.name.clone()),
             from: self.positions[&first.from_id],
             to: self.positions[&first.to_id],
             columns,
@@ -275,6 +314,10 @@ impl SchemaIndex {
             bytes += size_of::<Name>() + 2 * name.text.len() + 8 * name.words.len();
         }
         bytes
+    }
+
+    pub fn position_of(&self, id: i32) -> Option<usize> {
+        self.positions.get(&id).copied()
     }
 
     pub fn by_id(&self, id: i32) -> Option<&Indexed> {
@@ -407,7 +450,7 @@ impl SchemaIndex {
                     .unwrap();
                 let columns = (at..).zip(index.objects[to].primary_key.clone()).collect();
                 index.links.push(Link {
-                    name: Some(format!("FK{}", index.links.len())),
+                    basis: Basis::Declared(format!("FK{}", index.links.len())),
                     from: index.positions[&id],
                     to,
                     columns,

@@ -1,5 +1,6 @@
 //! Ranked, forgiving search over the schema index.
 
+use super::object::Kind;
 use super::schema_index::{Description, Indexed, IndexedColumn, Name, SchemaIndex};
 use super::words::words;
 use crate::text::squash;
@@ -17,6 +18,7 @@ pub struct Match<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     fit: Fit,
+    is_copy: bool,
     is_column: bool,
     name_length: usize,
 }
@@ -31,6 +33,7 @@ enum Fit {
     /// Some words are in the column's name and the rest in its table's.
     WithTable,
     Description,
+    Abbreviation,
     Typo,
 }
 
@@ -38,6 +41,8 @@ enum Fit {
 #[derive(Clone, Copy, Default)]
 struct Found {
     exactly: u16,
+    /// Exactly or abbreviated.
+    shortly: u16,
     roughly: u16,
 }
 
@@ -103,6 +108,13 @@ pub fn search<'a>(
     if matches.first().is_some_and(Match::is_certain) {
         matches.retain(|found| found.rank.fit != Fit::Typo);
     }
+    // A view often spells out the name that its table abbreviates.
+    if matches
+        .iter()
+        .any(|it| it.is_certain() && it.object.object.kind == Kind::Table)
+    {
+        matches.retain(|found| !found.is_abbreviation());
+    }
     matches
 }
 
@@ -119,6 +131,7 @@ impl<'a> Match<'a> {
     ) -> Self {
         let rank = Rank {
             fit,
+            is_copy: object.is_copy,
             is_column: column.is_some(),
             name_length,
         };
@@ -133,6 +146,10 @@ impl<'a> Match<'a> {
     pub fn listed(object: &'a Indexed, column: Option<&'a IndexedColumn>) -> Self {
         let name = column.map_or(&object.name, |column| &column.name);
         Self::new(object, column, Fit::Same, name.squashed.len())
+    }
+
+    pub fn is_abbreviation(&self) -> bool {
+        self.rank.fit == Fit::Abbreviation
     }
 
     /// Whether its name has the pattern's words, so that the search was not a miss.
@@ -163,6 +180,9 @@ impl Pattern {
             if is_exact {
                 found.exactly |= 1 << bit;
             }
+            if is_exact || abbreviates(word, typed) {
+                found.shortly |= 1 << bit;
+            }
             if is_exact || is_typo(typed, word) {
                 found.roughly |= 1 << bit;
             }
@@ -178,6 +198,7 @@ impl Pattern {
         let mut found = Found::default();
         for &word in words {
             found.exactly |= in_words[word].exactly;
+            found.shortly |= in_words[word].shortly;
             found.roughly |= in_words[word].roughly;
         }
         let fit = if *squashed == self.squashed {
@@ -188,6 +209,8 @@ impl Pattern {
             Some(Fit::AllWords)
         } else if squashed.contains(&self.squashed) {
             Some(Fit::Fragment)
+        } else if found.shortly == self.all {
+            Some(Fit::Abbreviation)
         } else if found.roughly == self.all || is_typo(&self.squashed, squashed) {
             Some(Fit::Typo)
         } else {
@@ -202,13 +225,14 @@ impl Pattern {
 
     /// The fit of a column whose name has the words that its table's name lacks.
     fn fit_together(&self, table: Found, column: Found) -> Option<Fit> {
-        let adds_a_word = column.roughly & !table.roughly != 0;
-        if !adds_a_word || column.roughly | table.roughly != self.all {
-            None
-        } else if column.exactly | table.exactly == self.all {
+        let completes =
+            |column: u16, table: u16| column & !table != 0 && column | table == self.all;
+        if completes(column.exactly, table.exactly) && completes(column.roughly, table.roughly) {
             Some(Fit::WithTable)
+        } else if completes(column.shortly, table.shortly) {
+            Some(Fit::Abbreviation)
         } else {
-            Some(Fit::Typo)
+            completes(column.roughly, table.roughly).then_some(Fit::Typo)
         }
     }
 
@@ -224,6 +248,25 @@ impl Pattern {
             .all(is_in_description)
             .then_some(Fit::Description)
     }
+}
+
+/// Whether a word is short for the typed one, as `cust` and `cstmr` are. So is one that is made of such parts of
+/// three letters, as `cusmst` is.
+fn abbreviates(word: &str, typed: &str) -> bool {
+    const PART: usize = 3;
+    let is_short = |short: &str| {
+        let mut letters = typed.bytes();
+        // Whoever leaves letters out of the middle drops the vowels.
+        short.as_bytes()[0] == typed.as_bytes()[0]
+            && (typed.starts_with(short) || !short[1..].contains(['a', 'e', 'i', 'o', 'u']))
+            && short.bytes().all(|own| letters.any(|it| it == own))
+    };
+    if !word.is_ascii() || !(2..=8).contains(&word.len()) || typed.len() <= PART {
+        return false;
+    }
+    let is_made_of_parts = word.len() >= 2 * PART - 1;
+    (word.len() < typed.len() && is_short(word) && (word.len() >= PART || !typed.starts_with(word)))
+        || (is_made_of_parts && (is_short(&word[..PART]) || is_short(&word[word.len() - PART..])))
 }
 
 fn is_typo(typed: &str, word: &str) -> bool {
@@ -278,6 +321,26 @@ mod tests {
         assert_eq!(check("unitprcie"), ["order_lines.unit_price"]);
         assert_eq!(check("订单"), ["客户订单"]);
         assert!(check("%").is_empty() && check("freight").is_empty());
+    }
+
+    #[test]
+    fn abbreviations_are_found_where_no_table_has_the_word() {
+        let index = SchemaIndex::sketch(&[
+            "CUSMST_BAK: *CUST_ID",
+            "CUSMST: *CUST_ID, CTRY_CD",
+            "ORDHDR: *ORD_NO, TOT_AMT",
+            "Cities: *id",
+        ]);
+        let check = |pattern| {
+            let found = search(&index, pattern, |_, _| true).into_iter();
+            let names = found.map(|it| it.column.map_or(&*it.object.object.name, |it| it.name()));
+            names.collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(check("customer"), "CUSMST CUST_ID CUSMST_BAK CUST_ID");
+        assert_eq!(check("order header"), "ORDHDR");
+        assert_eq!(check("country code"), "CTRY_CD");
+        assert_eq!(check("order amount"), "TOT_AMT");
+        assert_eq!(check("city"), "Cities");
     }
 
     #[test]

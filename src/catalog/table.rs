@@ -12,6 +12,7 @@ use super::gaps::{Gaps, Unavailable};
 use super::grants::{GRANTS, Grant, Grants};
 use super::indexes::{INDEX_COLUMNS, INDEXES, Index};
 use super::object::{Kind, Object};
+use super::own_texts::{OWN_TEXTS, OwnText};
 use super::query::{Sql, before_2016};
 use super::request::{Answers, Request, fetch_set};
 use super::scope::Scope;
@@ -28,9 +29,10 @@ use crate::tsql::ObjectName;
 const RECOUNTED_ROWS: i64 = 10_000;
 const RECOUNT_TIME: Duration = Duration::from_secs(3);
 
-const QUERIES: [Sql; 15] = [
+const QUERIES: [Sql; 16] = [
     COLUMNS.sql,
     DESCRIPTIONS.sql,
+    OWN_TEXTS.sql,
     INDEXES.sql,
     INDEX_COLUMNS.sql,
     TRIGGERS.sql,
@@ -56,6 +58,7 @@ pub struct Table {
     pub identity: Option<Identity>,
     /// The descriptions by column id, where 0 is the table's own.
     pub descriptions: HashMap<i32, String>,
+    pub own_texts: Vec<OwnText>,
     pub indexes: Vec<Index>,
     /// The keys that it has, and those that refer to it.
     pub foreign_keys: Vec<ForeignKey>,
@@ -136,6 +139,7 @@ impl Table {
                 .into_iter()
                 .filter_map(|row| Some((row.column_id, row.value.0?)))
                 .collect(),
+            own_texts: gaps.or_note("descriptions", answers.rows(&OWN_TEXTS)),
             indexes: gaps.or_note("indexes", Index::read(answers)),
             triggers: gaps.or_note("triggers", Trigger::read(answers)),
             gaps,

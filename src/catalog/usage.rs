@@ -9,7 +9,8 @@ use serde::Serialize;
 use super::dependencies::{Dependency, recorded_dependencies};
 use super::module::{ModuleRow, containing};
 use super::table::Table;
-use super::{Column, ForeignKey, Gaps, Kind, Object, Source, all_objects};
+use super::uses::Lines;
+use super::{Column, ForeignKey, Gaps, Kind, Object, Source, Wanted, all_objects};
 use crate::error::Result;
 use crate::text::same_name;
 use crate::tsql::{ObjectName, names_in, quote_if_needed};
@@ -22,10 +23,12 @@ pub struct Use {
     /// How it is known, where the catalog does not say so itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub found_in: Option<&'static str>,
+    #[serde(flatten)]
+    pub lines: Lines,
 }
 
-pub struct Usage<'a> {
-    object: &'a Object,
+pub struct Usage {
+    object: Object,
     /// Every object, by id.
     objects: BTreeMap<i32, Object>,
     recorded: Vec<Dependency>,
@@ -65,6 +68,7 @@ impl Use {
             name: object.full_name().to_string(),
             kind: Some(object.kind.name()),
             found_in,
+            lines: Lines::default(),
         }
     }
 
@@ -73,12 +77,13 @@ impl Use {
             name: name.to_owned(),
             kind: Some(kind),
             found_in: None,
+            lines: Lines::default(),
         }
     }
 }
 
-impl<'a> Usage<'a> {
-    pub async fn load(source: &impl Source, object: &'a Object, gaps: &mut Gaps) -> Result<Self> {
+impl Usage {
+    pub async fn load(source: &impl Source, object: &Object, gaps: &mut Gaps) -> Result<Self> {
         let mut search_gaps = Gaps::default();
         let (objects, recorded, searched) = together!(
             source,
@@ -99,7 +104,7 @@ impl<'a> Usage<'a> {
             }
         }
         Ok(Self {
-            object,
+            object: object.clone(),
             objects,
             recorded,
             mentions,
@@ -127,6 +132,13 @@ impl<'a> Usage<'a> {
                 .map(|it| Use::of(it, None));
             if let Some(user) = listed.or_else(|| dependency.unlisted_user()) {
                 uses.insert(user.name.clone(), user);
+            }
+        }
+        if Wanted::TableOrView.takes(self.object.kind) {
+            for ModuleText { module, text } in &self.mentions {
+                if let Some(user) = uses.get_mut(&module.full_name().to_string()) {
+                    user.lines = Lines::in_module(module, text, &self.object, None);
+                }
             }
         }
         uses.into_values().collect()
@@ -177,6 +189,7 @@ impl<'a> Usage<'a> {
             name,
             kind: None,
             found_in: None,
+            lines: Lines::default(),
         }
     }
 
@@ -202,11 +215,17 @@ impl<'a> Usage<'a> {
             if mention(text, &self.object.name).is_none() {
                 continue;
             }
-            if let Some(found_in) = mention(text, &column.name) {
-                uses.push(Use::of(module, Some(found_in)));
-            } else if names_in(text).is_some_and(|(_, selects_all)| selects_all) {
-                uses.push(Use::of(module, Some("SELECT *")));
-            }
+            let lines = Lines::in_module(module, text, &self.object, Some(&column.name));
+            let found_in = match mention(text, &column.name) {
+                Some(found_in) => found_in,
+                None if !lines.writes.is_empty() => "an INSERT with no list of columns",
+                None if names_in(text).is_some_and(|(_, selects_all)| selects_all) => "SELECT *",
+                None => continue,
+            };
+            uses.push(Use {
+                lines,
+                ..Use::of(module, Some(found_in))
+            });
         }
         uses
     }

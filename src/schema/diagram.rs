@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::catalog::{Link, SchemaIndex};
+use crate::catalog::{Basis, Link, SchemaIndex};
 
 /// With more tables than this, only the columns of keys are drawn.
 const MAX_TABLES_IN_FULL: usize = 25;
@@ -61,7 +61,11 @@ pub fn mermaid(index: &SchemaIndex, tables: &[usize], links: &[&Link]) -> String
         let is_whole_key = child.primary_key.len() == columns.len()
             && child.primary_key.iter().all(|at| columns.contains(at));
         let child_end = if is_whole_key { "o|" } else { "o{" };
-        let line = if link.name.is_some() { "--" } else { ".." };
+        let line = if matches!(link.basis, Basis::Declared(_)) {
+            "--"
+        } else {
+            ".."
+        };
         let names: Vec<&str> = columns.iter().map(|&at| child.columns[at].name()).collect();
         text += &format!(
             "  t{} {parent_end}{line}{child_end} t{} : \"{}\"\n",

@@ -15,6 +15,7 @@ use crate::db::{Database, schemas};
 use crate::error::{Code, Error, Result};
 use crate::json::compact;
 use crate::schema::{Owner, OwnerKind};
+use crate::sync::off_thread;
 use crate::tsql::ObjectName;
 
 const DESCRIPTION: &str = "Any object's CREATE script and parameters, what it depends on and what uses \
@@ -143,14 +144,16 @@ async fn of_column(database: &Database, object: &Object, typed: &str) -> Result<
         Usage::load(database, object, &mut gaps),
         Table::load(database, object.clone()),
     )?;
-    let column = find_column(object, &table.columns, typed)?;
+    let column = find_column(object, &table.columns, typed)?.clone();
     gaps.0.extend(table.gaps_in_dependents());
+    let own_column = column.clone();
+    let used_by = off_thread(move || usage.of_column(&table, &own_column)).await;
     let body = OfColumn {
         name: object.full_name().to_string(),
         kind: object.kind,
         column: &column.name,
         data_type: column.sql_type.declaration(),
-        used_by: usage.of_column(&table, column),
+        used_by,
         gaps,
     };
     Ok(Reply::about(database, body))
@@ -175,8 +178,8 @@ async fn of_object(call: &Call, object: &Object) -> Result<Reply> {
     gaps.extend([of_module.0, of_keys.0, of_script.0].concat());
 
     let mut depends_on = usage.depends_on(module.definition.as_deref());
-    let mut used_by = usage.used_by();
     let (parents, children) = usage.by_keys(&keys);
+    let mut used_by = off_thread(move || usage.used_by()).await;
     depends_on.extend(parents);
     used_by.extend(children);
     let definition = if is_scripted(object) {

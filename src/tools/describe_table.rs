@@ -5,20 +5,21 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::call::arguments::{Kind, arguments};
-use crate::call::knowledge::Known;
+use crate::call::knowledge::{DatabaseText, Known};
+use crate::call::usage::Usage;
 use crate::call::{Call, Reply, Tool, masked_notice, table_parts};
 use crate::catalog::profile::{self, ColumnProfile, Profile};
 use crate::catalog::table::{Prefetched, Table};
 use crate::catalog::{self, Column, Gaps, Trigger, Wanted};
 use crate::db::names::{self, Schema};
 use crate::db::privacy;
-use crate::db::user_rows;
+use crate::db::{habits, user_rows};
 use crate::error::Result;
 use crate::json::compact;
 use crate::text::size;
 use crate::tsql::{ObjectName, quote_if_needed};
 
-const DESCRIPTION: &str = "A table's or view's columns, keys, indexes, constraints, triggers, descriptions, rows and size.";
+const DESCRIPTION: &str = "A table's or view's columns, keys, indexes, constraints, triggers, rows, size, and the joins and filters that other SQL uses on it.";
 
 arguments! {
     /// Orders or sales.Orders
@@ -36,6 +37,8 @@ struct Body<'a> {
     description: Option<&'a String>,
     #[serde(flatten)]
     known: Known<'a>,
+    #[serde(flatten)]
+    own_texts: DatabaseText<'a>,
     row_count: Option<i64>,
     size: Option<String>,
     temporal: Option<Value>,
@@ -54,6 +57,7 @@ struct Body<'a> {
     constraints: Vec<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     triggers: Vec<Value>,
+    usage: Option<Usage<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     masked: Vec<String>,
     profile_sample: Option<String>,
@@ -86,8 +90,10 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
         Prefetched::by_name(database, &name).map(Ok),
     )?;
     let mut table = Table::load_unless_fetched(database, object, early.ok()).await?;
-    privacy::mark_masked(database, &table.object, &mut table.columns).await?;
+    let knows_masks = privacy::mark_masked(database, &table.object, &mut table.columns).await?;
     let mut gaps = std::mem::take(&mut table.gaps);
+    let habits = habits(database).await;
+    gaps.extend(habits.gaps.0.clone());
     let mut profile = Profile::default();
     if arguments.profile {
         let time = database.time_left().mul_f32(0.9);
@@ -114,6 +120,7 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
         kind: table.object.kind,
         description: table.descriptions.get(&0),
         known: Known::about(&call.snapshot.settings.knowledge, &table.object),
+        own_texts: DatabaseText::of(&table.own_texts, &table.columns),
         row_count: table.rows,
         size: table.kilobytes.map(size),
         temporal: temporal(&table),
@@ -136,12 +143,15 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
         indexes: table.indexes.iter().map(table_parts::index).collect(),
         constraints: constraints(&table),
         triggers: table.triggers.iter().map(trigger).collect(),
+        usage: Usage::of(&table, knows_masks, &habits),
         masked,
         profile_sample: profile.sample,
         profile: profile.columns,
         gaps,
     };
-    Ok(Reply::about(database, body).notices(notice))
+    Ok(Reply::about(database, body)
+        .notices(notice)
+        .notice_if(!table.own_texts.is_empty(), DatabaseText::NOTICE))
 }
 
 fn column<'a>(table: &Table, column: &'a Column) -> Described<'a> {

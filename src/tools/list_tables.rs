@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
 use crate::call::arguments::{Kind, arguments};
+use crate::call::knowledge::DatabaseText;
 use crate::call::{Call, Reply, Tool};
 use crate::catalog::{self, Gaps, Indexed, Object, SchemaIndex};
-use crate::catalog::{Measures, all_objects};
+use crate::catalog::{Measures, OwnText, all_objects};
 use crate::db::names::{self, Schema};
 use crate::error::Result;
 use crate::text::{fits_glob, size};
@@ -42,6 +43,8 @@ pub enum Order {
 
 #[derive(Serialize)]
 struct Body<'a> {
+    #[serde(flatten)]
+    own_texts: DatabaseText<'a>,
     tables: Vec<Listed<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     schemas: Vec<SchemaCount<'a>>,
@@ -83,8 +86,11 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
     let database = call.database()?;
     let mut gaps = Gaps::default();
     let order = arguments.order_by.unwrap_or(Order::Name);
-    let measuring = Measures::load(database, order == Order::Size, &mut gaps);
-    let (mut tables, index, measures) = if arguments.include_columns {
+    let measuring = async {
+        let measures = Measures::load(database, order == Order::Size, &mut gaps);
+        tokio::try_join!(measures, OwnText::of_database(database))
+    };
+    let (mut tables, index, (measures, own_texts)) = if arguments.include_columns {
         let (index, measures) = names::fresh_index_beside(database, measuring).await?;
         let objects = index
             .value
@@ -109,6 +115,7 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
     let lines = index.as_deref().map(Lines::of);
     let shown = tables.iter().take(limit);
     let body = Body {
+        own_texts: DatabaseText::of(&own_texts, &[]),
         tables: shown
             .map(|table| describe(table, &measures, lines.as_ref()))
             .collect(),
@@ -125,7 +132,8 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
             total > limit,
             format!("These are the first {limit} of {total}."),
         )
-        .notice_if(has_estimates, MAY_HOLD_ROWS))
+        .notice_if(has_estimates, MAY_HOLD_ROWS)
+        .notice_if(!own_texts.is_empty(), DatabaseText::NOTICE))
 }
 
 impl Arguments {

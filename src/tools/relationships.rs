@@ -1,13 +1,16 @@
 //! `mssql_relationships`
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
 use crate::call::arguments::{Field, Kind, arguments};
 use crate::call::{Call, Reply, Tool};
 use crate::catalog::joins::{self, Route};
-use crate::catalog::{self, Gaps, Link, SchemaIndex, Wanted};
+use crate::catalog::{self, Basis, Gaps, Link, SchemaIndex, Wanted};
 use crate::db::names::{self, Schema};
+use crate::db::{Database, habits};
 use crate::error::{Code, Error, Result};
 use crate::schema::diagram;
 use crate::tsql::{ObjectName, quote_if_needed};
@@ -15,6 +18,8 @@ use crate::tsql::{ObjectName, quote_if_needed};
 const DESCRIPTION: &str = "For two or more tables, the shortest path over foreign keys as a ready \
     FROM … JOIN clause. For one, its keys both ways. For none, all foreign keys.";
 const MAX_TABLES: usize = 32;
+const LEARNED: &str =
+    "Links marked learned are not declared keys: the database's own SQL joins by them.";
 const INFERRED: &str = "Links marked inferred are not declared keys: their names and types match. Check them against the data.";
 
 arguments! {
@@ -36,6 +41,7 @@ impl Field for Format {}
 #[derive(Default, Serialize)]
 struct Body {
     inferred: Option<bool>,
+    learned: Option<bool>,
     join: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     alternatives: Vec<String>,
@@ -54,6 +60,8 @@ struct Key {
     name: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     inferred: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    learned: bool,
 }
 
 pub fn tool() -> Tool {
@@ -79,65 +87,92 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
             names::require_visible(database, name).await?;
         }
     }
-    let body = match describe(&index.value, &wanted, arguments.format) {
+    let body = match describe(database, &index.value, &wanted, arguments.format).await {
         // A table or a key may be newer than the index.
-        Err(_) if index.loaded < database.started => describe(
-            &names::fresh_index(database).await?.value,
-            &wanted,
-            arguments.format,
-        )?,
+        Err(_) if index.loaded < database.started => {
+            let index = names::fresh_index(database).await?;
+            describe(database, &index.value, &wanted, arguments.format).await?
+        }
         body => body?,
     };
-    let mut keys = body
-        .foreign_keys
-        .iter()
-        .chain(&body.referenced_by)
-        .flatten();
-    let has_inferred = body.inferred.is_some() || keys.any(|key| key.inferred);
-    Ok(Reply::about(database, body).notice_if(has_inferred, INFERRED))
+    let keys = || {
+        body.foreign_keys
+            .iter()
+            .chain(&body.referenced_by)
+            .flatten()
+    };
+    let has_inferred = body.inferred.is_some() || keys().any(|key| key.inferred);
+    let has_learned = body.learned.is_some() || keys().any(|key| key.learned);
+    Ok(Reply::about(database, body)
+        .notice_if(has_learned, LEARNED)
+        .notice_if(has_inferred, INFERRED))
 }
 
-fn describe(index: &SchemaIndex, wanted: &[ObjectName], format: Option<Format>) -> Result<Body> {
+async fn describe(
+    database: &Database,
+    index: &SchemaIndex,
+    wanted: &[ObjectName],
+    format: Option<Format>,
+) -> Result<Body> {
     let mut tables = Vec::new();
     for name in wanted {
         let found = index.find(name, Wanted::TableOrView)?;
         tables.push(found.ok_or_else(|| names::not_found(index, name, Wanted::TableOrView))?);
     }
+    let mut gaps = index.gaps.clone();
+    let declared: Vec<&Link> = index.links.iter().collect();
+    if tables.len() > 1
+        && let Ok(routes) = joins::routes(index, &declared, &tables)
+    {
+        let body = over_routes(index, tables[0], &routes, format);
+        return Ok(Body { gaps, ..body });
+    }
+    let habits = habits(database).await;
+    gaps.extend(habits.gaps.0.clone());
+    let learned = habits.links(index);
     let body = match tables[..] {
-        [] => keys_of(index, None, format),
-        [table] => keys_of(index, Some(table), format),
-        _ => join(index, &tables, format)?,
+        [] | [_] => keys_of(index, learned, &tables, format),
+        _ => join(index, learned, &tables, format)?,
     };
-    Ok(Body {
-        gaps: index.gaps.clone(),
-        ..body
-    })
+    Ok(Body { gaps, ..body })
 }
 
-/// The declared keys of one table or of all, or if there are none, those that names suggest.
-fn keys_of(index: &SchemaIndex, table: Option<usize>, format: Option<Format>) -> Body {
-    let is_wanted = |link: &Link| table.is_none_or(|table| link.from == table || link.to == table);
-    let inferred;
-    let links = if index.links.iter().any(is_wanted) {
-        &index.links
-    } else {
-        inferred = joins::inferred(index);
-        &inferred
-    };
+/// Adds the links that names suggest, but for those that are a part of a learned one.
+fn with_inferred(index: &SchemaIndex, mut learned: Vec<Link>, tables: &[usize]) -> Vec<Link> {
+    let mut known = HashSet::new();
+    for link in &learned {
+        known.extend(link.ends());
+    }
+    let inferred = joins::inferred(index, tables).into_iter();
+    learned.extend(inferred.filter(|link| !link.ends().iter().all(|ends| known.contains(ends))));
+    learned
+}
+
+/// The declared and learned links of one table or of all. If none is declared, also those that names suggest.
+fn keys_of(
+    index: &SchemaIndex,
+    mut undeclared: Vec<Link>,
+    tables: &[usize],
+    format: Option<Format>,
+) -> Body {
+    let table = tables.first().copied();
+    let is_wanted = |link: &&Link| table.is_none_or(|table| link.from == table || link.to == table);
+    if !index.links.iter().any(|link| is_wanted(&link)) {
+        undeclared = with_inferred(index, undeclared, tables);
+    }
+    let links: Vec<&Link> = index
+        .links
+        .iter()
+        .chain(&undeclared)
+        .filter(is_wanted)
+        .collect();
     if format.is_some() {
         let is_table = |&at: &usize| index.objects[at].object.kind == catalog::Kind::Table;
         let tables = table.map_or_else(
             || (0..index.objects.len()).filter(is_table).collect(),
             |table| vec![table],
         );
-        return drawn(
-            index,
-            &tables,
-            &links
-                .iter()
-                .filter(|link| is_wanted(link))
-                .collect::<Vec<_>>(),
-        );
+        return drawn(index, &tables, &links);
     }
     let outgoing = links
         .iter()
@@ -150,21 +185,24 @@ fn keys_of(index: &SchemaIndex, table: Option<usize>, format: Option<Format>) ->
     }
 }
 
-fn join(index: &SchemaIndex, tables: &[usize], format: Option<Format>) -> Result<Body> {
-    let declared: Vec<&Link> = index.links.iter().collect();
-    if let Ok(routes) = joins::routes(index, &declared, tables) {
-        return Ok(over_routes(index, tables[0], &routes, format));
-    }
-    let inferred = joins::inferred(index);
-    let all: Vec<&Link> = index.links.iter().chain(&inferred).collect();
+/// For tables that declared keys alone do not connect.
+fn join(
+    index: &SchemaIndex,
+    learned: Vec<Link>,
+    tables: &[usize],
+    format: Option<Format>,
+) -> Result<Body> {
+    let undeclared = with_inferred(index, learned, tables);
+    let all: Vec<&Link> = index.links.iter().chain(&undeclared).collect();
     let routes = joins::routes(index, &all, tables).map_err(|unreached| {
         let from = index.objects[tables[0]].object.full_name();
         let to = index.objects[unreached].object.full_name();
         Error::new(
             Code::NotFound,
-            format!("No foreign key, and no match of column names, leads from {from} to {to}."),
-            "Compare their columns with mssql_describe_table, or find a view that joins them with \
-             mssql_describe_object.",
+            format!(
+                "No foreign key, no join in a view or a procedure, and no match of column names leads from {from} to {to}."
+            ),
+            "Compare their columns with mssql_describe_table.",
         )
     })?;
     Ok(over_routes(index, tables[0], &routes, format))
@@ -182,20 +220,28 @@ fn over_routes(
     let mut clauses = routes
         .iter()
         .map(|route| joins::clause(index, start, route));
-    let is_inferred = routes.iter().flatten().any(|link| link.name.is_none());
     Body {
-        inferred: is_inferred.then_some(true),
         join: clauses.next(),
         alternatives: clauses.collect(),
         foreign_keys: Some(routes[0].iter().map(|link| key(index, link)).collect()),
-        ..Body::default()
+        ..marked(&routes.concat())
     }
 }
 
 fn drawn(index: &SchemaIndex, tables: &[usize], links: &[&Link]) -> Body {
     Body {
-        inferred: links.iter().any(|link| link.name.is_none()).then_some(true),
         diagram: Some(diagram::mermaid(index, tables, links)),
+        ..marked(links)
+    }
+}
+
+/// Says which kinds of undeclared link there are among these.
+fn marked(links: &[&Link]) -> Body {
+    let has =
+        |is_it: fn(&Basis) -> bool| links.iter().any(|link| is_it(&link.basis)).then_some(true);
+    Body {
+        inferred: has(|basis| *basis == Basis::Inferred),
+        learned: has(|basis| matches!(basis, Basis::Learned(_))),
         ..Body::default()
     }
 }
@@ -211,7 +257,11 @@ fn key(index: &SchemaIndex, link: &Link) -> Key {
     Key {
         from: end(link.from, from_columns),
         to: end(link.to, to_columns),
-        name: link.name.clone(),
-        inferred: link.name.is_none(),
+        name: match &link.basis {
+            Basis::Declared(name) => Some(name.clone()),
+            Basis::Learned(_) | Basis::Inferred => None,
+        },
+        inferred: link.basis == Basis::Inferred,
+        learned: matches!(link.basis, Basis::Learned(_)),
     }
 }

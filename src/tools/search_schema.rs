@@ -13,9 +13,10 @@ use crate::db::Database;
 use crate::db::names::{self, Schema};
 use crate::error::Result;
 use crate::text::abbreviate;
+use crate::tsql::listed;
 
 const DESCRIPTION: &str = "Find tables, views, columns, procedures and other objects by name or \
-    description, best first. Forgives case, spacing and typos. With no pattern, lists and counts \
+    description, best first. Forgives case, spacing, typos and abbreviations. With no pattern, lists and counts \
     the objects.";
 const COLUMN: &str = "column";
 const OBJECT_TYPES: [&str; 8] = [
@@ -30,6 +31,13 @@ const OBJECT_TYPES: [&str; 8] = [
 ];
 const DEFAULT_MATCHES: usize = 50;
 const EXCERPT_BYTES: usize = 160;
+/// Of one module.
+const MOST_LINES: usize = 8;
+const ABBREVIATED: &str =
+    "Some of these only seem to abbreviate the words. Check them with mssql_describe_table.";
+const NOTHING: &str = "No name or description has these words, or seems to abbreviate them. Try one word or another \
+    word for it, set `in_definitions` to search the code, look for a value that you know with mssql_search_data, or read \
+    the whole schema with mssql_list_tables.";
 
 arguments! {
     /// Words, such as: customer id
@@ -75,6 +83,17 @@ struct Found {
     line: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<String>,
+    /// How many lines match, if there are several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line_count: Option<usize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    more_lines: Vec<Line>,
+}
+
+#[derive(Serialize)]
+struct Line {
+    line: usize,
+    text: String,
 }
 
 /// The best matches of a pattern.
@@ -82,6 +101,7 @@ struct Ranking {
     best: Vec<Found>,
     total: usize,
     is_certain: bool,
+    has_abbreviations: bool,
 }
 
 pub fn tool() -> Tool {
@@ -134,6 +154,7 @@ async fn find(call: &Call, arguments: &Arguments, pattern: &str) -> Result<Reply
     let Ranking {
         mut best,
         mut total,
+        has_abbreviations,
         ..
     } = ranking;
     let mut gaps = index.gaps.clone();
@@ -160,7 +181,10 @@ async fn find(call: &Call, arguments: &Arguments, pattern: &str) -> Result<Reply
     };
     let notice =
         format!("These are the best {shown} of {total}. Add words, `object_type` or `limit`.");
-    Ok(Reply::about(database, body).notice_if(total > shown, notice))
+    Ok(Reply::about(database, body)
+        .notice_if(total > shown, notice)
+        .notice_if(has_abbreviations, ABBREVIATED)
+        .notice_if(total == 0, NOTHING))
 }
 
 fn rank(index: &SchemaIndex, arguments: &Arguments, pattern: &str) -> Ranking {
@@ -171,6 +195,7 @@ fn rank(index: &SchemaIndex, arguments: &Arguments, pattern: &str) -> Ranking {
     Ranking {
         best: found.iter().take(limit).map(describe).collect(),
         total: found.len(),
+        has_abbreviations: found.iter().take(limit).any(Match::is_abbreviation),
         is_certain: found.first().is_some_and(Match::is_certain),
     }
 }
@@ -247,17 +272,32 @@ fn describe(found: &Match) -> Found {
 
 fn in_definition(indexed: &Indexed, definition: &str, pattern: &str) -> Found {
     let pattern = pattern.to_lowercase();
+    let mut lines = Vec::new();
     for (line, number) in definition.lines().zip(1..) {
         if let Some(position) = line.to_lowercase().find(&pattern) {
             let start = line.floor_char_boundary(position.saturating_sub(EXCERPT_BYTES / 2));
-            return Found {
-                line: Some(number),
-                text: Some(abbreviate(line[start..].trim(), EXCERPT_BYTES)),
-                ..named(indexed)
-            };
+            let text = abbreviate(line[start..].trim(), EXCERPT_BYTES);
+            lines.push(Line { line: number, text });
         }
     }
-    named(indexed)
+    let count = lines.len();
+    // Where not all fit, those that change rows are the likeliest to be sought.
+    let changes_rows = |line: &Line| {
+        let mut words = line.text.split(|c: char| !c.is_alphanumeric());
+        words.any(|word| listed(word, "INSERT UPDATE DELETE MERGE TRUNCATE SET"))
+    };
+    lines.sort_by_cached_key(|line| !changes_rows(line));
+    lines.truncate(MOST_LINES);
+    lines.sort_by_key(|line| line.line);
+    let mut lines = lines.into_iter();
+    let (line, text) = lines.next().map(|first| (first.line, first.text)).unzip();
+    Found {
+        line,
+        text,
+        line_count: (count > 1).then_some(count),
+        more_lines: lines.collect(),
+        ..named(indexed)
+    }
 }
 
 fn named(indexed: &Indexed) -> Found {
