@@ -26,6 +26,7 @@ mod http;
 mod importing;
 mod live_binding;
 mod live_importing;
+mod live_legacy;
 mod live_lookups;
 mod live_mask_logic;
 mod live_masks;

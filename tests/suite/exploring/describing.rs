@@ -86,7 +86,7 @@ async fn profiling(mcp: &Mcp) {
             "distinct": 2,
             "min": "leeds",
             "max": "lyon",
-            "top": [["leeds", 2]],
+            "top": [["leeds", 2], ["lyon", 1]],
         }),
     );
     assert_has(&customers, json!({"profile_sample": null}));
@@ -200,6 +200,7 @@ async fn history_and_change_capture_are_shown() {
                 json!([[3, 1], [4, 2]]),
             ),
         ),
+        ("query_store_query", table(&["text"], json!([]))),
     ]);
     let orders = server
         .settings()
@@ -219,6 +220,23 @@ async fn history_and_change_capture_are_shown() {
         &orders["history_query"],
         "FOR SYSTEM_TIME ALL WHERE OrderID = @p1",
     );
+}
+
+#[tokio::test]
+async fn query_store_teaches_filters_but_not_their_values() {
+    let recorded = "(@1 int)SELECT 1 FROM test.Orders WHERE OrderID = 4711 AND CustomerID > @1";
+    let server = with_answers(vec![
+        ("temporal_type", table(&["object_id"], json!([]))),
+        ("is_masked", table(&["column_id"], json!([]))),
+        ("query_store_query", table(&["text"], json!([[recorded]]))),
+    ]);
+    let mcp = server.settings().start().await;
+    let orders = mcp
+        .call("describe_table", json!({"table_name": "ORDERS"}))
+        .await;
+    assert_mentions(&orders["usage"]["filters"], "OrderID = ?");
+    assert_mentions(&orders["usage"]["learned_from"], "in Query Store");
+    assert!(!orders.to_string().contains("4711"), "{orders}");
 }
 
 #[tokio::test]

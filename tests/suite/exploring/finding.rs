@@ -131,7 +131,7 @@ async fn searching_data(mcp: &Mcp) {
     assert_eq!(
         mcp.call(
             "search_data",
-            json!({"keyword": "1", "table_name": "Orders"})
+            json!({"keyword": "one", "table_name": "Orders"})
         )
         .await["code"],
         "INVALID_ARGUMENT"
