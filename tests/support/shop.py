@@ -13,6 +13,7 @@ from pysqlbridge.information_schema import Bit, Integer, NVarChar
 
 NUMBER = Integer(4)
 TEXT = NVarChar(4000)
+TABLES = ["customers", "orders", "products"]
 
 
 def checksum(*values: object) -> int:
@@ -28,6 +29,13 @@ def tokenize_without_collations(text: str) -> list[predicate.Token]:
     return tokenize(re.sub(r" COLLATE \w+", "", text))
 
 
+def object_id_anywhere(about: dict[str, object], name: object) -> object:
+    """pysqlbridge knows its tables only in a SELECT, and the catalog's queries ask for an id in a DECLARE."""
+    return object_id({"tables": TABLES} | about, name)
+
+
+object_id = predicate._object_id
+predicate._object_id = object_id_anywhere
 tokenize = predicate.tokenize
 predicate.tokenize = tokenize_without_collations
 predicate.FUNCTIONS["CHECKSUM"] = checksum
