@@ -26,6 +26,7 @@ pub mod memory;
 pub mod plan;
 pub mod privacy;
 pub mod quirks;
+pub mod rows;
 pub mod schema;
 pub mod selftest;
 pub mod sync;

@@ -14,6 +14,15 @@ pub fn same_name(left: &str, right: &str) -> bool {
         .eq(right.chars().flat_map(char::to_lowercase))
 }
 
+/// One that is spelled exactly so wins over one in another letter case.
+pub fn position_among<'a>(
+    mut names: impl Iterator<Item = &'a str> + Clone,
+    wanted: &str,
+) -> Option<usize> {
+    let exact = names.clone().position(|name| name == wanted);
+    exact.or_else(|| names.position(|name| same_name(name, wanted)))
+}
+
 /// Lower-case letters and digits only, so that `Customer ID`, `customer_id` and `CustomerID` are
 /// equal.
 pub fn squash(name: &str) -> String {

@@ -94,7 +94,7 @@ impl Target {
 
 impl Connection {
     /// The same pool, under other settings.
-    pub(super) fn under(&self, settings: &ConnectionSettings) -> Arc<Self> {
+    pub fn under(&self, settings: &ConnectionSettings) -> Arc<Self> {
         Arc::new(Self {
             rights: settings.rights(),
             settings: Arc::new(settings.clone()),

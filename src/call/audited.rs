@@ -46,8 +46,9 @@ pub fn read(
         None => None,
     };
     Subject {
-        statement: match own.get("query") {
-            Some(Value::String(sql)) => sql.clone(),
+        statement: match (own.get("query"), own.get("source_query")) {
+            (Some(Value::String(sql)), None) => sql.clone(),
+            (Some(_), Some(_)) => encode(&own),
             _ => abbreviate(&encode(&own), REFUSED_TEXT_BYTES),
         },
         parameters: parameters.filter(|_| audit.keeps_parameters),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::client::Client;
 use crate::actors::{Admission, Cache, Route, RouteError, Runtime, Snapshot, Target};
 use crate::db::Database;
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::files::FileError;
 use crate::memory::Memory;
 use crate::telemetry::audit::{Audit, Subject};
@@ -29,6 +29,22 @@ pub struct Call {
     pub(super) database: Result<Database>,
 }
 
+/// Two of a kind: one for the call's own database, and one for the source that it is compared with.
+#[derive(Clone, Default)]
+pub struct Sides<T = Database> {
+    pub here: T,
+    pub source: T,
+}
+
+impl<T> Sides<T> {
+    pub fn map<U>(&self, change: impl Fn(&T) -> U) -> Sides<U> {
+        Sides {
+            here: change(&self.here),
+            source: change(&self.source),
+        }
+    }
+}
+
 impl Call {
     pub fn database(&self) -> Result<&Database> {
         self.database.as_ref().map_err(Clone::clone)
@@ -37,6 +53,42 @@ impl Call {
     /// A database beside the call's own.
     pub fn database_at(&self, route: Route) -> Database {
         Database::new(self.admission.clone(), route)
+    }
+
+    /// The source that these arguments name, and the call's own database. Each is under the privacy rules of both.
+    pub fn sides(&self, connection: Option<&str>, database: Option<&str>) -> Result<Sides> {
+        let here = self.database()?;
+        if connection.is_none() && database.is_none() {
+            return Err(Error::invalid(
+                "No source is given.",
+                "Give `source_connection`, `source_database` or both. mssql_list_databases lists them.",
+            ));
+        }
+        let wanted = Target {
+            connection: Some(connection.unwrap_or(here.connection_name()).to_owned()),
+            database: database.map(str::to_owned),
+        };
+        let route = self.snapshot.find(&self.client.caller, &wanted)?;
+        let source = self
+            .database_at(route)
+            .with_timeout(here.deadline() - here.started)
+            .with_progress(self.client.progress.clone());
+        Ok(Sides {
+            here: here.also_under(&source),
+            source: source.also_under(here),
+        })
+    }
+
+    /// For a tool that is about to give away what only `mssql_query` could otherwise read.
+    pub fn require_query_tool(&self, work: &str) -> Result<()> {
+        if self.snapshot.settings.tools.has("mssql_query") {
+            return Ok(());
+        }
+        Err(Error::new(
+            Code::QueryRefused,
+            format!("{work} needs mssql_query, which is turned off."),
+            "Only the user can turn it on, with MSSQL_TOOLS or in the caller's role.",
+        ))
     }
 
     pub fn memory(&self) -> &Memory {

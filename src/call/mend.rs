@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::Call;
 use crate::catalog::{SchemaIndex, Wanted};
 use crate::db::{Database, names};
 use crate::driver::Meaning;
@@ -33,10 +32,10 @@ struct Candidate<'a> {
 }
 
 /// The error, with a better hint if the server could not compile `text`.
-pub async fn read_error(call: &Call, error: Error, text: &str, read: &Read) -> Error {
+pub async fn read_error(database: &Database, error: Error, text: &str, read: &Read) -> Error {
     // Where a script has several databases, it is not known in which a name was missing.
-    let database = match (call.database(), read.parts()) {
-        (Ok(database), [only]) => database.for_part(only).ok(),
+    let database = match read.parts() {
+        [only] => database.for_part(only).ok(),
         _ => None,
     };
     sql_error(database.as_ref(), error, text, &read.tables()).await

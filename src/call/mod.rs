@@ -21,7 +21,7 @@ mod tool;
 pub mod usage;
 
 pub use self::client::{Client, Confirmation, Response};
-pub use self::context::Call;
+pub use self::context::{Call, Sides};
 pub use self::json_row::JsonRow;
 pub use self::params::Params;
 pub use self::reply::{INEXACT_VALUES, Place, Question, Reply, Rows, masked_notice};

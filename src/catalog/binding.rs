@@ -112,6 +112,14 @@ impl SqlType {
         }
     }
 
+    /// The same, for a value that was read from a database, where a shape comes as its bytes.
+    pub fn parse_stored(&self, text: String) -> Result<ParamValue, Refusal> {
+        match self.base() {
+            "geography" | "geometry" => hex(&text).map(ParamValue::Bytes),
+            _ => self.parse(text),
+        }
+    }
+
     fn within_length<T>(
         &self,
         value: T,

@@ -166,15 +166,48 @@ impl Column {
         collate_clause(self.collation.as_deref())
     }
 
+    pub fn ignores_case(&self) -> bool {
+        let collation = self.collation.as_ref();
+        collation.is_some_and(|name| name.to_ascii_uppercase().contains("_CI"))
+    }
+
+    /// A condition that holds where it has the same bytes as `other`. `=` would overlook letter case, trailing spaces
+    /// and zeros, and a time zone.
+    pub fn same_bytes(&self, other: &str) -> String {
+        let own = quote(&self.name);
+        // A type of fixed length pads whatever it is given.
+        let is_padded = matches!(self.sql_type.base(), "char" | "nchar" | "binary");
+        let as_type = |sql_type: &str, collation: &str| {
+            let [own, other] = [own.as_str(), other].map(|it| format!("CAST({it} AS {sql_type})"));
+            let same = format!("{own}{collation} = {other}{collation}");
+            if is_padded {
+                return same;
+            }
+            format!("{same} AND DATALENGTH({own}) = DATALENGTH({other})")
+        };
+        let same = match self.sql_type.base() {
+            _ if self.sql_type.is_searchable() => {
+                as_type("nvarchar(max)", " COLLATE Latin1_General_BIN2")
+            }
+            "binary" | "varbinary" | "image" | "geography" | "geometry" => {
+                as_type("varbinary(max)", "")
+            }
+            "datetimeoffset" => {
+                format!(
+                    "{own} = {other} AND DATEPART(TZOFFSET, {own}) = DATEPART(TZOFFSET, {other})"
+                )
+            }
+            _ => format!("{own} = {other}"),
+        };
+        format!("({same} OR {own} IS NULL AND {other} IS NULL)")
+    }
+
     /// A condition that holds where the text matches `@pattern`, whatever its letter case.
     pub fn matches(&self, keyword: &str) -> String {
         let name = quote(&self.name);
-        let ignores_case = self
-            .collation
-            .as_ref()
-            .is_some_and(|collation| collation.to_ascii_uppercase().contains("_CI"));
         let is_long_varchar = self.sql_type.length().is_some_and(|length| length > 4_000);
-        if keyword.is_ascii() && ignores_case && self.sql_type.is_text() && !is_long_varchar {
+        if keyword.is_ascii() && self.ignores_case() && self.sql_type.is_text() && !is_long_varchar
+        {
             return format!("{name} LIKE @pattern");
         }
         // Older collations give emoji and whole scripts no weight, so that they would match every

@@ -59,6 +59,17 @@ pub fn inferred(index: &SchemaIndex, asked: &[usize]) -> Vec<Link> {
     links
 }
 
+/// Adds the links that names suggest, but for those that are a part of a learned one.
+pub fn with_inferred(index: &SchemaIndex, mut learned: Vec<Link>, tables: &[usize]) -> Vec<Link> {
+    let mut known = HashSet::new();
+    for link in &learned {
+        known.extend(link.ends());
+    }
+    let inferred = inferred(index, tables).into_iter();
+    learned.extend(inferred.filter(|link| !link.ends().iter().all(|ends| known.contains(ends))));
+    learned
+}
+
 /// Every table's key, by the squashed name that a column which refers to it would have.
 fn keys_by_referring_name(index: &SchemaIndex, asked: &[usize]) -> HashMap<String, Vec<Key>> {
     let mut keys: HashMap<String, Vec<Key>> = HashMap::new();

@@ -6,7 +6,7 @@ use super::schema_index::{Link, SchemaIndex};
 use super::words::words;
 use crate::tsql::quote_if_needed;
 
-pub use super::inferred_links::inferred;
+pub use super::inferred_links::{inferred, with_inferred};
 
 /// How many routes are given: the best one, and its alternatives.
 const MAX_ROUTES: usize = 4;

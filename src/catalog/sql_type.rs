@@ -196,6 +196,11 @@ impl SqlType {
         })
     }
 
+    /// Whether a value that is read can be stored again as it was. A `sql_variant` comes without its own type.
+    pub fn can_be_copied(&self) -> bool {
+        self.base() != "sql_variant" && self.holder().is_some()
+    }
+
     /// Whether a user made it from one of the server's types.
     pub fn is_users_alias(&self) -> bool {
         const LAST_SYSTEM_TYPE: i32 = 256;

@@ -17,9 +17,8 @@ use super::source::Source;
 use super::triggers::{TRIGGERS, Trigger};
 use crate::error::Result;
 use crate::quirks::Engine;
+use crate::text::position_among;
 use crate::tsql::ObjectName;
-
-const TABLES_PER_REQUEST: usize = 20;
 
 pub(super) const WRITE_RIGHTS: Query<Rights> = Query::new("write_rights", |_, scope| {
     format!(
@@ -146,10 +145,12 @@ impl Rows {
 }
 
 impl Writable {
+    pub const PER_REQUEST: usize = 20;
+
     /// `None` for a name that means nothing.
     pub async fn load(source: &impl Source, names: &[ObjectName]) -> Result<Vec<Option<Self>>> {
         let mut tables = Vec::new();
-        for names in names.chunks(TABLES_PER_REQUEST) {
+        for names in names.chunks(Self::PER_REQUEST) {
             let request = Request::new(Scope::Named(names), &QUERIES);
             let answers = request.send_as_batch(source).await?;
             let engine = source.server().await?.engine;
@@ -243,6 +244,35 @@ impl Writable {
             let is_masked = traits.is_masked && self.rights.can_unmask != Some(1);
             is_masked || traits.is_encrypted()
         })
+    }
+
+    /// Whether a read gives its real values.
+    pub fn is_plain(&self, column: &Column) -> bool {
+        column.mask.is_none() && !self.is_disguised(column)
+    }
+
+    /// A condition that holds where setting the column to `value` would change it. Where that cannot be told, it always holds.
+    pub fn would_change(&self, column: &Column, value: &str) -> String {
+        let holder = column.sql_type.holder();
+        let Some(holder) =
+            holder.filter(|_| self.is_plain(column) && column.sql_type.can_be_copied())
+        else {
+            return "1 = 1".to_owned();
+        };
+        let same = match column.sql_type.is_text() {
+            true => column.same_bytes(value),
+            false => column.same_bytes(&format!("CAST({value} AS {holder})")),
+        };
+        format!("CASE WHEN {same} THEN 0 ELSE 1 END = 1")
+    }
+
+    /// The position of a column that another table or database names. Letter case only breaks a tie.
+    pub fn position_of(&self, name: &str) -> Option<usize> {
+        position_among(self.columns.iter().map(|it| it.name.as_str()), name)
+    }
+
+    pub fn columns_at(&self, positions: &[usize]) -> Vec<&Column> {
+        positions.iter().map(|&at| &self.columns[at]).collect()
     }
 
     /// Whether an insert that leaves it out must fail.

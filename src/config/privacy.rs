@@ -187,7 +187,7 @@ impl Privacy {
     }
 
     /// The same, where the masks of `other` hold even against a more specific one of these.
-    pub(super) fn under(&self, other: &Self) -> Self {
+    pub fn under(&self, other: &Self) -> Self {
         Self {
             masks: self.masks_under(other),
             lookups: LookupRules {

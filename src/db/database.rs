@@ -128,6 +128,22 @@ impl Database {
         })
     }
 
+    /// The same, under the privacy rules of `other` too. Otherwise a comparison would show on one side what the other hides.
+    pub fn also_under(&self, other: &Self) -> Self {
+        let (own, added) = (&self.policy().privacy, &other.policy().privacy);
+        if !added.has_rules() || own == added {
+            return self.clone();
+        }
+        let mut settings = (*self.connection.settings).clone();
+        settings.policy.privacy = own.under(added);
+        Self {
+            connection: self.connection.under(&settings),
+            list: Arc::default(),
+            lookups: None,
+            ..self.clone()
+        }
+    }
+
     /// The database that a `USE` picks for a part of a script.
     pub fn for_part(&self, part: &Part) -> Result<Self, RouteError> {
         match part.database() {

@@ -22,6 +22,12 @@ const INDEX_LIFETIME: Duration = Duration::from_secs(30);
 #[derive(Default, Deserialize)]
 pub struct Schema(Option<String>);
 
+impl From<Option<String>> for Schema {
+    fn from(name: Option<String>) -> Self {
+        Self(name)
+    }
+}
+
 impl Schema {
     fn name(&self) -> Option<&str> {
         Some(self.0.as_ref()?.trim().trim_matches(['[', ']']))

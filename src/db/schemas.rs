@@ -1,13 +1,10 @@
 //! A database's schema as a call may see it.
 
-use std::sync::Arc;
-
 use super::Database;
-use super::sources::{AlsoUnder, unfiltered};
 use crate::catalog::Scope;
 use crate::catalog::definitions::Definitions;
 use crate::error::Result;
-use crate::privacy::{CatalogFilter, HIDDEN_NAME, Hidden};
+use crate::privacy::HIDDEN_NAME;
 use crate::schema::{Schema, relocate};
 use crate::sync::off_thread;
 use crate::text::same_name;
@@ -20,8 +17,10 @@ pub async fn load(database: &Database, scope: Scope<'_>) -> Result<Schema> {
 
 /// A source and a target, with each one's references to itself as the target would write them.
 pub async fn load_pair(source: &Database, target: &Database) -> Result<(Schema, Schema)> {
-    let (theirs, ours) =
-        tokio::try_join!(rows_beside(source, target), rows_beside(target, source))?;
+    let (theirs, ours) = tokio::try_join!(
+        Definitions::load(source, Scope::All),
+        Definitions::load(target, Scope::All)
+    )?;
     let hides_objects = [source, target]
         .iter()
         .any(|side| side.policy().privacy.hides_objects());
@@ -36,24 +35,6 @@ pub async fn load_pair(source: &Database, target: &Database) -> Result<(Schema, 
         })
     };
     Ok(tokio::join!(model(theirs), model(ours)))
-}
-
-/// The whole schema, without what either connection's rules hide. Otherwise a table that only one side
-/// hides would be shown, and would seem to be missing from the other.
-async fn rows_beside(database: &Database, other: &Database) -> Result<Definitions> {
-    let rules = &other.policy().privacy;
-    if !rules.hides_objects() {
-        return Definitions::load(database, Scope::All).await;
-    }
-    let filter = CatalogFilter {
-        connection: other.connection.settings.clone(),
-        hidden: Arc::new(Hidden::load(&unfiltered(database), rules).await?),
-    };
-    let source = AlsoUnder {
-        database: database.clone(),
-        filter: Arc::new(filter),
-    };
-    Definitions::load(&source, Scope::All).await
 }
 
 /// A user's type, with as much of the schema as its script needs.

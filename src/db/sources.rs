@@ -21,12 +21,6 @@ const HIDDEN_LIFETIME: Duration = Duration::from_secs(30);
 /// The catalog with its hidden objects, for the code that applies the privacy rules.
 pub struct Unfiltered(Database);
 
-/// The catalog without what another connection's rules hide either.
-pub(super) struct AlsoUnder {
-    pub database: Database,
-    pub filter: Arc<CatalogFilter>,
-}
-
 pub fn unfiltered(database: &Database) -> Unfiltered {
     Unfiltered(database.clone())
 }
@@ -101,38 +95,6 @@ impl Source for Database {
                 hidden: hidden(self).await?,
             }));
         }
-        Ok(fetched)
-    }
-}
-
-impl Source for AlsoUnder {
-    type Fetched = Filtered;
-
-    fn within(&self, time: Duration) -> Self {
-        Self {
-            database: self.database.within(time),
-            filter: self.filter.clone(),
-        }
-    }
-
-    fn apart(&self) -> Self {
-        Self {
-            database: self.database.apart(),
-            filter: self.filter.clone(),
-        }
-    }
-
-    async fn together<T>(&self, loads: BoxFuture<'_, Result<T>>) -> Result<T> {
-        self.database.together(loads).await
-    }
-
-    async fn server(&self) -> Result<Arc<Server>> {
-        Ok(self.database.server().await?)
-    }
-
-    async fn fetch(&self, sql: &str, params: &[Param]) -> Result<Filtered> {
-        let mut fetched = self.database.fetch(sql, params).await?;
-        fetched.add_filter(self.filter.clone());
         Ok(fetched)
     }
 }

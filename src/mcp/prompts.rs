@@ -57,7 +57,9 @@ const TEMPLATES: [Template; 4] = [
         arguments: &[("query", "The slow T-SQL", true), DATABASE],
         steps: "Tune the query below. Get its plan with mssql_explain_query, and ask me before you use actual, which runs it. \
             Compare any missing index with those in mssql_describe_table. Give me the cause with its evidence, then the \
-            smallest fix. Explain a rewrite too, to compare costs. Create nothing yourself.",
+            smallest fix. Create nothing yourself. Explain a rewrite too, to compare costs. Last, ask me whether both may run, \
+            and prove the rewrite with mssql_compare: it as query, and the original as source_query. Recommend it only if \
+            they are equal, and give me the seconds of each.",
     },
 ];
 

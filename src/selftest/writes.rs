@@ -56,6 +56,8 @@ pub(super) async fn check_all(runner: &mut Runner<'_>, samples: &[Sample]) {
             async |scratch: &mut Scratch<'_>| undo(bench, scratch, &samples, &statement).await;
         check(runner, name, &samples, work).await;
     }
+    let work = async |scratch: &mut Scratch<'_>| unchanged(scratch, &samples).await;
+    check(runner, "write/unchanged", &samples, work).await;
     check(runner, "procedure/trial_run", &[], trial_run).await;
     check(runner, "procedure/own_rollback", &[], own_rollback).await;
     check(runner, "procedure/own_commit", &[], own_commit).await;
@@ -190,6 +192,55 @@ async fn undo(
     samples: &[&Sample],
     statement: &str,
 ) -> Check {
+    add_samples(scratch, samples).await?;
+    let before = contents(bench, scratch).await?;
+    apply(scratch, statement, &[]).await?;
+    require(
+        contents(bench, scratch).await? != before,
+        "The write changed nothing.",
+    )?;
+    scratch.undo().await?;
+    require(
+        contents(bench, scratch).await? == before,
+        "The undo did not restore the rows.",
+    )
+}
+
+/// An upsert leaves a row alone if it has the given values already, so it must never take two values for the same.
+async fn unchanged(scratch: &mut Scratch<'_>, samples: &[&Sample]) -> Check {
+    let params = add_samples(scratch, samples).await?;
+    let (mut by_own_values, mut by_nulls) = (Vec::new(), Vec::new());
+    for (at, sample) in samples.iter().enumerate() {
+        let name = format!("c{at}");
+        by_own_values.extend(scratch.would_change(&name, &sample.cast(&name)));
+        by_nulls.extend(scratch.would_change(&name, "NULL"));
+    }
+    let by_texts =
+        ["N'A'", "N'a '"].map(|text| column("t", declared("nvarchar(9)")).same_bytes(text));
+    let cases = [
+        (by_own_values.join(" OR "), 0),
+        (by_nulls.join(" AND "), UNDONE_ROWS),
+        (
+            format!(
+                "EXISTS (SELECT 1 FROM (SELECT N'a' AS t) AS texts WHERE {})",
+                by_texts.join(" OR ")
+            ),
+            0,
+        ),
+    ];
+    for (condition, rows) in cases {
+        let sql = format!("UPDATE {ROWS} SET n = 0 WHERE {condition}");
+        let tally = scratch.preview(&sql, &params, ROW_LIMIT).await?;
+        require(
+            tally.rows == Some(rows as u64),
+            "Changed values were not told from unchanged ones.",
+        )?;
+    }
+    Ok(())
+}
+
+/// Adds rows that each have every sample's value. Gives those values, as `@c0`, `@c1` and so on.
+async fn add_samples(scratch: &mut Scratch<'_>, samples: &[&Sample]) -> Result<Vec<Param>, Flaw> {
     let (mut names, mut values, mut params) = ("n".to_owned(), "n".to_owned(), Vec::new());
     for (at, sample) in samples.iter().enumerate() {
         let name = format!("c{at}");
@@ -202,18 +253,7 @@ async fn undo(
         numbers(UNDONE_ROWS)
     );
     apply(scratch, &fill, &params).await?;
-
-    let before = contents(bench, scratch).await?;
-    apply(scratch, statement, &[]).await?;
-    require(
-        contents(bench, scratch).await? != before,
-        "The write changed nothing.",
-    )?;
-    scratch.undo().await?;
-    require(
-        contents(bench, scratch).await? == before,
-        "The undo did not restore the rows.",
-    )
+    Ok(params)
 }
 
 async fn trial_run(scratch: &mut Scratch<'_>) -> Check {

@@ -172,6 +172,6 @@ async fn fetch(call: &Call, text: &str, arguments: &Arguments) -> Result<Plans> 
             let grant = Grant::Showplan.statement(&*database.server().await?);
             Err(error.with_hint(format!("Ask a DBA to run: {grant}")))
         }
-        Err(error) => Err(mend::read_error(call, error, text, &read).await),
+        Err(error) => Err(mend::read_error(call.database()?, error, text, &read).await),
     }
 }

@@ -174,7 +174,7 @@ pub async fn write(
         }
         Err(error) => {
             export.abandon().await;
-            Err(mend::read_error(call, error, text, &read).await)
+            Err(mend::read_error(database, error, text, &read).await)
         }
     }
 }

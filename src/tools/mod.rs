@@ -16,6 +16,7 @@ mod modify_rows;
 pub mod named_query;
 mod next_page;
 pub mod query;
+mod related_rows;
 mod relationships;
 pub mod sample;
 mod search_data;
@@ -79,6 +80,7 @@ fn built_in() -> Vec<Tool> {
         search_schema::tool(),
         describe_object::tool(),
         relationships::tool(),
+        related_rows::tool(),
         compare::tool(),
         search_data::tool(),
         explain_query::tool(),

@@ -1,28 +1,29 @@
 //! `mssql_modify_rows`
 
-use futures_util::FutureExt;
+use std::ops::ControlFlow;
+
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use strum::{Display, VariantNames};
 
-use crate::call::arguments::{Field, Kind, arguments, scalars};
+use crate::call::arguments::{Field, Kind, arguments};
 use crate::call::{Call, Needs, Reply, Tool};
-use crate::catalog::{self, Writable};
+use crate::catalog::Writable;
 use crate::config::Access;
 use crate::db::names::{self, Schema};
-use crate::db::privacy;
-use crate::db::sources::unfiltered;
 use crate::error::{Code, Error, Result};
 use crate::files::folder;
+use crate::rows::{filter, tables};
+use crate::tsql::ObjectName;
 use crate::write::bulk::{self, Bulk, GivenRows};
+use crate::write::by_key::{self, Prepared, SyncRequest};
 use crate::write::row_edit::{RowEdit, Wanted};
-use crate::write::row_statement::OPERATORS;
 use crate::write::transaction::Transaction;
 use crate::write::{self, Consent, Preview, Write};
 
-const DESCRIPTION: &str = "Insert, upsert, update or delete rows without writing SQL, or import a \
-    file. The first call only reads, and shows rows before and after. Repeat the call with its \
-    `preview_token` to commit.";
+const DESCRIPTION: &str = "Insert, upsert, update or delete rows without writing SQL, import a \
+    file, or sync a table with a source's. The first call only reads, and shows rows before and after. Repeat the call \
+    with its `preview_token` to commit.";
 
 arguments! {
     action: Action = Kind::Choice(Action::VARIANTS),
@@ -32,12 +33,21 @@ arguments! {
     rows: Vec<Map<String, Value>> = Kind::Objects(|| json!({"type": "object"})),
     /// In place of rows: a .csv or .xlsx file in the user's folder, with a header row
     file: Option<String> = Kind::Text,
-    /// To upsert: the columns to match on. Default: the primary key
+    /// To upsert or sync: the columns to match on. Default: the primary key
     key: Vec<String> = Kind::Texts,
     /// To update: column names and their new values
     set: Map<String, Value> = Kind::Object,
-    /// To update or delete: all must hold
-    filters: Vec<Map<String, Value>> = Kind::Objects(filter_schema),
+    /// To update, delete or sync: all must hold
+    filters: Vec<Map<String, Value>> = Kind::Objects(filter::schema),
+    /// To sync
+    source_connection: Option<String> = Kind::Text,
+    source_database: Option<String> = Kind::Text,
+    /// To sync: also delete the rows that the source lacks
+    delete_missing: bool = Kind::Flag,
+    /// To delete or sync: also all rows that refer to these. A sync brings missing parents too
+    with_dependents: bool = Kind::Flag,
+    /// More keys for with_dependents, such as child.x -> parent.y
+    links: Vec<String> = Kind::Texts,
     /// Only preview, even with a token
     dry_run: bool = Kind::Flag,
     /// From the preview of exactly this call. Commits it
@@ -54,6 +64,7 @@ pub enum Action {
     Upsert,
     Update,
     Delete,
+    Sync,
 }
 
 impl Field for Action {}
@@ -68,61 +79,76 @@ pub fn tool() -> Tool {
         )
 }
 
-fn filter_schema() -> Value {
-    let mut value = scalars();
-    value.push(json!({"type": "array", "items": {"anyOf": scalars()}}));
-    json!({
-        "type": "object",
-        "properties": {
-            "column": {"type": "string"},
-            "operator": {"type": "string", "enum": OPERATORS},
-            "value": {"anyOf": value},
-        },
-        "required": ["column", "operator"],
-    })
-}
-
 async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
     let consent = Consent::Token {
         token: arguments.preview_token.take(),
         dry_run: arguments.dry_run,
         confirmed: arguments.confirmed,
     };
-    write::run(&call, Access::Dml, consent, check(&call, &arguments)).await
+    write::run_if_needed(&call, Access::Dml, consent, check(&call, &arguments)).await
 }
 
-async fn check(call: &Call, arguments: &Arguments) -> Result<Write> {
-    if arguments.action == Action::Upsert || arguments.file.is_some() {
-        let (transaction, bulk) = bulk(call, arguments).await?;
-        let preview = Preview::Bulk(Box::new(bulk));
-        Ok(Write {
+async fn check(call: &Call, arguments: &Arguments) -> Result<ControlFlow<Reply, Write>> {
+    refuse_unused(arguments)?;
+    let database = call.database()?;
+    let name = names::parse(database, &arguments.table_name, &arguments.schema).await?;
+    if arguments.action == Action::Sync || arguments.with_dependents {
+        let prepared = Box::pin(by_key(call, name, arguments)).await?;
+        return Ok(prepared.map_continue(|(transaction, rows)| Write {
             transaction,
-            preview,
-        })
-    } else {
-        let (transaction, edit) = edit(call, arguments).await?;
-        let preview = Preview::Edit(edit);
-        Ok(Write {
-            transaction,
-            preview,
-        })
+            preview: Preview::ByKey(rows),
+        }));
     }
+    let table = tables::find(database, &name).await?;
+    let (transaction, preview) = if arguments.action == Action::Upsert || arguments.file.is_some() {
+        let (transaction, bulk) = bulk(call, table, arguments).await?;
+        (transaction, Preview::Bulk(Box::new(bulk)))
+    } else {
+        let (transaction, edit) = edit(call, table, arguments).await?;
+        (transaction, Preview::Edit(edit))
+    };
+    Ok(ControlFlow::Continue(Write {
+        transaction,
+        preview,
+    }))
 }
 
-async fn edit(call: &Call, arguments: &Arguments) -> Result<(Transaction, RowEdit)> {
+async fn by_key(call: &Call, name: ObjectName, arguments: &Arguments) -> Result<Prepared> {
+    if arguments.action == Action::Delete {
+        return by_key::delete(call, &name, &arguments.filters, &arguments.links).await;
+    }
+    let request = SyncRequest {
+        sides: call.sides(
+            arguments.source_connection.as_deref(),
+            arguments.source_database.as_deref(),
+        )?,
+        name,
+        key: &arguments.key,
+        filters: &arguments.filters,
+        links: &arguments.links,
+        deletes_missing: arguments.delete_missing,
+        has_dependents: arguments.with_dependents,
+    };
+    by_key::sync(call, &request).await
+}
+
+async fn edit(
+    call: &Call,
+    table: Writable,
+    arguments: &Arguments,
+) -> Result<(Transaction, RowEdit)> {
     let Arguments {
         rows, set, filters, ..
     } = arguments;
     let wanted = match arguments.action {
-        Action::Insert | Action::Upsert => Wanted::Insert { rows },
         Action::Update => Wanted::Update { set, filters },
         Action::Delete => Wanted::Delete { filters },
+        _ => Wanted::Insert { rows },
     };
-    RowEdit::prepare(call.database()?, table(call, arguments).await?, wanted).await
+    RowEdit::prepare(call.database()?, table, wanted).await
 }
 
-async fn bulk(call: &Call, arguments: &Arguments) -> Result<(Transaction, Bulk)> {
-    let table = table(call, arguments).await?;
+async fn bulk(call: &Call, table: Writable, arguments: &Arguments) -> Result<(Transaction, Bulk)> {
     let key = (arguments.action == Action::Upsert).then_some(&arguments.key[..]);
     let Some(name) = &arguments.file else {
         let given = GivenRows::of_objects(&table, &arguments.rows)?;
@@ -135,54 +161,49 @@ async fn bulk(call: &Call, arguments: &Arguments) -> Result<(Transaction, Bulk)>
             "Only the user can turn them on, by setting MSSQL_FILES_DIR for this server.",
         ));
     };
-    let (given, digest) = bulk::read_file(call, folder::path_in(&folder, name)?, &table).await?;
+    let (given, digest) =
+        bulk::read_file(call, folder::path_in(&folder, name)?, &table, key.is_some()).await?;
     Bulk::prepare(call.database()?, table, given, key, Some((name, digest))).await
-}
-
-async fn table(call: &Call, arguments: &Arguments) -> Result<Writable> {
-    refuse_unused(arguments)?;
-    let database = call.database()?;
-    let name = names::parse(database, &arguments.table_name, &arguments.schema).await?;
-    let source = unfiltered(database);
-    // The server nearly always takes the name for the same table as we do.
-    let (object, early) = together!(
-        database,
-        names::find(database, &name, catalog::Wanted::TableOrView),
-        Writable::load(&source, std::slice::from_ref(&name)).map(Ok),
-    )?;
-    let mut loaded = early.ok().and_then(|mut tables| tables.pop()?);
-    if loaded.as_ref().is_none_or(|it| it.object.id != object.id) {
-        let mut tables = Writable::load(&source, &[object.full_name()]).await?;
-        loaded = tables.pop().flatten();
-    }
-    let mut table = loaded.ok_or_else(|| {
-        Error::new(
-            Code::Unsupported,
-            format!("The catalog does not describe {}.", object.full_name()),
-            "Write the statement for mssql_execute_write.",
-        )
-    })?;
-    privacy::mark_masked(database, &object, &mut table.columns).await?;
-    Ok(table)
 }
 
 fn refuse_unused(arguments: &Arguments) -> Result<()> {
     let action = arguments.action;
     let adds_rows = matches!(action, Action::Insert | Action::Upsert);
+    let is_sync = action == Action::Sync;
+    let takes_key = action == Action::Upsert || (is_sync && !arguments.with_dependents);
     let unused = [
         (
             "rows",
             !arguments.rows.is_empty() && (!adds_rows || arguments.file.is_some()),
         ),
         ("file", arguments.file.is_some() && !adds_rows),
-        ("key", !arguments.key.is_empty() && action != Action::Upsert),
+        ("key", !arguments.key.is_empty() && !takes_key),
         ("set", !arguments.set.is_empty() && action != Action::Update),
         ("filters", !arguments.filters.is_empty() && adds_rows),
+        (
+            "source_connection",
+            arguments.source_connection.is_some() && !is_sync,
+        ),
+        (
+            "source_database",
+            arguments.source_database.is_some() && !is_sync,
+        ),
+        ("delete_missing", arguments.delete_missing && !is_sync),
+        (
+            "with_dependents",
+            arguments.with_dependents && !is_sync && action != Action::Delete,
+        ),
+        (
+            "links",
+            !arguments.links.is_empty() && !arguments.with_dependents,
+        ),
     ];
     match unused.iter().find(|(_, is_unused)| *is_unused) {
         Some((name, _)) => Err(Error::invalid(
             format!("`{name}` does not go with this {action}."),
-            "An insert takes rows or a file; an upsert, also a key; an update, set and filters; a delete, filters.",
+            "An insert takes rows or a file; an upsert, also a key; an update, set and filters; a delete, filters; \
+             a sync, a source, filters, delete_missing and a key. A delete, or a sync with no key, also takes with_dependents \
+             and its links.",
         )),
         None => Ok(()),
     }

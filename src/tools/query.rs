@@ -125,7 +125,7 @@ pub async fn read<R: Row + Sync + 'static>(
     let params = arguments.params.typed(read.placeholders())?;
     let max_rows = arguments.max_rows.unwrap_or(DEFAULT_ROWS);
     match Answered::of(call, &read, &params, max_rows).await {
-        Err(error) => Err(mend::read_error(call, error, &arguments.query, &read).await),
+        Err(error) => Err(mend::read_error(call.database()?, error, &arguments.query, &read).await),
         answered => answered,
     }
 }

@@ -1,13 +1,11 @@
 //! `mssql_relationships`
 
-use std::collections::HashSet;
-
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
 use crate::call::arguments::{Field, Kind, arguments};
 use crate::call::{Call, Reply, Tool};
-use crate::catalog::joins::{self, Route};
+use crate::catalog::joins::{self, Route, with_inferred};
 use crate::catalog::{self, Basis, Gaps, Link, SchemaIndex, Wanted};
 use crate::db::names::{self, Schema};
 use crate::db::{Database, habits};
@@ -18,9 +16,9 @@ use crate::tsql::{ObjectName, quote_if_needed};
 const DESCRIPTION: &str = "For two or more tables, the shortest path over foreign keys as a ready \
     FROM … JOIN clause. For one, its keys both ways. For none, all foreign keys.";
 const MAX_TABLES: usize = 32;
-const LEARNED: &str =
+pub(super) const LEARNED: &str =
     "Links marked learned are not declared keys: the database's own SQL joins by them.";
-const INFERRED: &str = "Links marked inferred are not declared keys: their names and types match. Check them against the data.";
+pub(super) const INFERRED: &str = "Links marked inferred are not declared keys: their names and types match. Check them against the data.";
 
 arguments! {
     /// Name a table twice to join it to itself
@@ -135,17 +133,6 @@ async fn describe(
         _ => join(index, learned, &tables, format)?,
     };
     Ok(Body { gaps, ..body })
-}
-
-/// Adds the links that names suggest, but for those that are a part of a learned one.
-fn with_inferred(index: &SchemaIndex, mut learned: Vec<Link>, tables: &[usize]) -> Vec<Link> {
-    let mut known = HashSet::new();
-    for link in &learned {
-        known.extend(link.ends());
-    }
-    let inferred = joins::inferred(index, tables).into_iter();
-    learned.extend(inferred.filter(|link| !link.ends().iter().all(|ends| known.contains(ends))));
-    learned
 }
 
 /// The declared and learned links of one table or of all. If none is declared, also those that names suggest.

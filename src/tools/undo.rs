@@ -17,6 +17,8 @@ const LISTED: usize = 50;
 arguments! {
     /// From the reply to the commit
     undo_id: Option<String> = Kind::Text,
+    /// Leave the rows that have changed since, and take back the others
+    skip_changed: bool = Kind::Flag,
     /// Only preview, even with a token
     dry_run: bool = Kind::Flag,
     /// From the preview of exactly this call. Commits it
@@ -68,7 +70,7 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
                 "Leave out `connection` and `database`.",
             ));
         }
-        let (reversal, undo) = Undo::prepare(&call, summary).await?;
+        let (reversal, undo) = Undo::prepare(&call, summary, arguments.skip_changed).await?;
         Ok(Write {
             transaction: reversal.into(),
             preview: Preview::Undo(undo),

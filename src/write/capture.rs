@@ -151,6 +151,36 @@ impl<'a> Capture<'a> {
         format!("OUTPUT {values} INTO #mcp_rows{} ({names})", self.number)
     }
 
+    /// In place of that clause, for an insert whose keys are known: one statement notes them before it, and another reads
+    /// their rows after it. `keys` is what follows `SELECT` in a query for them.
+    pub fn by_keys(&self, position: usize, keys: &str) -> Option<(String, String)> {
+        let (key, held) = (self.key()?, format!("#mcp_rows{}", self.number));
+        let pair = |at: usize| {
+            format!(
+                "{} = mcp_new.{}",
+                Side::After.column(at),
+                quote(&self.columns[at].name)
+            )
+        };
+        let names: Vec<String> = key.iter().map(|&at| Side::After.column(at)).collect();
+        let before = format!(
+            "INSERT INTO {held} (step, position, event, {}) SELECT @mcp_total, {position}, 'INSERT', {keys}; ",
+            names.join(", ")
+        );
+        let values: Vec<String> = (0..self.columns.len()).map(pair).collect();
+        let same: Vec<String> = key
+            .iter()
+            .map(|&at| format!("{held}.{}", pair(at)))
+            .collect();
+        let after = format!(
+            "UPDATE {held} SET {} FROM {} AS mcp_new WHERE {held}.position = {position} AND {}; ",
+            values.join(", "),
+            self.table.object.full_name(),
+            same.join(" AND "),
+        );
+        Some((before, after))
+    }
+
     /// The query that follows the commit. After a rollback it finds no rows.
     pub fn all_rows(&self) -> String {
         // With no undo to keep, the reply needs only the keys of new rows.

@@ -7,13 +7,14 @@ use serde::Serialize;
 use super::approval::Approved;
 use super::attempt::Attempt;
 use super::bulk::Bulk;
+use super::by_key::ByKey;
 use super::migration::{self, Migration};
 use super::outcome::Outcome;
 use super::protocol::Change;
 use super::row_edit::RowEdit;
 use super::target::Target;
 use super::transaction::{Committed, Previewed, Transaction};
-use super::undo::{self, Undo};
+use super::undo::Undo;
 use super::wording::Wording;
 use crate::error::Result;
 use crate::privacy::Purpose;
@@ -32,6 +33,8 @@ pub enum Preview {
     Edit(RowEdit),
     /// It reads the rows that have the keys of the given ones.
     Bulk(Box<Bulk>),
+    /// It shows the rows that it has read already.
+    ByKey(Box<ByKey>),
     /// It checks syntax and targets, and runs only if that is asked for.
     Migration(Migration),
     /// It runs and rolls back, and must change just the rows that were recorded.
@@ -54,6 +57,7 @@ impl Change for Write {
         let basis = match &self.preview {
             Preview::Rehearsal | Preview::Edit(_) => None,
             Preview::Bulk(bulk) => Some(bulk.basis),
+            Preview::ByKey(rows) => Some(rows.basis),
             Preview::Migration(migration) => migration.basis(script),
             Preview::Undo(undo) => return undo.wording(script),
         };
@@ -76,7 +80,8 @@ impl Change for Write {
     fn check(&self, target: &Target) -> Result<()> {
         let Transaction { script, tables, .. } = &self.transaction;
         match &self.preview {
-            Preview::Bulk(bulk) => target.require_within_limit(bulk.row_count),
+            Preview::Bulk(bulk) => target.require_within_limit(bulk.least_rows()),
+            Preview::ByKey(rows) => target.require_within_limit(rows.row_count()),
             Preview::Undo(undo) => undo.require_same_tables(target, script, tables),
             _ => Ok(()),
         }
@@ -87,6 +92,7 @@ impl Change for Write {
         Ok(match &self.preview {
             Preview::Rehearsal | Preview::Edit(_) => effects,
             Preview::Bulk(bulk) => effects + &bulk.origin,
+            Preview::ByKey(rows) => effects + &rows.in_words(),
             Preview::Migration(migration) => {
                 effects + &migration.in_words(&self.transaction.script).await
             }
@@ -100,14 +106,16 @@ impl Change for Write {
             Preview::Rehearsal => transaction.rehearse(target).await?,
             Preview::Edit(edit) => edit.preview(target, transaction).await?,
             Preview::Bulk(bulk) => bulk.preview(target, transaction).await?,
+            Preview::ByKey(rows) => Box::pin(rows.preview(target, transaction)).await?,
             Preview::Migration(migration) => {
                 let steps = migration.preview(target, transaction).await?;
                 return Ok(steps.map(Details::Steps));
             }
             Preview::Undo(undo) => {
                 let rehearsal = transaction.rehearse(target).await;
-                let previewed = rehearsal.map_err(undo::explained)?;
+                let mut previewed = undo.explain(target, rehearsal).await?;
                 undo.require_same_counts(&previewed.tally)?;
+                previewed.notices.extend_from_slice(&undo.notices);
                 previewed
             }
         };
@@ -123,31 +131,41 @@ impl Change for Write {
         let transaction = &self.transaction;
         let expected = match &self.preview {
             Preview::Undo(undo) => approved.previewed().expecting(&undo.counts),
+            Preview::ByKey(rows) => approved.previewed().expecting(&rows.counts()),
             _ => approved.previewed().clone(),
         };
         let outcome = transaction
             .commit(target, attempt, approved, &expected)
             .await;
-        let committed = match &self.preview {
-            Preview::Rehearsal | Preview::Edit(_) => outcome?,
-            Preview::Bulk(bulk) => {
-                let mut committed = outcome?;
-                // Where previews are turned off, nothing has yet said how the file was read.
-                if expected.rows.is_none() {
-                    committed.notices.extend_from_slice(&bulk.notices);
-                }
-                committed
+        let mut committed = match &self.preview {
+            Preview::Rehearsal | Preview::Edit(_) | Preview::Bulk(_) | Preview::ByKey(_) => {
+                outcome?
             }
             Preview::Migration(_) => {
                 let steps = migration::committed(&transaction.script, outcome?);
                 return Ok(steps.map(Details::Steps));
             }
             Preview::Undo(undo) => {
-                let committed = outcome.map_err(undo::explained)?;
+                let committed = undo.explain(target, outcome).await?;
                 undo.forget(target.call).await;
                 committed
             }
         };
+        // Where previews are turned off, nothing has yet said what was read and what was left out.
+        if expected.rows.is_none() {
+            committed.notices.extend_from_slice(self.preview.notices());
+        }
         Ok(committed.map(Details::Committed))
+    }
+}
+
+impl Preview {
+    fn notices(&self) -> &[String] {
+        match self {
+            Self::Bulk(bulk) => &bulk.notices,
+            Self::ByKey(rows) => rows.notices(),
+            Self::Undo(undo) => &undo.notices,
+            Self::Rehearsal | Self::Edit(_) | Self::Migration(_) => &[],
+        }
     }
 }

@@ -57,6 +57,8 @@ pub enum KeySum {
 pub enum Form {
     Change {
         sql: String,
+        /// What runs before it and after it.
+        around: (String, String),
         makes_identity: bool,
         is_captured: bool,
     },
@@ -274,7 +276,7 @@ impl<'a> Counted<'a> {
     fn change(&self, position: usize, batch: &ScriptBatch) -> String {
         let mark = format!("SET @mcp_at = {};", position + 1);
         let stop = Halt::OverRowLimit.statement("The write passed its row limit.");
-        let (sql, makes_identity, is_captured) = match (
+        let (sql, (before, after), makes_identity, is_captured) = match (
             &self.script.statements()[position].effect,
             &self.forms[position],
         ) {
@@ -282,10 +284,11 @@ impl<'a> Counted<'a> {
                 _,
                 Some(Form::Change {
                     sql,
+                    around,
                     makes_identity,
                     is_captured,
                 }),
-            ) => (sql, *makes_identity, *is_captured),
+            ) => (sql, around, *makes_identity, *is_captured),
             (_, Some(Form::Count(query))) => {
                 return format!("{query}; {mark} SET @mcp_total = @mcp_total + @mcp_rows; {stop}");
             }
@@ -304,7 +307,7 @@ impl<'a> Counted<'a> {
             text += " SET @mcp_identity = SCOPE_IDENTITY();";
         }
         text += &format!(
-            " {sql}; SET @mcp_rows = ROWCOUNT_BIG(); {mark} IF @mcp_rows > 0 \
+            " {before}{sql}; SET @mcp_rows = ROWCOUNT_BIG(); {after}{mark} IF @mcp_rows > 0 \
              SELECT @mcp_total = @mcp_total + @mcp_rows, \
              @mcp_counts = @mcp_counts + '{position}:' + CAST(@mcp_rows AS varchar(20)) + ','; \
              IF @mcp_total > {} {stop}",

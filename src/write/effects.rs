@@ -25,8 +25,24 @@ pub struct Effects {
     triggers: Vec<Trigger>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     cascades: Vec<Cascade>,
+    /// The rows that would refer to deleted ones, by links that the server does not keep whole.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub orphans: Vec<Orphans>,
     #[serde(flatten)]
     pub gaps: Gaps,
+}
+
+#[derive(Serialize)]
+pub struct Orphans {
+    pub table: String,
+    pub via: String,
+    pub row_count: usize,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub or_more: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub learned: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub inferred: bool,
 }
 
 #[derive(PartialEq, Serialize)]

@@ -4,21 +4,24 @@
 //! |---|---|
 //! | `protocol`, `attempt`, `approval`, `question` | Check, preview, approve, audit, and send once |
 //! | `change` | `Write`, which is every change but a procedure: a transaction and the way to preview it |
-//! | `row_edit`, `bulk/`, `migration/`, `undo/` | Each makes one kind of `Write` |
+//! | `row_edit`, `bulk/`, `by_key/`, `migration/`, `undo/` | Each makes one kind of `Write` |
 //! | `transaction/` | Runs a script with a rollback, or commits it, and reads the reply |
-//! | `own_script`, `counting`, `capture`, `supply`, `wrapper`, `procedure` | The T-SQL that is sent |
+//! | `own_script`, `counting`, `capture`, `wrapper`, `procedure` | The T-SQL that is sent |
+//! | `effects`, `orphans` | What it would set off, and what it would leave behind |
 //! | `reports`, `aftermath`, `screen` | What came back, and how much of it may be told |
 
 mod aftermath;
 mod approval;
 mod attempt;
 pub mod bulk;
+pub mod by_key;
 mod capture;
 mod change;
 mod counting;
 mod effects;
 mod key_hash;
 pub mod migration;
+mod orphans;
 mod outcome;
 mod own_script;
 pub mod procedure;
@@ -27,10 +30,9 @@ mod question;
 mod reports;
 mod row_change;
 pub mod row_edit;
-pub mod row_statement;
+mod row_statement;
 mod sample;
 mod screen;
-mod supply;
 mod target;
 pub mod transaction;
 pub mod undo;
@@ -42,6 +44,6 @@ pub use self::approval::{Approved, Consent};
 pub use self::attempt::{Attempt, rehearse};
 pub use self::change::{Preview, Write};
 pub use self::outcome::{Outcome, Tally};
-pub use self::protocol::{Change, run};
+pub use self::protocol::{Change, run, run_if_needed};
 pub use self::target::Target;
 pub use self::wording::Wording;

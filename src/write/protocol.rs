@@ -1,7 +1,9 @@
 //! The steps that every write follows: check, preview, approve, record the intent, send once.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use futures_util::TryFutureExt;
 use serde::Serialize;
 
 use super::approval::{self, Approved, Consent, Decision};
@@ -64,10 +66,23 @@ pub async fn run<C: Change>(
     consent: Consent,
     prepare: impl Future<Output = Result<C>>,
 ) -> Result<Reply> {
+    run_if_needed(call, needed, consent, prepare.map_ok(ControlFlow::Continue)).await
+}
+
+/// The same, where `prepare` may find that there is nothing to write, and give the reply itself.
+pub async fn run_if_needed<C: Change>(
+    call: &Call,
+    needed: Access,
+    consent: Consent,
+    prepare: impl Future<Output = Result<ControlFlow<Reply, C>>>,
+) -> Result<Reply> {
     let mut attempt = Attempt::new(call);
     let outcome = async {
         attempt.admit(needed).await?;
-        let change = prepare.await?;
+        let change = match prepare.await? {
+            ControlFlow::Continue(change) => change,
+            ControlFlow::Break(reply) => return Ok(reply),
+        };
         attempt.set_statement(&change.wording(), change.may_change_schema());
         let target = Target::of(call, &change.batches()?, C::PURPOSE).await?;
         change.check(&target)?;

@@ -17,6 +17,8 @@ pub struct RowChange<'a> {
     pub dml: &'a Dml,
     /// It is `None` where the catalog does not know the target.
     pub table: Option<&'a Writable>,
+    /// What follows `SELECT` in a query for the keys of the rows that it inserts, if they are given.
+    pub new_keys: Option<&'a str>,
 }
 
 impl<'a> RowChange<'a> {
@@ -67,7 +69,11 @@ impl<'a> RowChange<'a> {
             Err("this login may not read its table")
         } else if self.dml.output == Some(OwnOutput::Stored) {
             Err("it has an OUTPUT … INTO of its own")
-        } else if table.engine.lacks(Ability::CaptureAnyWrite) && self.is_hard_to_capture(table) {
+        } else if self.needs_new_keys() && self.new_keys.is_none() {
+            Err(
+                "this server can capture rows that are given their identities only in an upsert, an import or a sync",
+            )
+        } else if table.engine.lacks(Ability::CaptureAnyWrite) && self.is_hard_to_capture() {
             Err(CAPTURE_REFUSED)
         } else if table.columns.len() > MAX_CAPTURED_COLUMNS {
             Err("its table has too many columns")
@@ -82,16 +88,22 @@ impl<'a> RowChange<'a> {
             .filter(|table| table.object.kind == Kind::Table && self.dml.is_direct)
     }
 
-    fn is_hard_to_capture(&self, table: &Writable) -> bool {
-        let dml = self.dml;
-        let listed = dml.inserted.as_deref().unwrap_or_default();
+    /// Whether it gives identities, on a server that then takes no `OUTPUT`. Its rows can still be read by their keys.
+    pub fn needs_new_keys(&self) -> bool {
+        let listed = self.dml.inserted.as_deref().unwrap_or_default();
         let is_given = |column: &Column| listed.iter().any(|name| same_name(name, &column.name));
-        let gives_identity = table
-            .columns
-            .iter()
-            .any(|it| it.is_identity && is_given(it));
-        gives_identity
-            || (dml.has_ctes && dml.action != Action::Insert)
+        self.table.is_some_and(|table| {
+            let gives_identity = table
+                .columns
+                .iter()
+                .any(|it| it.is_identity && is_given(it));
+            gives_identity && table.engine.lacks(Ability::CaptureAnyWrite)
+        })
+    }
+
+    fn is_hard_to_capture(&self) -> bool {
+        let dml = self.dml;
+        (dml.has_ctes && dml.action != Action::Insert)
             || (dml.is_aliased && dml.action == Action::Update)
     }
 }

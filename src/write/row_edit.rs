@@ -5,8 +5,9 @@ use serde_json::{Map, Value};
 
 use super::capture::{BYTES_PER_VALUE, size_of, sum_of};
 use super::key_hash;
+use super::orphans::LeftBehind;
 use super::outcome::Outcome;
-use super::own_script::OwnScript;
+use super::own_script::{Assignment, Checked, OwnScript};
 use super::reports::Counts;
 use super::row_statement::{Assignments, Builder};
 use super::sample::{Cell, Sample};
@@ -17,9 +18,9 @@ use crate::catalog::{Column, Lock, Writable, check_code_pages, select_list};
 use crate::db::Database;
 use crate::db::rows::{DEFAULT_ROWS, read_own};
 use crate::driver;
-use crate::error::{Error, Result};
-use crate::guard::Script;
+use crate::error::{Code, Error, Result};
 use crate::json;
+use crate::rows::filter::Filter;
 use crate::tsql::quote;
 
 type Object = Map<String, Value>;
@@ -40,11 +41,13 @@ pub enum Wanted<'a> {
 pub enum RowEdit {
     Insert(Vec<Assignments>),
     Update {
-        condition: String,
+        filter: Filter,
         values: Assignments,
+        /// Each column that is set, with a condition that holds where that changes it.
+        changes: Vec<(String, String)>,
     },
     Delete {
-        condition: String,
+        filter: Filter,
     },
 }
 
@@ -56,6 +59,9 @@ struct Matching {
     key_sum: Option<String>,
     #[serde(skip)]
     first_rows: Vec<Vec<driver::Value>>,
+    /// For each of the conditions that it was given, whether any row passes.
+    #[serde(skip)]
+    passed: Vec<bool>,
 }
 
 impl RowEdit {
@@ -64,23 +70,24 @@ impl RowEdit {
         table: Writable,
         wanted: Wanted<'_>,
     ) -> Result<(Transaction, Self)> {
-        let mut builder = Builder::new(&table);
-        let (script, edit) = build(wanted, &table, &mut builder)?;
+        let (script, edit, builder) = build(wanted, &table)?;
         let stored = builder.stored.iter().map(|&(position, column)| {
             (
                 column.name.as_str(),
                 &column.sql_type,
                 column.collation.as_deref(),
-                &builder.params[position],
+                &builder.params.0[position],
             )
         });
         check_code_pages(database, &stored.collect::<Vec<_>>()).await?;
-        let params = builder.params;
+        let params = builder.params.0;
         let binding = match &edit {
             Self::Insert(_) => Binding::NotNeeded,
-            Self::Update { condition, .. } | Self::Delete { condition } => {
-                Binding::ByQuery(format!("{} WHERE {condition}", table.hinted(Lock::Rows)))
-            }
+            Self::Update { filter, .. } | Self::Delete { filter } => Binding::ByQuery(format!(
+                "{} WHERE {}",
+                table.hinted(Lock::Rows),
+                filter.condition
+            )),
         };
         let mut transaction = Transaction::own(vec![table], script, params);
         transaction.binding = binding;
@@ -93,7 +100,7 @@ impl RowEdit {
         transaction: &Transaction,
     ) -> Result<Outcome<Previewed>> {
         let table = &transaction.tables[0];
-        let (condition, copies) = match self {
+        let (filter, changes, copies) = match self {
             Self::Insert(rows) => {
                 let given_bytes = json::encode(&transaction.callers_params).len();
                 let values = rows.len() * table.columns.len();
@@ -106,10 +113,13 @@ impl RowEdit {
                     .foresee(target, foreseen, inserted(table, rows))
                     .await;
             }
-            Self::Update { condition, .. } => (condition, 2),
-            Self::Delete { condition } => (condition, 1),
+            Self::Update {
+                filter, changes, ..
+            } => (filter, &changes[..], 2),
+            Self::Delete { filter } => (filter, &[][..], 1),
         };
-        let matching = matching(target, transaction, condition).await?;
+        let tests = changes.iter().map(|(_, test)| test.as_str());
+        let matching = matching(target, transaction, &filter.condition, tests.collect()).await?;
         if matching.row_count > target.row_limit() {
             return Err(transaction.over_cap(target).await);
         }
@@ -120,10 +130,22 @@ impl RowEdit {
             key_sum: matching.key_sum,
             bytes: copies * matching.bytes.unwrap_or(0),
         };
-        let sample = self.changed(table, matching.first_rows);
+        let mut sample = self.changed(table, matching.first_rows);
+        if let Self::Update { .. } = self {
+            let changed = changes
+                .iter()
+                .zip(matching.passed)
+                .filter(|(_, passed)| *passed);
+            sample.changed_columns = Some(changed.map(|((name, _), _)| name.clone()).collect());
+        }
         let mut preview = transaction.foresee(target, foreseen, sample).await?;
         if is_inexact {
             preview.notices.push(INEXACT_VALUES.to_owned());
+        }
+        if matches!(self, Self::Delete { .. }) && matching.row_count > 0 {
+            let left_behind =
+                Box::pin(LeftBehind::by_filter(target.database, table, filter)).await?;
+            left_behind.add_to(&mut preview);
         }
         Ok(preview)
     }
@@ -153,6 +175,7 @@ async fn matching(
     target: &Target<'_>,
     transaction: &Transaction,
     condition: &str,
+    tests: Vec<&str>,
 ) -> Result<Matching> {
     let table = &transaction.tables[0];
     let columns = &table.columns;
@@ -167,9 +190,14 @@ async fn matching(
         Some(hash) => (hash, key_hash::as_text(&key_hash::sum("key_hash"))),
         None => ("0".to_owned(), "NULL".to_owned()),
     };
+    let (mut of_all, mut of_each) = (String::new(), String::new());
+    for (number, test) in tests.iter().enumerate() {
+        of_all += &format!(", MAX(test{number}) AS test{number}");
+        of_each += &format!(", CASE WHEN {test} THEN 1 ELSE 0 END AS test{number}");
+    }
     let sql = format!(
-        "SELECT COUNT_BIG(*) AS row_count, SUM(bytes) AS bytes, {key_sum} AS key_sum \
-         FROM (SELECT TOP ({past_limit}) {size} AS bytes, {hash} AS key_hash {from}) AS matching; \
+        "SELECT COUNT_BIG(*) AS row_count, SUM(bytes) AS bytes, {key_sum} AS key_sum{of_all} \
+         FROM (SELECT TOP ({past_limit}) {size} AS bytes, {hash} AS key_hash{of_each} {from}) AS matching; \
          SELECT TOP ({}) {} {from};",
         past_limit.min(DEFAULT_ROWS as u64),
         select_list(columns),
@@ -178,9 +206,15 @@ async fn matching(
     let output = read_own(target.database, &sql, params, DEFAULT_ROWS).await?;
     let not_counted = || Error::internal("The server did not count the rows.");
     let [totals, first] = output.sets.try_into().map_err(|_| not_counted())?;
+    let results = totals
+        .rows
+        .iter()
+        .flat_map(|row| &row[row.len() - tests.len()..]);
+    let passed = results.map(|result| result.as_u64() == Some(1)).collect();
     let totals: Matching = totals.typed()?.pop().ok_or_else(not_counted)?;
     Ok(Matching {
         first_rows: first.rows,
+        passed,
         ..totals
     })
 }
@@ -202,7 +236,27 @@ fn inserted(table: &Writable, rows: &[Assignments]) -> Sample {
     }
 }
 
-fn build(wanted: Wanted, table: &Writable, builder: &mut Builder) -> Result<(Script, RowEdit)> {
+pub(super) fn require_filters(filters: &[Object]) -> Result<()> {
+    if filters.is_empty() {
+        return Err(Error::new(
+            Code::QueryRefused,
+            "An update or delete needs `filters`.",
+            r#"Without one it would change every row. Give [{"column": "…", "operator": "=", "value": …}]."#,
+        ));
+    }
+    Ok(())
+}
+
+fn build<'a>(wanted: Wanted, table: &'a Writable) -> Result<(Checked, RowEdit, Builder<'a>)> {
+    let filters = match wanted {
+        Wanted::Insert { .. } => &[],
+        Wanted::Update { filters, .. } | Wanted::Delete { filters } => {
+            require_filters(filters)?;
+            filters
+        }
+    };
+    let filter = Filter::for_write(table, filters)?;
+    let mut builder = Builder::new(table, filter.params.clone());
     let mut script = OwnScript::default();
     let edit = match wanted {
         Wanted::Insert { rows } => {
@@ -211,17 +265,23 @@ fn build(wanted: Wanted, table: &Writable, builder: &mut Builder) -> Result<(Scr
             script.insert(builder.insert(&rows)?);
             RowEdit::Insert(rows)
         }
-        Wanted::Update { set, filters } => {
-            let condition = builder.condition(filters)?;
+        Wanted::Update { set, .. } => {
             let values = builder.assignments(set)?;
-            script.update(table, &builder.set_list(&values)?, None, &condition);
-            RowEdit::Update { condition, values }
+            let assignments = builder.set_list(&values)?;
+            script.update(table, &assignments, None, &filter.condition);
+            let change = |(column, value): &Assignment| {
+                (column.name.clone(), table.would_change(column, value))
+            };
+            RowEdit::Update {
+                changes: assignments.iter().map(change).collect(),
+                filter,
+                values,
+            }
         }
-        Wanted::Delete { filters } => {
-            let condition = builder.condition(filters)?;
-            script.delete(table, &condition);
-            RowEdit::Delete { condition }
+        Wanted::Delete { .. } => {
+            script.delete(table, &filter.condition);
+            RowEdit::Delete { filter }
         }
     };
-    Ok((script.finish()?, edit))
+    Ok((script.finish()?, edit, builder))
 }

@@ -1,5 +1,4 @@
-//! Structured rows and filters into SQL. Names come from the catalog, and every value becomes a
-//! typed parameter.
+//! Structured rows into SQL. Names come from the catalog, and every value becomes a typed parameter.
 
 use std::collections::HashMap;
 
@@ -8,24 +7,9 @@ use serde_json::{Map, Value};
 use super::bulk::{Problems, require_complete};
 use super::own_script::{Assignment, Insert, NewRows};
 use crate::catalog::{Column, Object, Writable, find_column};
-use crate::driver::{MAX_PARAMS, Param};
-use crate::error::{Code, Error, Result};
-use crate::text::one_line;
-use crate::tsql::quote;
+use crate::error::{Error, Result};
+use crate::rows::filter::Params;
 
-pub const OPERATORS: [&str; 10] = [
-    "=",
-    "!=",
-    ">",
-    ">=",
-    "<",
-    "<=",
-    "LIKE",
-    "IN",
-    "IS NULL",
-    "IS NOT NULL",
-];
-const FILTER_FIELDS: [&str; 3] = ["column", "operator", "value"];
 /// The most that a VALUES list takes.
 const MAX_INSERTED_ROWS: usize = 1_000;
 
@@ -35,7 +19,7 @@ pub struct Builder<'a> {
     table: &'a Object,
     columns: &'a [Column],
     writable: &'a Writable,
-    pub params: Vec<Param>,
+    pub params: Params,
     /// The column that each parameter is stored in, by its position in `params`.
     pub stored: Vec<(usize, &'a Column)>,
 }
@@ -44,12 +28,13 @@ pub struct Builder<'a> {
 pub type Assignments = HashMap<i32, Value>;
 
 impl<'a> Builder<'a> {
-    pub fn new(writable: &'a Writable) -> Self {
+    /// `params` are those that the statement has already.
+    pub fn new(writable: &'a Writable, params: Params) -> Self {
         Self {
             table: &writable.object,
             columns: &writable.columns,
             writable,
-            params: Vec::new(),
+            params,
             stored: Vec::new(),
         }
     }
@@ -124,18 +109,6 @@ impl<'a> Builder<'a> {
         Ok(items)
     }
 
-    pub fn condition(&mut self, filters: &[Map<String, Value>]) -> Result<String> {
-        if filters.is_empty() {
-            return Err(Error::new(
-                Code::QueryRefused,
-                "An update or delete needs `filters`.",
-                r#"Without one it would change every row. Give [{"column": "…", "operator": "=", "value": …}]."#,
-            ));
-        }
-        let comparisons = filters.iter().map(|filter| self.comparison(filter));
-        Ok(comparisons.collect::<Result<Vec<_>>>()?.join(" AND "))
-    }
-
     fn check_values(&self, rows: &[Assignments]) -> Result<()> {
         let mut problems = Problems::default();
         for (row, number) in rows.iter().zip(1..) {
@@ -152,99 +125,8 @@ impl<'a> Builder<'a> {
         problems.require_none()
     }
 
-    fn comparison(&mut self, filter: &Map<String, Value>) -> Result<String> {
-        if let Some(key) = filter
-            .keys()
-            .find(|key| !FILTER_FIELDS.contains(&key.as_str()))
-        {
-            return Err(bad_filter(format!("A filter has no field `{key}`.")));
-        }
-        let [column, operator, value] =
-            FILTER_FIELDS.map(|key| filter.get(key).unwrap_or(&Value::Null));
-        let typed = column
-            .as_str()
-            .ok_or_else(|| bad_filter("A filter has no column."))?;
-        let column = find_column(self.table, self.columns, typed)?;
-        let operator = operator
-            .as_str()
-            .ok_or_else(|| bad_filter(format!("The filter on {typed} has no operator.")))?;
-        let operator = one_line(operator).to_uppercase().replace("<>", "!=");
-        if !OPERATORS.contains(&operator.as_str()) {
-            return Err(bad_filter(format!("{operator} is not an operator.")));
-        }
-        let comparison = format!("{} {operator}", quote(&column.name));
-        Ok(match self.operand(column, &operator, value)? {
-            Some(operand) => format!("{comparison} {operand}"),
-            None => comparison,
-        })
-    }
-
-    fn operand(
-        &mut self,
-        column: &Column,
-        operator: &str,
-        value: &Value,
-    ) -> Result<Option<String>> {
-        match (operator, value) {
-            ("IS NULL" | "IS NOT NULL", Value::Null) => Ok(None),
-            ("IS NULL" | "IS NOT NULL", _) => {
-                Err(bad_filter(format!("{operator} takes no value.")))
-            }
-            ("LIKE", Value::String(pattern)) => {
-                self.push(Param::text(&self.next_name(), pattern)).map(Some)
-            }
-            ("LIKE", _) => Err(bad_filter("LIKE takes a pattern as text.")),
-            ("IN", Value::Array(values))
-                if !values.is_empty() && !values.contains(&Value::Null) =>
-            {
-                let bound = values.iter().map(|value| self.bind(column, value));
-                Ok(Some(format!(
-                    "({})",
-                    bound.collect::<Result<Vec<_>>>()?.join(", ")
-                )))
-            }
-            ("IN", _) => Err(bad_filter("IN takes a list of values, none of them null.")),
-            (_, Value::Null) => Err(bad_filter(format!(
-                "No row is {operator} null; use IS NULL or IS NOT NULL."
-            ))),
-            _ => self.bind(column, value).map(Some),
-        }
-    }
-
     fn store(&mut self, column: &'a Column, value: &Value) -> Result<String> {
-        self.stored.push((self.params.len(), column));
-        self.bind(column, value)
+        self.stored.push((self.params.0.len(), column));
+        self.params.bind(column, value)
     }
-
-    fn bind(&mut self, column: &Column, value: &Value) -> Result<String> {
-        let param = column
-            .sql_type
-            .bind(&self.next_name(), &column.name, value)?;
-        self.push(param)
-    }
-
-    fn next_name(&self) -> String {
-        format!("p{}", self.params.len() + 1)
-    }
-
-    /// Gives the parameter's name as the statement writes it.
-    fn push(&mut self, param: Param) -> Result<String> {
-        if self.params.len() == MAX_PARAMS {
-            return Err(Error::invalid(
-                format!("This takes more than {MAX_PARAMS} values, the most for one statement."),
-                "Put the rows in a `file`, or pick them by a range.",
-            ));
-        }
-        let placeholder = format!("@{}", param.name);
-        self.params.push(param);
-        Ok(placeholder)
-    }
-}
-
-fn bad_filter(message: impl Into<String>) -> Error {
-    let operators = OPERATORS.join(", ");
-    Error::invalid(
-        message,
-        format!("A filter has column, operator and value. The operators are: {operators}."),
-    )
 }

@@ -32,6 +32,9 @@ pub enum Cell {
 /// Where a statement both inserts and changes rows, a row that is absent on one side is null there.
 #[derive(Default, Serialize)]
 pub struct Sample {
+    /// The columns in which an update changes any of its rows, shown or not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed_columns: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<Heading>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

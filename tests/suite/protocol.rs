@@ -26,7 +26,7 @@ async fn the_sdks_own_client_lists_and_calls() {
         ().serve((child.stdout.take().unwrap(), child.stdin.take().unwrap()))
             .await
             .unwrap();
-    assert_eq!(client.list_all_tools().await.unwrap().len(), 12);
+    assert_eq!(client.list_all_tools().await.unwrap().len(), 13);
     assert_eq!(client.list_all_prompts().await.unwrap().len(), 4);
     assert!(server.seen().logins.is_empty());
     let arguments = json!({"query": "SELECT 7"}).as_object().cloned().unwrap();
@@ -311,7 +311,7 @@ async fn the_tool_list_is_small_flat_and_follows_the_access_mode() {
     };
     let base = Server::echoing().settings();
     let read_only = listed(base.clone()).await;
-    assert!(read_only.to_string().len() < 9_000);
+    assert!(read_only.to_string().len() < 11_000);
     assert_eq!(not_read_only(&read_only), "");
     assert_eq!(
         not_read_only(&listed(base.clone().with("MSSQL_ALLOWED_PROCEDURES", "a.*")).await),

@@ -12,6 +12,7 @@ const LAYERS: &[&str] = &[
     "mcp",
     "tools",
     "write",
+    "rows",
     "call",
     "db",
     "actors",

@@ -35,9 +35,16 @@ pub async fn read_file(
     call: &Call,
     path: PathBuf,
     table: &Writable,
+    is_upsert: bool,
 ) -> Result<(GivenRows, Digest)> {
     let database = call.database()?;
-    let (table, cap) = (table.clone(), database.policy().max_confirmed_rows);
+    // The cap counts only the rows that an upsert changes, so just the memory budget bounds its file.
+    let cap = if is_upsert {
+        u64::MAX
+    } else {
+        database.policy().max_confirmed_rows
+    };
+    let table = table.clone();
     let reading = Reader::run(call.memory(), move |reader| {
         read(&path, &table, cap, reader)
     });

@@ -157,7 +157,7 @@ impl GivenRows {
         problems.require_none()
     }
 
-    pub(super) fn new(columns: Vec<usize>) -> Self {
+    pub fn new(columns: Vec<usize>) -> Self {
         Self {
             columns,
             rows: Vec::new(),

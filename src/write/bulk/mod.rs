@@ -9,15 +9,14 @@ mod plan;
 
 pub use self::file::read_file;
 pub use self::given::{GivenRows, Problems, require_complete};
-use self::matching::GivenKeys;
+use self::matching::{Supplied, rows_matching};
 use self::plan::{Matches, Plan};
 use super::capture::{BYTES_PER_VALUE, SAMPLE_ROWS};
 use super::outcome::Outcome;
 use super::own_script::OwnScript;
 use super::sample::{Cell, Sample};
-use super::supply::Supply;
 use super::target::Target;
-use super::transaction::{Binding, Foreseen, Previewed, Transaction, Upserted};
+use super::transaction::{Binding, Foreseen, Previewed, Summary, Transaction};
 use super::wording::Basis;
 use crate::catalog::{Column, Writable};
 use crate::db::Database;
@@ -25,17 +24,20 @@ use crate::driver::{ParamValue, Value};
 use crate::error::Result;
 use crate::identity::Digest;
 use crate::memory::Charge;
+use crate::rows::supply::Supply;
+
+const NOT_UNIQUE: &str = "The key is not unique in the table: a given row matches several, and each of them gets its values.";
 
 pub struct Bulk {
     plan: Plan,
     pub(super) basis: Basis,
     /// Tells the person who is asked where the rows come from.
     pub(super) origin: String,
-    pub(super) row_count: u64,
+    row_count: u64,
     pub(super) notices: Vec<String>,
-    first_rows: Vec<Vec<ParamValue>>,
-    /// Only an upsert has them.
-    keys: Option<GivenKeys>,
+    /// The given rows, unless the transaction holds them for a temporary table.
+    few_rows: Vec<Vec<ParamValue>>,
+    supplied: Supplied,
     bytes: u64,
     _memory: Option<Charge>,
 }
@@ -68,17 +70,15 @@ impl Bulk {
             memory,
             ..
         } = given;
-        let keyed: Vec<usize> = plan.key.iter().copied().chain(plan.identity).collect();
-        let key_of = |row: &Vec<ParamValue>| keyed.iter().map(|&at| row[at].clone()).collect();
         let row_count = rows.len() as u64;
-        let keys = plan.is_upsert().then(|| GivenKeys {
-            rows: rows.iter().map(key_of).collect(),
-            numbers,
-        });
-        let first_rows = rows.iter().take(SAMPLE_ROWS).cloned().collect();
         let bytes = rows.iter().flatten().map(size_of).sum();
 
         let mut supply = Supply::for_values(rows.len() * plan.columns.len());
+        let few_rows = if supply.is_inline {
+            rows.clone()
+        } else {
+            Vec::new()
+        };
         let source = supply.add(&plan.columns(), rows);
         let mut script = OwnScript::default();
         if let Some((name, _)) = file {
@@ -98,12 +98,21 @@ impl Bulk {
             basis,
             row_count,
             notices,
-            first_rows,
-            keys,
+            few_rows,
+            supplied: Supplied { source, numbers },
             bytes,
             _memory: memory,
         };
         Ok((transaction, bulk))
+    }
+
+    /// How many rows it is sure to write. An upsert may find that none of its own differs.
+    pub(super) fn least_rows(&self) -> u64 {
+        if self.plan.is_upsert() {
+            0
+        } else {
+            self.row_count
+        }
     }
 
     pub(super) async fn preview(
@@ -112,62 +121,103 @@ impl Bulk {
         transaction: &Transaction,
     ) -> Result<Outcome<Previewed>> {
         let plan = &self.plan;
-        let matches = match &self.keys {
-            Some(keys) => {
-                keys.matches(target, plan, transaction.key_hash(target))
-                    .await?
-            }
-            None => Matches {
+        let rows = transaction
+            .staged()
+            .first()
+            .map_or(&self.few_rows, |staged| &staged.rows);
+        if !plan.is_upsert() {
+            let matches = Matches {
                 updated: 0,
                 new_with_identity: plan.rows_with_identity,
                 other_new: plan.other_rows,
                 key_sum: None,
-            },
-        };
-        let inserted = matches.new_with_identity + matches.other_new;
-        if inserted > 0 {
+            };
+            let mut sample = Sample::of_columns(plan.columns());
+            sample.after = rows
+                .iter()
+                .take(SAMPLE_ROWS)
+                .map(|row| self.cells(row))
+                .collect();
+            return self.foresee(target, transaction, matches, sample).await;
+        }
+
+        let found = self.supplied.find(target, plan, transaction).await?;
+        if found.matches.new_with_identity + found.matches.other_new > 0 {
             plan.require_complete()?;
         }
-        let counts = plan.counts(&matches);
-        let rows_updated = counts.total() - inserted;
-        let foreseen = Foreseen {
-            counts,
-            key_sum: matches.key_sum,
-            bytes: self.bytes * if plan.is_upsert() { 2 } else { 1 },
-        };
-        let sample = self.sample(target).await?;
-        let mut preview = transaction.foresee(target, foreseen, sample).await?;
-        preview.notices.extend_from_slice(&self.notices);
-        if plan.is_upsert() {
+        let written: Vec<_> = found.first_written.iter().map(|&at| &rows[at]).collect();
+        let mut sample = self.sample_of_upsert(target, &written).await?;
+        sample.changed_columns = Some(found.changed_columns).filter(|names| !names.is_empty());
+        let rows_updated = found.matches.updated;
+        let mut preview = self
+            .foresee(target, transaction, found.matches, sample)
+            .await?;
+        preview.details.summary = Summary {
+            rows_updated: Some(rows_updated),
             // The server may drop some of the new rows as duplicates.
-            let rows_inserted = preview.tally.rows.unwrap_or(0).saturating_sub(rows_updated);
-            preview.details.upserted = Some(Upserted {
-                rows_updated,
-                rows_inserted,
-            });
+            rows_inserted: Some(preview.tally.rows.unwrap_or(0).saturating_sub(rows_updated)),
+            rows_unchanged: Some(found.unchanged),
+            ..Summary::default()
+        };
+        if found.surplus > 0 {
+            preview.notices.push(NOT_UNIQUE.to_owned());
         }
         Ok(preview)
     }
 
-    async fn sample(&self, target: &Target<'_>) -> Result<Sample> {
-        let columns = self.plan.columns();
-        let mut sample = Sample::of_columns(columns.iter().copied());
-        let cell = |(value, column): (&ParamValue, &&Column)| match value {
+    async fn foresee(
+        &self,
+        target: &Target<'_>,
+        transaction: &Transaction,
+        matches: Matches,
+        sample: Sample,
+    ) -> Result<Outcome<Previewed>> {
+        let counts = self.plan.counts(&matches);
+        // An updated row is held both before and after.
+        let held_rows = counts.total() + matches.updated;
+        let foreseen = Foreseen {
+            counts,
+            key_sum: matches.key_sum,
+            bytes: self.bytes * held_rows / self.row_count,
+        };
+        let mut preview = transaction.foresee(target, foreseen, sample).await?;
+        preview.notices.extend_from_slice(&self.notices);
+        Ok(preview)
+    }
+
+    /// A given row is shown beside each row of the table that has its key.
+    async fn sample_of_upsert(
+        &self,
+        target: &Target<'_>,
+        rows: &[&Vec<ParamValue>],
+    ) -> Result<Sample> {
+        let mut sample = Sample::of_columns(self.plan.columns());
+        for (row, matches) in rows
+            .iter()
+            .zip(rows_matching(target, &self.plan, rows).await?)
+        {
+            if matches.is_empty() {
+                sample.before.push(None);
+                sample.after.push(self.cells(row));
+            }
+            for before in matches {
+                sample
+                    .before
+                    .push(Some(before.into_iter().map(Cell::stored).collect()));
+                sample.after.push(self.cells(row));
+            }
+        }
+        sample.before.truncate(SAMPLE_ROWS);
+        sample.after.truncate(SAMPLE_ROWS);
+        Ok(sample)
+    }
+
+    fn cells(&self, row: &[ParamValue]) -> Option<Vec<Cell>> {
+        let cell = |(value, column): (&ParamValue, &Column)| match value {
             ParamValue::Null if column.is_identity => Cell::GENERATED,
             value => Cell::stored(shown(value)),
         };
-        for row in &self.first_rows {
-            sample
-                .after
-                .push(Some(row.iter().zip(&columns).map(cell).collect()));
-        }
-        if let Some(keys) = &self.keys {
-            let cells = |row: Vec<Value>| row.into_iter().map(Cell::stored).collect();
-            for matched in keys.first_matches(target, &self.plan).await? {
-                sample.before.push(matched.map(cells));
-            }
-        }
-        Ok(sample)
+        Some(row.iter().zip(self.plan.columns()).map(cell).collect())
     }
 }
 

@@ -4,9 +4,9 @@ use super::given::{GivenRows, Problems, positions_of, require_complete};
 use crate::catalog::{Column, Lock, Writable};
 use crate::driver::ParamValue;
 use crate::error::{Error, Result};
-use crate::write::own_script::OwnScript;
+use crate::rows::supply::{equal, given};
+use crate::write::own_script::{Insert, OwnScript};
 use crate::write::reports::Counts;
-use crate::write::supply::{equal, given, insert_given};
 
 pub struct Plan {
     pub table: Writable,
@@ -22,7 +22,7 @@ pub struct Plan {
 
 /// What the given rows find in the table.
 pub struct Matches {
-    /// The rows of the table that have a given key.
+    /// The rows of the table that have a given key, and other values than the given ones.
     pub updated: u64,
     /// The given rows that match none, and have an identity.
     pub new_with_identity: u64,
@@ -77,7 +77,7 @@ impl Plan {
     }
 
     /// The positions of the columns that an upsert sets in a row that exists.
-    fn updated(&self) -> Vec<usize> {
+    pub fn updated(&self) -> Vec<usize> {
         let is_set =
             |at: &usize| self.is_upsert() && !self.key.contains(at) && Some(*at) != self.identity;
         (0..self.columns.len()).filter(is_set).collect()
@@ -104,12 +104,30 @@ impl Plan {
 
     /// What follows `FROM` in a query that finds the rows to update, and locks them. `None` if it updates none.
     pub fn updated_rows(&self, source: &str) -> Option<String> {
-        let (table, same) = (self.table.hinted(Lock::Rows), self.same_key());
-        let rows = format!("{table} WHERE EXISTS (SELECT 1 FROM {source} WHERE {same})");
+        let (table, differs) = (self.table.hinted(Lock::Rows), self.differs());
+        let rows = format!("{table} WHERE EXISTS (SELECT 1 FROM {source} WHERE {differs})");
         (!self.updated().is_empty()).then_some(rows)
     }
 
-    fn same_key(&self) -> String {
+    /// A condition that holds where a row has a given row's key, and would be changed by it.
+    pub fn differs(&self) -> String {
+        let mut changes: Vec<String> = self
+            .updated()
+            .into_iter()
+            .map(|at| self.would_change(at))
+            .collect();
+        if changes.is_empty() {
+            changes.push("1 = 0".to_owned());
+        }
+        format!("{} AND ({})", self.same_key(), changes.join(" OR "))
+    }
+
+    pub fn would_change(&self, at: usize) -> String {
+        self.table
+            .would_change(&self.table.columns[self.columns[at]], &given(at))
+    }
+
+    pub fn same_key(&self) -> String {
         let columns = self.columns();
         let key: Vec<&Column> = self.key.iter().map(|&at| columns[at]).collect();
         equal(&key, self.key.iter().copied())
@@ -121,12 +139,12 @@ impl Plan {
         if !updated.is_empty() {
             let assignment = |at: usize| (columns[at], given(at));
             let assignments: Vec<_> = updated.into_iter().map(assignment).collect();
-            script.update(table, &assignments, Some(source), &self.same_key());
+            script.update(table, &assignments, Some(source), &self.differs());
         }
         let mut positions: Vec<usize> = (0..columns.len()).collect();
         if self.rows_with_identity > 0 {
             let rows = self.new_rows(source, "IS NOT NULL");
-            script.insert(insert_given(table, &columns, &positions, &rows));
+            script.insert(Insert::of_given(table, &columns, &positions, &rows));
         }
         if self.other_rows > 0 {
             let mut rows = self.new_rows(source, "IS NULL");
@@ -135,7 +153,7 @@ impl Plan {
                 rows += " ORDER BY mcp_n";
             }
             positions.retain(|&at| Some(at) != self.identity);
-            script.insert(insert_given(table, &columns, &positions, &rows));
+            script.insert(Insert::of_given(table, &columns, &positions, &rows));
         }
     }
 

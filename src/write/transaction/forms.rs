@@ -57,8 +57,13 @@ fn form(change: &RowChange, top: &str, capture: Option<&Capture>) -> Form {
         position,
         dml,
         table,
+        new_keys,
     } = *change;
-    let sql = match capture {
+    let new_keys = new_keys.filter(|_| change.needs_new_keys());
+    let around = capture
+        .zip(new_keys)
+        .and_then(|(capture, keys)| capture.by_keys(position, keys));
+    let sql = match capture.filter(|_| new_keys.is_none()) {
         None => dml.with(top, ""),
         Some(capture)
             if capture
@@ -75,6 +80,7 @@ fn form(change: &RowChange, top: &str, capture: Option<&Capture>) -> Form {
     };
     Form::Change {
         sql,
+        around: around.unwrap_or_default(),
         makes_identity: table.is_some_and(|table| table.columns.iter().any(|it| it.is_identity)),
         is_captured: capture.is_some(),
     }

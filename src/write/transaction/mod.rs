@@ -12,21 +12,23 @@ mod scratch;
 use std::sync::Arc;
 
 pub use self::commit::Committed;
-pub use self::preview::{Foreseen, Previewed, Upserted};
+pub use self::preview::{Foreseen, Previewed, Summary};
 pub use self::scratch::Scratch;
 use super::effects::{self, Effects};
+use super::own_script::Checked;
 use super::reports::Counts;
 use super::row_change::RowChange;
-use super::supply::Supply;
 use super::target::Target;
 use super::undo::{self, Reversal};
+use super::wrapper::Rehearsal;
 use crate::catalog::Writable;
 use crate::db::sources::unfiltered;
 use crate::db::{Database, names};
-use crate::driver::{Param, Staged};
+use crate::driver::{Limits, Param, Staged};
 use crate::error::{Code, Error, Result};
 use crate::guard::{OwnOutput, Script};
 use crate::quirks::Ability;
+use crate::rows::supply::Supply;
 use crate::tsql::{Action, ObjectName};
 
 pub struct Transaction {
@@ -44,6 +46,8 @@ pub struct Transaction {
     pub(super) tables: Vec<Writable>,
     /// The position in `tables` of each statement's target.
     table_of: Vec<Option<usize>>,
+    /// What follows `SELECT` in a query for the keys of the rows that each statement inserts, if they are given.
+    new_keys: Vec<Option<String>>,
 }
 
 /// How the keys of the rows that it updates or deletes are found, which tie a commit to its preview.
@@ -84,12 +88,13 @@ impl Transaction {
             binding: Binding::ByCapture,
             tables,
             table_of,
-            ..Self::own(Vec::new(), script, params)
+            ..Self::own(Vec::new(), script.into(), params)
         })
     }
 
     /// Takes a script that this program wrote, which names its targets in full.
-    pub(super) fn own(tables: Vec<Writable>, script: Script, callers_params: Vec<Param>) -> Self {
+    pub(super) fn own(tables: Vec<Writable>, checked: Checked, callers_params: Vec<Param>) -> Self {
+        let Checked { script, new_keys } = checked;
         let mut table_of = vec![None; script.statements().len()];
         for (position, dml) in script.row_changes() {
             let is_target = |table: &Writable| table.object.full_name() == dml.target;
@@ -105,11 +110,12 @@ impl Transaction {
             binding: Binding::NotNeeded,
             tables,
             table_of,
+            new_keys,
         }
     }
 
     /// The same, for a script that reads supplied rows.
-    pub(super) fn supplied(tables: Vec<Writable>, script: Script, supply: Supply) -> Self {
+    pub(super) fn supplied(tables: Vec<Writable>, script: Checked, supply: Supply) -> Self {
         Self {
             own_params: supply.params,
             staged: supply.staged.into(),
@@ -119,6 +125,16 @@ impl Transaction {
 
     pub(super) fn params(&self) -> impl Iterator<Item = &Param> {
         self.callers_params.iter().chain(&self.own_params)
+    }
+
+    /// A query of our own over the same parameters and supplied rows.
+    pub(super) fn query(&self, sql: &str, limits: Limits) -> Rehearsal {
+        let params: Vec<Param> = self.params().cloned().collect();
+        Rehearsal::of_query(sql, &params, &self.staged, limits)
+    }
+
+    pub(super) fn staged(&self) -> &[Staged] {
+        &self.staged
     }
 
     pub(super) async fn effects(&self, target: &Target<'_>) -> Result<Effects> {
@@ -139,6 +155,7 @@ impl Transaction {
             position,
             dml: self.script.statements().get(position)?.dml()?,
             table: self.table_of[position].map(|at| &self.tables[at]),
+            new_keys: self.new_keys.get(position).and_then(Option::as_deref),
         })
     }
 

@@ -27,7 +27,7 @@ const MAY_VARY: &str = "Values that come from the clock, from chance or from a n
 #[derive(Serialize)]
 pub struct Previewed {
     #[serde(flatten)]
-    pub upserted: Option<Upserted>,
+    pub summary: Summary,
     #[serde(flatten)]
     undoable: Undoable,
     #[serde(flatten)]
@@ -35,13 +35,18 @@ pub struct Previewed {
     #[serde(flatten)]
     pub returned: Returned,
     #[serde(flatten)]
-    effects: Effects,
+    pub effects: Effects,
 }
 
-#[derive(Serialize)]
-pub struct Upserted {
-    pub rows_updated: u64,
-    pub rows_inserted: u64,
+/// What an upsert or a sync does to how many rows.
+#[derive(Clone, Default, Serialize)]
+pub struct Summary {
+    pub rows_updated: Option<u64>,
+    pub rows_inserted: Option<u64>,
+    pub rows_deleted: Option<u64>,
+    pub rows_unchanged: Option<u64>,
+    /// Those that a sync keeps, though the source lacks them.
+    pub rows_only_here: Option<u64>,
 }
 
 /// What a script would change, as running it or reading has shown.
@@ -122,6 +127,34 @@ impl Transaction {
         }
         Ok(preview)
     }
+
+    /// The same, with a sample for each statement.
+    pub(in crate::write) async fn foresee_each(
+        &self,
+        target: &Target<'_>,
+        foreseen: Foreseen,
+        samples: Vec<Sample>,
+    ) -> Result<Outcome<Previewed>> {
+        let mut changed = self.changed(&foreseen.counts);
+        for (statement, sample) in changed.iter_mut().zip(samples) {
+            statement.sample = sample;
+        }
+        let is_cut = changed
+            .iter()
+            .any(|it| it.rows_affected > it.sample.len() as u64);
+        let plan = CapturePlan::new(self, target, Depth::Whole);
+        let mut preview = plan
+            .preview(target, foreseen, Listing::of(changed, false))
+            .await?;
+        if is_cut {
+            preview.notices.push(only_first_rows());
+        }
+        Ok(preview)
+    }
+}
+
+fn only_first_rows() -> String {
+    format!("At most the first {SAMPLE_ROWS} rows of a statement are shown.")
 }
 
 impl CapturePlan<'_> {
@@ -160,7 +193,7 @@ impl CapturePlan<'_> {
         Ok(Outcome {
             notices: notices.into_iter().flatten().collect(),
             details: Previewed {
-                upserted: None,
+                summary: Summary::default(),
                 undoable: Undoable::foreseen(counts.total(), obstacle),
                 listing,
                 returned: Returned(Output::default()),
@@ -187,7 +220,7 @@ impl CapturePlan<'_> {
             let notice = match change.capturable_table() {
                 Err(reason) => not_shown(reason),
                 Ok(_) if self.depth == Depth::Nothing => not_shown(CAPTURE_REFUSED),
-                Ok(_) => format!("At most the first {SAMPLE_ROWS} rows of a statement are shown."),
+                Ok(_) => only_first_rows(),
             };
             if !notices.contains(&notice) {
                 notices.push(notice);

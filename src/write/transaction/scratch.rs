@@ -17,11 +17,11 @@ use crate::driver::{Output, Param, ParamValue, Socket, WriteRequest, Written};
 use crate::error::{Error, Result};
 use crate::guard::{Reach, Script};
 use crate::privacy::Purpose;
+use crate::rows::supply::Supply;
 use crate::tsql::ObjectName;
 use crate::write::capture::Depth;
 use crate::write::outcome::Tally;
 use crate::write::procedure::ProcedureCall;
-use crate::write::supply::Supply;
 use crate::write::target::Target;
 use crate::write::undo::Reversal;
 use crate::write::wrapper::Rehearsal;
@@ -76,6 +76,12 @@ impl<'a> Scratch<'a> {
         self.commit_transaction(&transaction, previewed).await
     }
 
+    /// The condition by which an upsert finds that a value would change the column of this name.
+    pub fn would_change(&self, column: &str, value: &str) -> Option<String> {
+        let column = &self.table.columns[self.table.position_of(column)?];
+        Some(self.table.would_change(column, value))
+    }
+
     /// Takes back the latest commit.
     pub async fn undo(&mut self) -> Result<()> {
         let reversal = self.reversal.take();
@@ -117,7 +123,8 @@ impl<'a> Scratch<'a> {
 
     fn transaction(&self, sql: &str, params: &[Param]) -> Result<Transaction> {
         let script = Script::check(sql, Reach::Rows, None)?;
-        let mut transaction = Transaction::own(vec![self.table.clone()], script, params.to_vec());
+        let mut transaction =
+            Transaction::own(vec![self.table.clone()], script.into(), params.to_vec());
         if transaction.changes().any(|change| change.table.is_none()) {
             return Err(Error::internal(
                 "The self-test may change only its own table.",

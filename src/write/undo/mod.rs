@@ -1,6 +1,7 @@
 //! Taking a committed change back. A commit keeps its rows as they were before and after, and an
 //! undo replays them backwards.
 
+mod changed;
 mod obstacles;
 mod prepared;
 mod record;
@@ -9,7 +10,6 @@ mod store;
 
 pub(super) use self::obstacles::obstacle;
 pub use self::prepared::Undo;
-pub(super) use self::prepared::explained;
 pub use self::reverse::Reversal;
 pub(super) use self::store::{MAX_BYTES, TOO_LARGE, Undoable, keep, would_not_be_kept};
 pub use self::store::{Summary, recent, summary};

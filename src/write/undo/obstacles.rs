@@ -1,6 +1,6 @@
 //! What the catalog shows would keep an undo from being whole.
 
-use crate::catalog::{Column, ForeignKey, Permission, Writable};
+use crate::catalog::{ForeignKey, Permission, Writable};
 use crate::db::sources;
 use crate::error::Result;
 use crate::privacy::Hidden;
@@ -44,13 +44,6 @@ pub(super) fn of_table(table: &Writable, target: &Target) -> Option<String> {
         .columns
         .iter()
         .filter(|column| table.is_stored(column));
-    // A sql_variant's own type does not come back with its value.
-    let is_inexact = |column: &&Column| {
-        column
-            .sql_type
-            .holder()
-            .is_none_or(|holder| holder == "sql_variant")
-    };
     if target.exposure.masked.contains_key(&table.object.id)
         || stored.clone().any(|it| table.is_disguised(it))
     {
@@ -64,7 +57,7 @@ pub(super) fn of_table(table: &Writable, target: &Target) -> Option<String> {
     } else if !table.reactions.triggers.is_empty() {
         Some("has triggers".to_owned())
     } else {
-        let column = stored.find(is_inexact)?;
+        let column = stored.find(|column| !column.sql_type.can_be_copied())?;
         Some(format!("has a column of type {}", column.sql_type.base()))
     }
 }

@@ -1,7 +1,8 @@
 //! An undo that is ready to be previewed or committed.
 
+use super::changed::ChangedRows;
 use super::obstacles;
-use super::record::Table;
+use super::record::{Record, Table};
 use super::reverse::{Reversal, altered, refusal};
 use super::store::{Summary, forget, load};
 use crate::call::Call;
@@ -27,20 +28,32 @@ pub struct Undo {
     recorded: Vec<Table>,
     /// Each statement must change as many rows as the step that it takes back.
     pub(in crate::write) counts: Counts,
+    pub(in crate::write) notices: Vec<String>,
 }
 
 impl Undo {
-    pub async fn prepare(call: &Call, summary: Summary) -> Result<(Reversal, Self)> {
-        let record = load(call, &summary.undo_id).await?;
+    /// With `skips_changed`, it leaves out the rows that have changed since the write.
+    pub async fn prepare(
+        call: &Call,
+        summary: Summary,
+        skips_changed: bool,
+    ) -> Result<(Reversal, Self)> {
+        let (mut record, tables) = load_with_tables(call, &summary.undo_id).await?;
         let recorded = record.tables.clone();
-        let names: Vec<ObjectName> = recorded
-            .iter()
-            .map(|it| ObjectName::parse(&it.name))
-            .collect();
-        let loaded = Writable::load(&unfiltered(call.database()?), &names).await?;
-        let mut tables = Vec::new();
-        for (table, name) in loaded.into_iter().zip(&names) {
-            tables.push(table.ok_or_else(|| altered(name))?);
+        let mut notices = Vec::new();
+        if skips_changed {
+            let changed = Box::pin(ChangedRows::find(call.database()?, &record, &tables)).await?;
+            changed.remove_from(&mut record);
+            let listing = changed.in_words(&recorded);
+            if record.steps.is_empty() {
+                return Err(with_listing(
+                    refusal("Every row has changed since that write"),
+                    &listing,
+                ));
+            }
+            if !changed.is_empty() {
+                notices.push(format!("Rows that have changed since are left as they are, and cannot be undone later. {listing}"));
+            }
         }
         let reversal = off_thread(move || Reversal::of(record, tables)).await?;
         let undo = Self {
@@ -48,6 +61,7 @@ impl Undo {
             summary,
             recorded,
             counts: reversal.counts.clone(),
+            notices,
         };
         Ok((reversal, undo))
     }
@@ -58,13 +72,15 @@ impl Undo {
             params: Vec::new(),
             basis: Some(Basis {
                 noun: "that undo",
-                digest: Digest::of(&script.text()),
+                digest: Digest::of(&(script.text(), &self.notices, self.counts.to_string())),
             }),
         }
     }
 
     pub(in crate::write) fn in_words(&self) -> String {
-        format!(" It takes back the write of {}.", self.summary.time)
+        let mut words = format!(" It takes back the write of {}.", self.summary.time);
+        words.extend(self.notices.iter().map(|notice| format!(" {notice}")));
+        words
     }
 
     /// A trigger, a mask or a column may have been added since the write.
@@ -98,18 +114,63 @@ impl Undo {
     pub(in crate::write) async fn forget(&self, call: &Call) {
         forget(call, &self.summary.undo_id).await;
     }
+
+    /// Puts a transaction's error in the terms of an undo.
+    pub(in crate::write) async fn explain<T>(
+        &self,
+        target: &Target<'_>,
+        outcome: Result<T>,
+    ) -> Result<T> {
+        match outcome {
+            // No caller's SQL and no trigger runs in an undo, so only its own checks can throw.
+            Err(error)
+                if error.meaning() == Some(Meaning::RaisedByUser) && error.halt.is_none() =>
+            {
+                let error = refusal(&error.message);
+                match Box::pin(self.changed_rows(target)).await {
+                    Ok(changed) if self.notices.is_empty() && !changed.is_empty() => {
+                        let hint =
+                            format!("`skip_changed` takes back the other rows. {}", error.hint);
+                        Err(with_listing(error, &changed.in_words(&self.recorded)).with_hint(hint))
+                    }
+                    _ => Err(error),
+                }
+            }
+            Err(error) if error.code == Code::PreviewTokenInvalid => Err(other_rows()),
+            outcome => outcome,
+        }
+    }
+
+    async fn changed_rows(&self, target: &Target<'_>) -> Result<ChangedRows> {
+        let (record, tables) = load_with_tables(target.call, &self.summary.undo_id).await?;
+        ChangedRows::find(target.database, &record, &tables).await
+    }
 }
 
-/// A transaction's error, in the terms of an undo.
-pub fn explained(error: Error) -> Error {
-    // No caller's SQL and no trigger runs in an undo, so only its own checks can throw.
-    if error.meaning() == Some(Meaning::RaisedByUser) && error.halt.is_none() {
-        refusal(&error.message)
-    } else if error.code == Code::PreviewTokenInvalid {
-        other_rows()
-    } else {
-        error
-    }
+/// The record, and its tables as they are now.
+async fn load_with_tables(call: &Call, id: &str) -> Result<(Record, Vec<Writable>)> {
+    let record = load(call, id).await?;
+    let names: Vec<ObjectName> = record
+        .tables
+        .iter()
+        .map(|it| ObjectName::parse(&it.name))
+        .collect();
+    let loaded = Writable::load(&unfiltered(call.database()?), &names).await?;
+    let found = |(table, name): (Option<Writable>, &ObjectName)| table.ok_or_else(|| altered(name));
+    let tables = loaded
+        .into_iter()
+        .zip(&names)
+        .map(found)
+        .collect::<Result<_>>()?;
+    Ok((record, tables))
+}
+
+fn with_listing(error: Error, listing: &str) -> Error {
+    Error::new(
+        error.code,
+        format!("{} {listing}", error.message),
+        error.hint,
+    )
 }
 
 fn other_rows() -> Error {

@@ -5,18 +5,17 @@ use super::record::{self, Record, Row, Step, Table};
 use crate::catalog::{Column, ForeignKey, Lock, Writable};
 use crate::driver::ParamValue;
 use crate::error::{Code, Error, Result};
-use crate::guard::Script;
+use crate::rows::supply::{Supply, equal, given};
 use crate::tsql::{Action, ObjectName, quote};
 use crate::write::capture::Captured;
-use crate::write::own_script::OwnScript;
+use crate::write::own_script::{Checked, Insert, OwnScript};
 use crate::write::reports::Counts;
-use crate::write::supply::{Supply, equal, given, insert_given};
 
 const ROWS_DIFFER: &str = "Rows have changed since that write";
 const ROWS_DEPEND: &str = "Later rows refer to those that the write made";
 
 pub struct Reversal {
-    pub(in crate::write) script: Script,
+    pub(in crate::write) script: Checked,
     pub(in crate::write) supply: Supply,
     pub(in crate::write) tables: Vec<Writable>,
     /// What each of its statements must change: the rows of the step that it takes back.
@@ -101,7 +100,12 @@ impl<'a> Shape<'a> {
         );
         self.refuse_if(script, &is_taken, ROWS_DIFFER);
         let positions: Vec<usize> = (0..self.columns.len()).collect();
-        script.insert(insert_given(self.table, &self.columns, &positions, &source));
+        script.insert(Insert::of_given(
+            self.table,
+            &self.columns,
+            &positions,
+            &source,
+        ));
         Ok(())
     }
 
@@ -210,7 +214,7 @@ impl<'a> Shape<'a> {
 
     fn same_values(&self) -> String {
         let columns = self.columns.iter().enumerate();
-        let same: Vec<String> = columns.map(|(at, it)| same_bytes(it, &given(at))).collect();
+        let same: Vec<String> = columns.map(|(at, it)| it.same_bytes(&given(at))).collect();
         same.join(" AND ")
     }
 
@@ -224,47 +228,17 @@ impl<'a> Shape<'a> {
     }
 
     fn values(&self, columns: &[&Column], rows: Vec<Row>) -> Result<Vec<Vec<ParamValue>>> {
-        let value =
-            |(text, column): (Option<String>, &&Column)| match (text, column.sql_type.base()) {
-                (None, _) => Ok(ParamValue::Null),
-                (Some(text), "geography" | "geometry") => {
-                    let bytes = hex::decode(text.trim_start_matches("0x"));
-                    bytes
-                        .map(ParamValue::Bytes)
-                        .map_err(|_| altered(&self.name))
-                }
-                (Some(text), _) => column.sql_type.parse(text).map_err(|_| altered(&self.name)),
-            };
+        let value = |(text, column): (Option<String>, &&Column)| match text {
+            None => Ok(ParamValue::Null),
+            Some(text) => column
+                .sql_type
+                .parse_stored(text)
+                .map_err(|_| altered(&self.name)),
+        };
         rows.into_iter()
             .map(|row| row.into_iter().zip(columns).map(value).collect())
             .collect()
     }
-}
-
-/// A condition that holds where the two are the same to the byte. `=` would overlook letter case,
-/// trailing spaces and zeros, and a time zone.
-fn same_bytes(column: &Column, right: &str) -> String {
-    let left = quote(&column.name);
-    let as_type = |sql_type: &str, collation: &str| {
-        let [left, right] =
-            [left.as_str(), right].map(|value| format!("CAST({value} AS {sql_type})"));
-        format!(
-            "{left}{collation} = {right}{collation} AND DATALENGTH({left}) = DATALENGTH({right})"
-        )
-    };
-    let same = match column.sql_type.base() {
-        base if column.sql_type.is_text() || matches!(base, "xml" | "json") => {
-            as_type("nvarchar(max)", " COLLATE Latin1_General_BIN2")
-        }
-        "binary" | "varbinary" | "image" | "geography" | "geometry" => {
-            as_type("varbinary(max)", "")
-        }
-        "datetimeoffset" => {
-            format!("{left} = {right} AND DATEPART(TZOFFSET, {left}) = DATEPART(TZOFFSET, {right})")
-        }
-        _ => format!("{left} = {right}"),
-    };
-    format!("({same} OR {left} IS NULL AND {right} IS NULL)")
 }
 
 fn value_count(step: &Step) -> usize {

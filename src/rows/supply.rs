@@ -1,8 +1,7 @@
 //! Rows of values as a table that a statement can read: as parameters while they are few, and
 //! through a temporary table once they are many.
 
-use super::own_script::{Insert, NewRows};
-use crate::catalog::{Column, Writable};
+use crate::catalog::Column;
 use crate::driver::{Carrier, Param, ParamValue, Staged};
 use crate::tsql::quote;
 
@@ -10,7 +9,7 @@ const MAX_INLINE_VALUES: usize = 1_000;
 
 #[derive(Default)]
 pub struct Supply {
-    is_inline: bool,
+    pub is_inline: bool,
     pub params: Vec<Param>,
     pub staged: Vec<Staged>,
     /// The casts of each staged table. Rows share a table only if the same casts suit them.
@@ -31,21 +30,6 @@ pub fn equal(columns: &[&Column], positions: impl Iterator<Item = usize>) -> Str
     parts.collect::<Vec<_>>().join(" AND ")
 }
 
-/// An insert of the given values at these positions. `source` is what follows `FROM`.
-pub fn insert_given<'a>(
-    table: &'a Writable,
-    columns: &[&'a Column],
-    positions: &[usize],
-    source: &'a str,
-) -> Insert<'a> {
-    let values = positions.iter().copied().map(given).collect();
-    Insert {
-        table,
-        columns: positions.iter().map(|&at| columns[at]).collect(),
-        rows: NewRows::Query { values, source },
-    }
-}
-
 impl Supply {
     /// `values` is how many will be added in all.
     pub fn for_values(values: usize) -> Self {
@@ -53,6 +37,11 @@ impl Supply {
             is_inline: values <= MAX_INLINE_VALUES,
             ..Self::default()
         }
+    }
+
+    /// For a read, which takes only parameters.
+    pub fn inline() -> Self {
+        Self::for_values(0)
     }
 
     /// Gives a derived table in which each value has its column's type. There must be a row.
@@ -69,14 +58,14 @@ impl Supply {
             casts += &format!(", {value} AS {}", given(position));
         }
         let source = if self.is_inline {
-            self.inline(&carriers, rows)
+            self.add_params(&carriers, rows)
         } else {
             self.stage(carriers, &casts, rows)
         };
         format!("(SELECT {casts} FROM {source}) AS mcp_given")
     }
 
-    fn inline(&mut self, carriers: &[Carrier], rows: Vec<Vec<ParamValue>>) -> String {
+    fn add_params(&mut self, carriers: &[Carrier], rows: Vec<Vec<ParamValue>>) -> String {
         let mut tuples = Vec::new();
         for (row, number) in rows.into_iter().zip(1..) {
             let mut tuple = format!("({number}");

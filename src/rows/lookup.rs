@@ -1,0 +1,134 @@
+//! Reads the rows that have given values. Many lookups share a request, so a level of links takes one wait.
+
+use super::supply::{Supply, equal};
+use super::values::{Row, select_list, to_param};
+use crate::catalog::{Column, Lock, Writable, few_at_a_time};
+use crate::db::{Database, rows};
+use crate::driver::{Limits, Param, ParamValue, Value};
+use crate::error::{Code, Error, Result};
+use crate::guard::Read;
+
+/// A request takes a few parameters more than this.
+pub const VALUES_PER_REQUEST: usize = 2_000;
+const QUERIES_PER_REQUEST: usize = 100;
+const REQUESTS_AT_ONCE: usize = 3;
+/// Values are never cut, and the memory budget bounds how many are kept.
+pub const WHOLE_ROWS: Limits = Limits {
+    max_rows: usize::MAX,
+    max_bytes: 256 << 20,
+    max_value_bytes: None,
+};
+
+pub struct Lookup<'a> {
+    pub table: &'a Writable,
+    /// The columns that must equal one of `values`, as the server sees it.
+    pub by: Vec<&'a Column>,
+    pub values: Vec<Row>,
+    pub shown: Vec<&'a Column>,
+    /// It gives at least one row more than this, if there are more.
+    pub most_rows: u64,
+}
+
+/// A row, and the position of the values that found it.
+pub struct Match {
+    pub position: usize,
+    pub row: Row,
+}
+
+struct Request {
+    sql: String,
+    supply: Supply,
+    /// For each query, its lookup's position and those of its values.
+    queries: Vec<(usize, Vec<usize>)>,
+}
+
+/// The matches of each lookup.
+pub async fn look_up(database: &Database, lookups: &[Lookup<'_>]) -> Result<Vec<Vec<Match>>> {
+    let requests = requests_for(lookups);
+    let reads = requests
+        .iter()
+        .map(|it| read_whole(database, &it.sql, &it.supply.params));
+    let outcomes = few_at_a_time(REQUESTS_AT_ONCE, reads.collect()).await;
+    let mut found: Vec<Vec<Match>> = lookups.iter().map(|_| Vec::new()).collect();
+    for (request, sets) in requests.iter().zip(outcomes) {
+        for ((lookup, positions), rows) in request.queries.iter().zip(sets?) {
+            for mut row in rows {
+                let number = row.pop().as_ref().and_then(Value::as_u64);
+                let position = number.and_then(|number| positions.get(number as usize - 1));
+                let position = *position.ok_or_else(|| Error::internal("A row has no number."))?;
+                found[*lookup].push(Match { position, row });
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// Every row of each result set, or an error.
+pub async fn read_whole(database: &Database, sql: &str, params: &[Param]) -> Result<Vec<Vec<Row>>> {
+    let output = rows::read(database, &Read::check_own(sql)?, params, WHOLE_ROWS).await?;
+    if output.remarks.stopped_early || output.sets.iter().any(|set| set.truncated) {
+        return Err(Error::new(
+            Code::Unsupported,
+            "These rows take more than 256 MB.",
+            "Pick fewer with `filters`.",
+        ));
+    }
+    Ok(output.sets.into_iter().map(|set| set.rows).collect())
+}
+
+fn requests_for(lookups: &[Lookup]) -> Vec<Request> {
+    let mut requests: Vec<Request> = Vec::new();
+    for (number, lookup) in lookups.iter().enumerate() {
+        let values = lookup.params();
+        for part in values.chunks(VALUES_PER_REQUEST / lookup.by.len()) {
+            let has_room = requests.last().is_some_and(|last| {
+                last.supply.params.len() + part.len() * lookup.by.len() <= VALUES_PER_REQUEST
+                    && last.queries.len() < QUERIES_PER_REQUEST
+            });
+            if !has_room {
+                requests.push(Request {
+                    sql: String::new(),
+                    supply: Supply::inline(),
+                    queries: Vec::new(),
+                });
+            }
+            let request = requests.last_mut().expect("there is a request");
+            let (positions, rows) = part.iter().cloned().unzip();
+            request.sql += &lookup.query(&request.supply.add(&lookup.by, rows));
+            request.queries.push((number, positions));
+        }
+    }
+    requests
+}
+
+impl Lookup<'_> {
+    /// With their positions. A value that its column could not hold is in no row, and is left out.
+    fn params(&self) -> Vec<(usize, Vec<ParamValue>)> {
+        let param = |(value, column): (&Value, &&Column)| to_param(value, column).ok();
+        let numbered = |(position, row): (usize, &Row)| {
+            let params: Option<Vec<ParamValue>> = row.iter().zip(&self.by).map(param).collect();
+            Some((position, params?))
+        };
+        self.values
+            .iter()
+            .enumerate()
+            .filter_map(numbered)
+            .collect()
+    }
+
+    fn query(&self, source: &str) -> String {
+        let mut list = select_list(&self.shown);
+        if !list.is_empty() {
+            list += ", ";
+        }
+        let top = match self.most_rows {
+            u64::MAX => String::new(),
+            most => format!("TOP ({}) ", most + 1),
+        };
+        format!(
+            "SELECT {top}{list}mcp_n FROM {source} JOIN {} ON {};\n",
+            self.table.hinted(Lock::Nothing),
+            equal(&self.by, 0..self.by.len()),
+        )
+    }
+}
