@@ -1,7 +1,10 @@
-//! A million rows to a file, by FreeTDS's `freebcp` and by this server, beside the bare driver reading them.
+//! A million rows to a file, by FreeTDS's `freebcp` and by this server, beside the bare driver reading them. This server
+//! also compares them with themselves, which reads them twice.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
+
+use serde_json::json;
 
 use crate::engine::Engine;
 use crate::server::{Server, cpu_ms};
@@ -26,6 +29,11 @@ pub fn run(engine: &Engine, ours: &Server) {
             command.arg(folder.join("rows").with_extension(format));
             costs.push(cost_of(&command, folder));
         }
+        let mut command = ours.command(engine, &[], 0);
+        let arguments =
+            json!({"rows": true, "name": "dbo.Big", "source_database": engine.database});
+        command.args(["call", "mssql_compare", &arguments.to_string()]);
+        costs.push(cost_of(&command, folder));
         turns.push(costs);
     }
     let lines = |name| {
@@ -39,7 +47,8 @@ pub fn run(engine: &Engine, ours: &Server) {
     heading("A million rows", &["Time, s", "Own CPU, s", "Peak MB"]);
     let names = ["`freebcp`", "Floor, writing nothing"]
         .into_iter()
-        .chain(FORMATS);
+        .chain(FORMATS)
+        .chain(["Compared with a million"]);
     for (position, name) in names.enumerate() {
         let typical = |measure: usize| median(turns.iter().map(|turn| turn[position][measure]));
         row(name, (0..3).map(typical));

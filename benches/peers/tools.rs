@@ -55,7 +55,7 @@ pub fn run(engine: &Engine, ours: &Server) {
             "Waits", "Logins", "stdio", "at 50 ms", "HTTP", "at 50 ms", "Command", "at 50 ms",
         ],
     );
-    for job in jobs() {
+    for job in jobs(&engine.database) {
         // The first turn opens the sockets that the job needs.
         job.run(&mut counted);
         others.iter_mut().for_each(|running| job.run(running));
@@ -131,7 +131,7 @@ fn commit(running: &mut Running, tool: &str, arguments: &Value, preview: &Value)
     reply
 }
 
-fn jobs() -> Vec<Job> {
+fn jobs(database: &str) -> Vec<Job> {
     let job = |name, tool, arguments| Job {
         name,
         tool,
@@ -147,6 +147,13 @@ fn jobs() -> Vec<Job> {
         "set": {"note": "seen"},
         "filters": [{"column": "id", "operator": "=", "value": 1}],
     });
+    let customer = json!({
+        "table_name": "Customers",
+        "filters": [{"column": "CustomerID", "operator": "=", "value": "ALFKI"}],
+    });
+    let mut deletion = customer.clone();
+    deletion["action"] = json!("delete");
+    deletion["with_dependents"] = json!(true);
     let plan = include_str!("../../test-data/plans/troubled.sqlplan");
     let mut jobs = vec![
         job("Query, 1 row", "query", json!({"query": rows(1)})),
@@ -205,7 +212,27 @@ fn jobs() -> Vec<Job> {
             "search_data",
             json!({"keyword": "London"}),
         ),
+        job(
+            "Related rows, two links deep",
+            "related_rows",
+            customer.clone(),
+        ),
         job("Compare", "compare", json!({"source_database": "master"})),
+        job(
+            "Compare 830 rows",
+            "compare",
+            json!({"rows": true, "name": "Orders", "source_database": database}),
+        ),
+        job(
+            "Compare two results of 1,000 rows",
+            "compare",
+            json!({"query": rows(1_000), "source_query": rows(1_000)}),
+        ),
+        job(
+            "Delete preview, with 18 dependents",
+            "modify_rows",
+            deletion,
+        ),
         job(
             "Explain, a saved plan",
             "explain_query",

@@ -91,6 +91,9 @@ impl Call {
             token = page.shift_remove("preview_token").unwrap_or(token);
             eprintln!("{}", shown(page));
         }
+        if token.is_null() {
+            return Ok(preview);
+        }
         arguments.remove("dry_run");
         arguments.insert("preview_token".to_owned(), token);
         let question = match self
@@ -154,7 +157,10 @@ impl Call {
 
 fn is_uncommitted(pages: &str) -> bool {
     let first = pages.lines().next().unwrap_or_default();
-    serde_json::from_str::<Value>(first).is_ok_and(|page| page["committed"] == false)
+    let page: Value = serde_json::from_str(first).unwrap_or_default();
+    // A sync that finds nothing to write has no preview, and has done its job.
+    let is_needless = page["rows_affected"] == 0 && page["preview_token"].is_null();
+    page["committed"] == false && !is_needless
 }
 
 /// A preview for a person: a field to a line, and a list or a diff over several.
