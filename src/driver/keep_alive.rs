@@ -50,11 +50,12 @@ impl KeepAlive {
         #[cfg(target_os = "linux")]
         self.socket
             .set_tcp_user_timeout(Some(patience + SECOND / 2))?;
-        let probes = TcpKeepalive::new()
-            .with_time(quiet)
-            .with_interval(interval)
-            .with_retries(patience.div_duration_f32(interval).min(100.0) as u32);
-        self.socket.set_tcp_keepalive(&probes)
+        let probes = TcpKeepalive::new().with_time(quiet).with_interval(interval);
+        let count = patience.div_duration_f32(interval).min(100.0) as u32;
+        // Windows Server 2016 and Wine refuse a count, and send their own number of probes.
+        self.socket
+            .set_tcp_keepalive(&probes.clone().with_retries(count))
+            .or_else(|_| self.socket.set_tcp_keepalive(&probes))
     }
 }
 
