@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::OnceCell;
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::error::DatabaseError;
@@ -309,10 +310,14 @@ impl Database {
 
     /// Ends when a request is no longer worth waiting for, with the reason.
     async fn give_up(&self, watch: Watch<'_>) -> Failure {
-        tokio::select! {
-            () = sleep_until(self.deadline) => self.timed_out(),
-            failure = watch.until_lost() => failure,
-        }
+        // A reply that never pauses uses up each of the task's turns, and tokio would then never look at a timer.
+        unconstrained(async {
+            tokio::select! {
+                () = sleep_until(self.deadline) => self.timed_out(),
+                failure = watch.until_lost() => failure,
+            }
+        })
+        .await
     }
 
     fn end_request(&self, lease: Lease, started: Instant, outcome: Result<&Remarks, &Failure>) {
