@@ -29,7 +29,9 @@ impl TeamFile {
     pub fn save(&self, text: &str) {
         let draft = self.path.with_extension("new");
         std::fs::write(&draft, text).unwrap();
-        std::fs::rename(draft, &self.path).unwrap();
+        // Windows refuses this while the server is reading the file.
+        let is_saved = (0..1_000).any(|_| std::fs::rename(&draft, &self.path).is_ok());
+        assert!(is_saved);
     }
 
     pub fn read_by(&self, mut settings: Settings) -> Settings {
