@@ -56,27 +56,76 @@ pub async fn check_code_pages(
     Ok(())
 }
 
-/// For each column, those of the characters that its code page lacks.
-pub async fn lost_characters(
-    source: &impl Source,
-    columns: &[(&Column, BTreeSet<char>)],
-) -> Result<Vec<BTreeSet<char>>> {
-    let mut texts = Vec::new();
-    for (column, characters) in columns {
-        // Line feeds keep them apart, since one character may come back as two.
-        let listed: String = characters.iter().flat_map(|&c| [c, '\n']).collect();
-        texts.push((listed, column.collation.as_deref()));
+/// The characters beyond ASCII that some rows have for each of their `varchar` columns.
+#[derive(Clone, Default)]
+pub struct ForeignCharacters(Vec<Narrow>);
+
+#[derive(Clone)]
+struct Narrow {
+    /// Its position in a row.
+    position: usize,
+    collation: Option<String>,
+    characters: BTreeSet<char>,
+}
+
+impl ForeignCharacters {
+    pub fn of(columns: &[&Column]) -> Self {
+        let narrow = |(position, column): (usize, &&Column)| {
+            matches!(column.sql_type.base(), "char" | "varchar" | "text").then(|| Narrow {
+                position,
+                collation: column.collation.clone(),
+                characters: BTreeSet::new(),
+            })
+        };
+        Self(columns.iter().enumerate().filter_map(narrow).collect())
     }
-    let mut lost = vec![BTreeSet::new(); columns.len()];
-    for stored in store(source, &texts).await? {
-        let (_, sent) = &columns[stored.position];
-        for (sent, kept) in sent.iter().zip(stored.text.split('\n')) {
-            if sent.to_string() != kept {
-                lost[stored.position].insert(*sent);
+
+    pub fn note(&mut self, row: &[ParamValue]) {
+        for column in &mut self.0 {
+            if let Some(text) = row[column.position]
+                .as_text()
+                .filter(|text| !text.is_ascii())
+            {
+                column
+                    .characters
+                    .extend(text.chars().filter(|c| !c.is_ascii()));
             }
         }
     }
-    Ok(lost)
+
+    /// Keeps those that their columns' code pages lack.
+    pub async fn lost(mut self, source: &impl Source) -> Result<Self> {
+        self.0.retain(|column| !column.characters.is_empty());
+        // Line feeds keep them apart, since one character may come back as two.
+        let listed = |column: &Narrow| column.characters.iter().flat_map(|&c| [c, '\n']).collect();
+        let texts: Vec<_> = self
+            .0
+            .iter()
+            .map(|column| (listed(column), column.collation.as_deref()))
+            .collect();
+        for stored in store(source, &texts).await? {
+            let mut kept = stored.text.split('\n');
+            self.0[stored.position]
+                .characters
+                .retain(|sent| kept.next() != Some(&sent.to_string()));
+        }
+        self.0.retain(|column| !column.characters.is_empty());
+        Ok(self)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The position of the first value that has one of them.
+    pub fn first_in(&self, row: &[ParamValue]) -> Option<usize> {
+        let has_one = |column: &&Narrow| {
+            row[column.position]
+                .as_text()
+                .is_some_and(|text| text.contains(|c| column.characters.contains(&c)))
+        };
+        self.0.iter().find(has_one).map(|column| column.position)
+    }
 }
 
 /// Converts each text to the code page of its collation, and back.

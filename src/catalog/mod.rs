@@ -56,7 +56,7 @@ mod uses;
 mod words;
 mod writable;
 
-pub use code_pages::{check_code_pages, lost_characters};
+pub use code_pages::{ForeignCharacters, check_code_pages};
 pub use column::{Column, ColumnTraits, columns_of, columns_sql, find_column, select_list};
 pub use constraints::{
     CHECKS, COMPUTED_COLUMNS, Check, ColumnDefault, Computed, DEFAULTS, Identity,

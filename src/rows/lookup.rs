@@ -2,7 +2,7 @@
 
 use super::supply::{Supply, equal};
 use super::values::{Row, select_list, to_param};
-use crate::catalog::{Column, Lock, Writable, few_at_a_time};
+use crate::catalog::{Column, ForeignCharacters, Lock, Writable, few_at_a_time};
 use crate::db::{Database, rows};
 use crate::driver::{Limits, Param, ParamValue, Value};
 use crate::error::{Code, Error, Result};
@@ -35,6 +35,9 @@ pub struct Match {
     pub row: Row,
 }
 
+/// Values as parameters, with their positions.
+type Numbered = Vec<(usize, Vec<ParamValue>)>;
+
 struct Request {
     sql: String,
     supply: Supply,
@@ -44,7 +47,11 @@ struct Request {
 
 /// The matches of each lookup.
 pub async fn look_up(database: &Database, lookups: &[Lookup<'_>]) -> Result<Vec<Vec<Match>>> {
-    let requests = requests_for(lookups);
+    let mut values = Vec::new();
+    for lookup in lookups {
+        values.push(lookup.params(database).await?);
+    }
+    let requests = requests_for(lookups, values);
     let reads = requests
         .iter()
         .map(|it| read_whole(database, &it.sql, &it.supply.params));
@@ -76,11 +83,10 @@ pub async fn read_whole(database: &Database, sql: &str, params: &[Param]) -> Res
     Ok(output.sets.into_iter().map(|set| set.rows).collect())
 }
 
-fn requests_for(lookups: &[Lookup]) -> Vec<Request> {
+fn requests_for(lookups: &[Lookup], values: Vec<Numbered>) -> Vec<Request> {
     let mut requests: Vec<Request> = Vec::new();
-    for (number, lookup) in lookups.iter().enumerate() {
-        let values = lookup.params();
-        for part in values.chunks(VALUES_PER_REQUEST / lookup.by.len()) {
+    for (number, (lookup, values)) in lookups.iter().zip(values).enumerate() {
+        for part in values.chunks((VALUES_PER_REQUEST / lookup.by.len()).max(1)) {
             let has_room = requests.last().is_some_and(|last| {
                 last.supply.params.len() + part.len() * lookup.by.len() <= VALUES_PER_REQUEST
                     && last.queries.len() < QUERIES_PER_REQUEST
@@ -102,18 +108,32 @@ fn requests_for(lookups: &[Lookup]) -> Vec<Request> {
 }
 
 impl Lookup<'_> {
-    /// With their positions. A value that its column could not hold is in no row, and is left out.
-    fn params(&self) -> Vec<(usize, Vec<ParamValue>)> {
-        let param = |(value, column): (&Value, &&Column)| to_param(value, column).ok();
+    /// A value that its column could not hold is in no row, and is left out.
+    async fn params(&self, database: &Database) -> Result<Numbered> {
+        let param = |(value, column): (&Value, &&Column)| match value {
+            // These do not count in a match, but would towards a length.
+            Value::Text(text) if text.ends_with(' ') => {
+                to_param(&Value::Text(text.trim_end_matches(' ').to_owned()), column).ok()
+            }
+            _ => to_param(value, column).ok(),
+        };
         let numbered = |(position, row): (usize, &Row)| {
             let params: Option<Vec<ParamValue>> = row.iter().zip(&self.by).map(param).collect();
             Some((position, params?))
         };
-        self.values
+        let mut all: Numbered = self
+            .values
             .iter()
             .enumerate()
             .filter_map(numbered)
-            .collect()
+            .collect();
+
+        // The server would take a character that a code page lacks for another, and find another row.
+        let mut used = ForeignCharacters::of(&self.by);
+        all.iter().for_each(|(_, row)| used.note(row));
+        let lost = used.lost(database).await?;
+        all.retain(|(_, row)| lost.first_in(row).is_none());
+        Ok(all)
     }
 
     fn query(&self, source: &str) -> String {

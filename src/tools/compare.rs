@@ -84,9 +84,7 @@ enum Subject {
 }
 
 pub fn tool() -> Tool {
-    Tool::new("mssql_compare", DESCRIPTION, run)
-        .with_timeout()
-        .running_callers_sql()
+    Tool::new("mssql_compare", DESCRIPTION, run).with_timeout()
 }
 
 async fn run(call: Call, arguments: Arguments) -> Result<Reply> {

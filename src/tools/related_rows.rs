@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 use crate::call::arguments::{Kind, arguments};
 use crate::call::{Call, Reply, Tool};
 use crate::db::names::{self, Schema};
+use crate::db::privacy::Age;
 use crate::error::{Error, Result};
 use crate::rows::Tables;
 use crate::rows::filter::{self, Filter};
@@ -59,7 +60,7 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
     let root = tables.find(&name).await?;
     let filter = Filter::of(&root, &arguments.filters)?;
     let known = links::known(database, &root).await?;
-    let mut all_links = links::given(database, &arguments.links).await?;
+    let mut all_links = links::given(database, &arguments.links, Age::Cached).await?;
     links::add_new(&mut all_links, known);
 
     let max_rows = arguments.max_rows.unwrap_or(DEFAULT_ROWS);

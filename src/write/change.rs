@@ -131,7 +131,7 @@ impl Change for Write {
         let transaction = &self.transaction;
         let expected = match &self.preview {
             Preview::Undo(undo) => approved.previewed().expecting(&undo.counts),
-            Preview::ByKey(rows) => approved.previewed().expecting(&rows.counts()),
+            Preview::ByKey(rows) => rows.expected(approved.previewed()),
             _ => approved.previewed().clone(),
         };
         let outcome = transaction

@@ -1,5 +1,6 @@
 //! What a delete would leave behind: rows that keep it from committing, and rows that would refer to nothing.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,47 +10,39 @@ use super::transaction::Previewed;
 use crate::catalog::{Gaps, Writable};
 use crate::db::Database;
 use crate::error::{Code, Error, Result};
+use crate::rows::Tables;
 use crate::rows::filter::Filter;
-use crate::rows::follow::{Basis, Family, Link, Reach, Referrers, links, referrers};
-use crate::rows::{TableRows, Tables};
+use crate::rows::follow::{Basis, Deletion, Family, Link, Reach, Referrers, links, referrers};
 
-/// For finding the links that are not declared, which can take long in a large schema.
-const LINKS_TIME: Duration = Duration::from_secs(5);
+/// For each step that only informs, and that a large schema or a table with no index can make slow.
+const ADVISORY_TIME: Duration = Duration::from_secs(5);
 /// Of a delete and its cascades together.
 const MOST_FOLLOWED_ROWS: u64 = 20_000;
 const SECTION: &str = "orphans";
 const ORPHANS: &str =
     "The rows under `orphans` refer to rows that this deletes, and would be left without them.";
 
+/// What could not be checked is a gap, and never keeps a write from being previewed.
 #[derive(Default)]
 pub struct LeftBehind {
-    orphans: Vec<Orphans>,
+    /// By keys that would make the server refuse.
+    blocking: Vec<Referrers>,
+    orphans: Vec<Referrers>,
     pub gaps: Gaps,
-}
-
-/// The rows that a write deletes, with what else it does.
-pub struct Deletion<'a> {
-    pub deleted: Vec<&'a TableRows>,
-    /// These may come to refer to other rows.
-    pub updated: Vec<&'a TableRows>,
-    /// The links whose rows are all among the deleted ones.
-    pub followed: &'a [Link],
 }
 
 impl LeftBehind {
     /// For a delete of the rows that a filter picks, and of no others but by the server's own cascades.
-    pub async fn by_filter(database: &Database, table: &Writable, filter: &Filter) -> Result<Self> {
-        let mut gaps = Gaps::default();
-        let known = known_links(database, table, &mut gaps).await;
-        let id = table.object.id;
-        if table.reactions.incoming_keys.is_empty() && !known.iter().any(|it| it.to.object_id == id)
-        {
-            return Ok(Self {
-                gaps,
-                ..Self::default()
-            });
+    pub async fn by_filter(database: &Database, table: &Writable, filter: &Filter) -> Self {
+        let mut left = Self::default();
+        let known = left.known_links(database, table).await;
+        let is_linked = known
+            .iter()
+            .any(|link| link.to.object_id == table.object.id);
+        if table.reactions.incoming_keys.is_empty() && !is_linked {
+            return left;
         }
-        let tables = Tables::of(database);
+        let tables = Tables::of(&database.within(database.time_left() / 2));
         let reach = Reach {
             follows: Reach::cascades,
             given: &[],
@@ -57,112 +50,113 @@ impl LeftBehind {
             others: &known,
             most_rows: MOST_FOLLOWED_ROWS,
         };
-        let family = Family::gather(&tables, Arc::new(table.clone()), filter, &reach).await?;
-        if family.is_cut {
-            let reason = format!(
-                "It reaches more than {MOST_FOLLOWED_ROWS} rows, so what refers to them was not checked."
-            );
-            gaps.add(SECTION, reason, None);
-            return Ok(Self {
-                gaps,
-                ..Self::default()
-            });
+        match Family::gather(&tables, Arc::new(table.clone()), filter, &reach).await {
+            Err(error) => left.add_gap(error),
+            Ok(family) if family.is_cut => {
+                left.add_gap(format!("It reaches more than {MOST_FOLLOWED_ROWS} rows."))
+            }
+            Ok(family) => {
+                left.gaps.extend(family.gaps.0);
+                let deletion = Deletion {
+                    deleted: family.members.iter().map(|member| &member.rows).collect(),
+                    updated: Vec::new(),
+                    followed: &family.followed,
+                };
+                left.find(&tables, &deletion, known).await;
+            }
         }
-        gaps.extend(family.gaps.0.clone());
-        let deletion = Deletion {
-            deleted: family.members.iter().map(|member| &member.rows).collect(),
-            updated: Vec::new(),
-            followed: &family.followed,
-        };
-        Self::find(&tables, &deletion, known, gaps).await
+        left
     }
 
-    pub async fn by_rows(tables: &Tables, deletion: &Deletion<'_>) -> Result<Self> {
-        let Some(first) = deletion.deleted.iter().find(|it| !it.rows.is_empty()) else {
-            return Ok(Self::default());
-        };
-        let mut gaps = Gaps::default();
-        let known = known_links(&tables.database, &first.table, &mut gaps).await;
-        Self::find(tables, deletion, known, gaps).await
-    }
-
-    pub fn add_to(self, preview: &mut Outcome<Previewed>) {
-        if !self.orphans.is_empty() {
-            preview.notices.push(ORPHANS.to_owned());
+    pub async fn by_rows(tables: &Tables, deletion: &Deletion<'_>) -> Self {
+        let mut left = Self::default();
+        if let Some(first) = deletion.deleted.iter().find(|it| !it.rows.is_empty()) {
+            let known = left.known_links(&tables.database, &first.table).await;
+            left.find(tables, deletion, known).await;
         }
-        preview.details.effects.orphans = self.orphans;
-        preview.details.effects.gaps.extend(self.gaps.0);
+        left
     }
 
     /// Refuses a delete that a foreign key would refuse.
-    async fn find(
-        tables: &Tables,
-        deletion: &Deletion<'_>,
-        known: Vec<Link>,
-        mut gaps: Gaps,
-    ) -> Result<Self> {
-        let keys = || {
-            deletion
-                .deleted
-                .iter()
-                .flat_map(|it| &it.table.reactions.incoming_keys)
-        };
-        // A trigger that runs in place of the delete may remove those rows first.
-        let is_replaced = deletion.deleted.iter().any(|it| {
-            it.table
-                .reactions
-                .triggers
-                .iter()
-                .any(|it| it.is_instead_of)
-        });
-        let refusing: Vec<Link> = keys()
-            .filter(|key| key.on_delete.is_none() && !is_replaced)
-            .map(Link::declared)
-            .collect();
-        let mut all: Vec<Link> = keys().map(Link::declared).collect();
-        links::add_new(&mut all, known);
-        let cascading: Vec<Link> = keys()
-            .filter(|key| Reach::cascades(key))
-            .map(Link::declared)
-            .collect();
-        all.retain(|link| {
-            !deletion
-                .followed
-                .iter()
-                .chain(&cascading)
-                .any(|it| it.is_same(link))
-        });
-
-        let found = referrers(
-            tables,
-            &all,
-            &deletion.deleted,
-            &deletion.updated,
-            &mut gaps,
-        )
-        .await?;
-        let is_refusing = |found: &Referrers| refusing.iter().any(|link| link.is_same(&found.link));
-        let (blocking, orphans): (Vec<_>, Vec<_>) = found.into_iter().partition(is_refusing);
-        if !blocking.is_empty() {
-            return Err(refusal(&blocking));
+    pub fn add_to(self, preview: &mut Outcome<Previewed>) -> Result<()> {
+        if !self.blocking.is_empty() {
+            return Err(refusal(&self.blocking));
         }
-        Ok(Self {
-            orphans: orphans.into_iter().map(listed).collect(),
-            gaps,
-        })
+        if !self.orphans.is_empty() {
+            preview.notices.push(ORPHANS.to_owned());
+        }
+        preview.details.effects.orphans = self.orphans.into_iter().map(listed).collect();
+        preview.details.effects.gaps.extend(self.gaps.0);
+        Ok(())
+    }
+
+    async fn find(&mut self, tables: &Tables, deletion: &Deletion<'_>, known: Vec<Link>) {
+        let (mut refusing, mut others, mut settled) =
+            (Vec::new(), Vec::new(), deletion.followed.to_vec());
+        for rows in deletion.deleted.iter().filter(|it| !it.rows.is_empty()) {
+            let reactions = &rows.table.reactions;
+            // A trigger that runs in place of the delete may remove the referring rows first.
+            let is_replaced = reactions.triggers.iter().any(|it| it.is_instead_of);
+            for key in &reactions.incoming_keys {
+                let link = Link::declared(key);
+                if deletion.followed.iter().any(|it| it.is_same(&link)) {
+                    continue;
+                }
+                if Reach::cascades(key) {
+                    self.add_gap("The rows that its cascades delete were not read.");
+                } else if key.on_delete.is_none() && !is_replaced {
+                    refusing.push(link.clone());
+                } else {
+                    others.push(link.clone());
+                }
+                settled.push(link);
+            }
+        }
+        others.extend(
+            known
+                .into_iter()
+                .filter(|link| !settled.iter().any(|it| it.is_same(link))),
+        );
+
+        let database = &tables.database;
+        let hurried = database.within(database.time_left() / 2);
+        match referrers(&hurried, tables, &refusing, deletion, &mut self.gaps).await {
+            Ok(found) => self.blocking = found,
+            Err(error) => self.add_gap(error),
+        }
+        if self.blocking.is_empty() {
+            match referrers(
+                &advisory(database),
+                tables,
+                &others,
+                deletion,
+                &mut self.gaps,
+            )
+            .await
+            {
+                Ok(found) => self.orphans = found,
+                Err(error) => self.add_gap(error),
+            }
+        }
+    }
+
+    async fn known_links(&mut self, database: &Database, table: &Writable) -> Vec<Link> {
+        links::known(&advisory(database), table)
+            .await
+            .unwrap_or_else(|error| {
+                self.add_gap(error);
+                Vec::new()
+            })
+    }
+
+    fn add_gap(&mut self, cause: impl Display) {
+        let reason = format!("Not all that refers to the deleted rows was checked. {cause}");
+        self.gaps.add(SECTION, reason, None);
     }
 }
 
-async fn known_links(database: &Database, table: &Writable, gaps: &mut Gaps) -> Vec<Link> {
-    let hurried = database.within(LINKS_TIME.min(database.time_left() / 2));
-    links::known(&hurried, table).await.unwrap_or_else(|error| {
-        gaps.add(
-            SECTION,
-            format!("Only declared keys were checked. {error}"),
-            None,
-        );
-        Vec::new()
-    })
+fn advisory(database: &Database) -> Database {
+    database.within(ADVISORY_TIME.min(database.time_left() / 2))
 }
 
 fn listed(Referrers { link, rows, is_cut }: Referrers) -> Orphans {

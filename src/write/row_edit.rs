@@ -143,9 +143,8 @@ impl RowEdit {
             preview.notices.push(INEXACT_VALUES.to_owned());
         }
         if matches!(self, Self::Delete { .. }) && matching.row_count > 0 {
-            let left_behind =
-                Box::pin(LeftBehind::by_filter(target.database, table, filter)).await?;
-            left_behind.add_to(&mut preview);
+            let left_behind = Box::pin(LeftBehind::by_filter(target.database, table, filter)).await;
+            left_behind.add_to(&mut preview)?;
         }
         Ok(preview)
     }

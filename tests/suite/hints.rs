@@ -21,7 +21,7 @@ fn arguments_for(tool: &Tool) -> Option<Value> {
         "mssql_list_tables" | "mssql_search_schema" | "mssql_relationships" | "mssql_diagnose" => {
             json!({})
         }
-        "mssql_describe_table" => json!({"table_name": "t"}),
+        "mssql_describe_table" | "mssql_related_rows" => json!({"table_name": "t"}),
         "mssql_describe_object" => json!({"name": "t"}),
         "mssql_compare" => json!({"source_database": "TestDB"}),
         "mssql_export" => json!({"query": "SELECT a", "file": "never.csv"}),

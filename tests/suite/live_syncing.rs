@@ -313,3 +313,77 @@ async fn an_upsert_and_an_update_say_what_they_change_and_an_undo_what_has_chang
         json!([["one"], ["two"], ["three"], ["FOUR"]])
     );
 }
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn a_sync_takes_no_row_or_table_for_another() {
+    let two = Two::with(
+        "namesakes",
+        "CREATE TABLE people (id int IDENTITY PRIMARY KEY, email varchar(9), region int, boss int NULL);
+        ALTER TABLE people ADD FOREIGN KEY (boss) REFERENCES people (id); INSERT people VALUES ('a', 1, NULL)",
+    )
+    .await;
+    two.in_dev(
+        "CREATE SCHEMA sales\nGO\nCREATE TABLE sales.orders (id int PRIMARY KEY); INSERT people VALUES ('a', 2, NULL);
+        CREATE TABLE padded (code char(9) PRIMARY KEY, state int, total int); INSERT padded VALUES ('abc', 1, 0)",
+    )
+    .await;
+    two.in_prod(
+        "CREATE SCHEMA archive\nGO\nCREATE TABLE archive.orders (id int PRIMARY KEY);
+        CREATE TABLE padded (code varchar(3) PRIMARY KEY, state int, total AS state * 2); INSERT padded (code, state) VALUES ('abc', 2)",
+    )
+    .await;
+    let mcp = two.start().await;
+    assert_mentions(
+        &mcp.call("modify_rows", sync("orders")).await["error"],
+        "no table or view sales.orders",
+    );
+    let mut by_email = sync("people");
+    by_email["key"] = json!(["email"]);
+    assert_mentions(
+        &mcp.call("modify_rows", by_email).await["error"],
+        "boss refers to the identity id",
+    );
+    let in_region =
+        json!({"name": "people", "key": ["email"], "filters": filter("region", "=", 1)});
+    assert_has(
+        &compare(&mcp, in_region).await,
+        json!({"equal": false, "repeated_keys": [{"side": "here"}]}),
+    );
+
+    let mut padded = sync("padded");
+    padded["filters"] = filter("state", "=", 1);
+    let preview = mcp.call("modify_rows", padded).await;
+    assert_has(&preview, json!({"rows_updated": 1, "rows_deleted": 0}));
+    assert_mentions(&preview["notice"], "total is not synced");
+}
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn a_row_that_changes_while_a_commit_reads_it_is_not_overwritten() {
+    let two = Two::with(
+        "racing",
+        "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT t VALUES (1, 1)",
+    )
+    .await;
+    two.in_prod("UPDATE t SET n = 2").await;
+    let mcp = two.start().await;
+    let (_, commit) = previewed(&mcp, "modify_rows", sync("t")).await;
+    // Where readers see the old row, the commit reads that, and is held up only when it comes to write.
+    let mut other = crate::support::live::connect(&two.dev).await;
+    let mut run = async |sql: &str| {
+        other
+            .simple_query(sql)
+            .await
+            .unwrap()
+            .into_results()
+            .await
+            .unwrap()
+    };
+    run("BEGIN TRANSACTION; UPDATE t SET n = 7").await;
+    let committing = mcp.call("modify_rows", commit);
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    run("COMMIT").await;
+    assert_eq!(committing.await["code"], "PREVIEW_TOKEN_INVALID");
+    assert_eq!(rows(&mcp, "SELECT n FROM t").await, json!([[7]]));
+}

@@ -22,6 +22,8 @@ pub struct Hints<'a> {
     /// The tool's costly flag, if the call set it.
     costly_flag: Option<&'static str>,
     has_longest_timeout: bool,
+    /// For SQL that the tool wrote. A call that gives a `query` runs its own.
+    when_refused: Option<&'static str>,
 }
 
 impl<'a> Hints<'a> {
@@ -32,6 +34,10 @@ impl<'a> Hints<'a> {
                 .advice
                 .costly_flag
                 .filter(|flag| *arguments.get(flag) == true),
+            when_refused: tool
+                .advice
+                .when_refused
+                .filter(|_| arguments.get("query").is_null()),
             has_longest_timeout: *arguments.get(&TIMEOUT.name) == MAX_TIMEOUT_SECONDS,
         }
     }
@@ -49,7 +55,7 @@ impl<'a> Hints<'a> {
         // A missing permission or a violated constraint has the same remedy, whoever wrote the SQL.
         let is_about_the_text = !meaning.is_missing_permission() && !meaning.is_violation();
         let lacks_variable = meaning == Meaning::UndeclaredVariable && !self.tool.takes("params");
-        match (error.code, self.tool.advice.when_refused) {
+        match (error.code, self.when_refused) {
             (Code::Timeout | Code::SqlError, _) if is_lock_timeout => LOCKED.to_owned(),
             (Code::Timeout, _) if error.is_deadline() => self.for_deadline(),
             (Code::SqlError, Some(advice)) if is_about_the_text => advice.to_owned(),

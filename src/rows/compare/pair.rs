@@ -23,8 +23,6 @@ use crate::tsql::ObjectName;
 /// Past this many, keys are found by reading the whole table.
 const MOST_LOOKED_UP_VALUES: usize = 50 * VALUES_PER_REQUEST;
 
-const FILLED_IN: &str = "filled in by the server";
-
 pub struct Pair {
     sides: Sides<Side>,
     /// Positions among the compared columns. With none, the rows are compared as multisets.
@@ -48,15 +46,24 @@ impl Pair {
         tables: &Sides<Tables>,
         name: &ObjectName,
     ) -> Result<(Sides<Arc<Writable>>, u64)> {
-        let find = async |tables: &Tables| {
+        let find = async |tables: &Tables, name: &ObjectName| {
             let scope = Scope::Named(std::slice::from_ref(name));
             let counts = async { Ok(ROW_COUNTS.rows(&tables.database, scope).await) };
             let (table, counts) = together!(&tables.database, tables.find(name), counts)?;
             let rows: i64 = amounts(counts.unwrap_or_default()).values().sum();
             Ok::<_, Error>((table, rows as u64))
         };
-        let ((here, own_rows), (source, their_rows)) =
-            tokio::try_join!(find(&tables.here), find(&tables.source).map_err(in_source))?;
+        let ((here, own_rows), mut theirs) = tokio::try_join!(
+            find(&tables.here, name),
+            find(&tables.source, name).map_err(in_source)
+        )?;
+        // A name with no schema may have led to another table there.
+        if !same_name(&here.object.schema, &theirs.0.object.schema) {
+            theirs = find(&tables.source, &here.object.full_name())
+                .await
+                .map_err(in_source)?;
+        }
+        let (source, their_rows) = theirs;
         Ok((Sides { here, source }, own_rows + their_rows))
     }
 
@@ -169,6 +176,15 @@ impl Pair {
         report.table = Some(self.name().to_string());
         report.column_differences = self.column_differences.clone();
         report.not_compared = self.not_compared.clone();
+        let variants = self
+            .sides
+            .here
+            .compared()
+            .into_iter()
+            .filter(|it| it.sql_type.base() == "sql_variant");
+        report
+            .not_compared
+            .extend(variants.map(|column| Skipped::variant(&column.name)));
         report.judge();
         report
     }
@@ -216,7 +232,12 @@ impl Pair {
     /// The columns that hold values of their own, and are not compared.
     pub fn uncopied(&self) -> Vec<Skipped> {
         let mut skipped = self.not_compared.clone();
-        skipped.retain(|it| it.reason != FILLED_IN);
+        let table = &self.sides.here.table;
+        skipped.retain(|it| {
+            table
+                .position_of(&it.column)
+                .is_some_and(|at| table.is_stored(&table.columns[at]))
+        });
         for difference in &self.column_differences {
             let reason = match difference {
                 ColumnDifference { here: None, .. } => "only in the source",
@@ -327,6 +348,19 @@ impl Pair {
             mut ledgers,
             differences,
         } = compared;
+        let shape = ledgers.here.shape().clone();
+        if !self.is_key_unique() {
+            // Even a key that was matched may have a twin outside the filters.
+            let [own, theirs] = [&ledgers.here, &ledgers.source]
+                .map(|side| Wanted::of_entries(side, &side.seen.entries, self.most_keys(choice)));
+            drop(ledgers);
+            let all = own.and(theirs);
+            return Ok(Compared::of(
+                self.read_wanted([&all; 2], choice, || self.ledger(&shape))
+                    .await?,
+            )
+            .await);
+        }
         let absent_from = |own: &Ledger, other: &Ledger, unmatched: &[u32]| {
             let mut entries = entries_at(other, unmatched.iter());
             entries.retain(|it| {
@@ -339,7 +373,6 @@ impl Pair {
         };
         let here = absent_from(&ledgers.here, &ledgers.source, &differences.only.source);
         let source = absent_from(&ledgers.source, &ledgers.here, &differences.only.here);
-        let shape = ledgers.here.shape().clone();
         let found = self
             .read_wanted([&here, &source], choice, || self.ledger(&shape))
             .await?;
@@ -408,7 +441,7 @@ fn obstacle(table: &Writable, column: &Column) -> Option<&'static str> {
     } else if table.is_disguised(column) {
         Some("masked or encrypted by the server")
     } else if !table.is_stored(column) {
-        Some(FILLED_IN)
+        Some("filled in by a server")
     } else {
         None
     }

@@ -146,6 +146,16 @@ pub async fn queries(
         .into_iter()
         .map(|column| Skipped { column, reason })
         .collect();
+    let variants = compared
+        .ledgers
+        .here
+        .seen
+        .columns
+        .iter()
+        .filter(|it| it.type_name == "sql_variant");
+    report
+        .not_compared
+        .extend(variants.map(|column| Skipped::variant(&column.name)));
     report.column_differences = column_differences;
     report.add_examples(&compared, compared.first_rows(EXAMPLES, EXAMPLES));
     report.judge();

@@ -75,6 +75,15 @@ struct Example {
     source: Object,
 }
 
+impl Skipped {
+    pub(super) fn variant(column: &str) -> Self {
+        Self {
+            column: column.to_owned(),
+            reason: "a sql_variant, so only its values were compared, and not their types",
+        }
+    }
+}
+
 impl ColumnDifference {
     pub(super) fn of_tables(here: Option<&Column>, source: Option<&Column>) -> Self {
         let described = |column: &Column| {

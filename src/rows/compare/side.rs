@@ -58,6 +58,18 @@ impl Wanted {
             keys: None,
         }
     }
+
+    pub fn and(self, other: Self) -> Self {
+        let keys = self.keys.zip(other.keys).map(|(mut own, mut others)| {
+            others.retain(|(hash, _)| !self.hashes.contains(hash));
+            own.extend(others);
+            own
+        });
+        Self {
+            hashes: Arc::new(self.hashes.union(&other.hashes).copied().collect()),
+            keys,
+        }
+    }
 }
 
 impl Side {

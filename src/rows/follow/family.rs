@@ -84,7 +84,7 @@ impl Reach<'_> {
     }
 
     fn no_rows_of(&self, table: Arc<Writable>) -> TableRows {
-        let id = table.object.id;
+        let name = table.object.full_name();
         let declared = table
             .reactions
             .incoming_keys
@@ -98,7 +98,7 @@ impl Reach<'_> {
                 .flat_map(|link| [&link.from, &link.to]),
         );
         let linked: Vec<&String> = ends
-            .filter(|end| end.object_id == id)
+            .filter(|end| end.table == name)
             .flat_map(|end| &end.columns)
             .collect();
         let is_whole = self.reads_whole_rows || table.key.is_empty();

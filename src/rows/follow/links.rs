@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::catalog::{self, ForeignKey, KeyEnd, Permission, SchemaIndex, Wanted, Writable, joins};
+use crate::db::privacy::Age;
 use crate::db::{Database, habits, names};
 use crate::error::{Code, Error, Result};
 use crate::text::{did_you_mean, position_among};
@@ -118,7 +119,7 @@ pub async fn known(database: &Database, table: &Writable) -> Result<Vec<Link>> {
 }
 
 /// The argument `links`.
-pub async fn given(database: &Database, texts: &[String]) -> Result<Vec<Link>> {
+pub async fn given(database: &Database, texts: &[String], age: Age) -> Result<Vec<Link>> {
     if texts.is_empty() {
         return Ok(Vec::new());
     }
@@ -130,7 +131,10 @@ pub async fn given(database: &Database, texts: &[String]) -> Result<Vec<Link>> {
         ));
     }
     let parse_all = |index: &SchemaIndex| texts.iter().map(|text| parse(index, text)).collect();
-    let index = names::index(database).await?;
+    let index = match age {
+        Age::Cached => names::index(database).await?,
+        Age::Fresh => names::fresh_index(database).await?,
+    };
     match parse_all(&index.value) {
         // A table or a column may be newer than the index.
         Err(_) if index.loaded < database.started => {

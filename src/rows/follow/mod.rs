@@ -12,5 +12,5 @@ mod related;
 pub use self::family::{Family, Member, Reach};
 pub use self::links::{Basis, Link};
 pub use self::paths::Wanted;
-pub use self::referrers::{Referrers, referrers};
+pub use self::referrers::{Deletion, Referrers, referrers};
 pub use self::related::{Related, related};

@@ -2,9 +2,10 @@
 
 use super::links::{self, Link};
 use crate::catalog::Gaps;
+use crate::db::Database;
 use crate::error::Result;
 use crate::rows::lookup::{Lookup, look_up};
-use crate::rows::values::fingerprint;
+use crate::rows::values::{Row, differ_at, fingerprint};
 use crate::rows::{TableRows, Tables, distinct_values};
 
 /// For each link.
@@ -17,22 +18,26 @@ pub struct Referrers {
     pub is_cut: bool,
 }
 
-/// For each of the links by which any do. The rows in `deleted` and in `updated` are not counted.
+/// The rows that a write deletes, and those that it updates, before and after.
+pub struct Deletion<'a> {
+    pub deleted: Vec<&'a TableRows>,
+    pub updated: Vec<(&'a TableRows, &'a TableRows)>,
+    /// The links whose rows are all among the deleted ones.
+    pub followed: &'a [Link],
+}
+
+/// For each of the links by which any do. `database` says how long that may take.
 pub async fn referrers(
+    database: &Database,
     tables: &Tables,
     links: &[Link],
-    deleted: &[&TableRows],
-    updated: &[&TableRows],
+    deletion: &Deletion<'_>,
     gaps: &mut Gaps,
 ) -> Result<Vec<Referrers>> {
-    let parent_of = |link: &Link| {
-        let mut with_rows = deleted.iter().filter(|it| !it.rows.is_empty());
-        with_rows.find(|it| it.table.object.id == link.to.object_id)
-    };
-    let links: Vec<(&Link, &&TableRows)> = links
+    let with_parents = links
         .iter()
-        .filter_map(|link| Some((link, parent_of(link)?)))
-        .collect();
+        .filter_map(|link| Some((link, deletion.rows_of(link.to.object_id)?)));
+    let links: Vec<(&Link, &TableRows)> = with_parents.collect();
     tables
         .load(
             links
@@ -58,51 +63,46 @@ pub async fn referrers(
             );
             continue;
         };
-        let spared = deleted
-            .iter()
-            .chain(updated)
-            .filter(|it| it.table.object.id == child.object.id);
+        let leaving = deletion
+            .leaving(link)
+            .unwrap_or_else(|| TableRows::empty(child.clone(), Vec::new()));
         searches.push((
             link,
-            child.clone(),
+            child,
             distinct_values(&parent.rows, &positions),
-            Vec::from_iter(spared),
+            leaving,
         ));
     }
 
     let mut lookups = Vec::new();
-    for (link, child, values, spared) in &searches {
+    for (link, child, values, leaving) in &searches {
         let by: Vec<usize> = link
             .from
             .columns
             .iter()
             .flat_map(|name| child.position_of(name))
             .collect();
-        let spared_rows: usize = spared.iter().map(|it| it.rows.len()).sum();
         lookups.push(Lookup {
             table: child,
             by: child.columns_at(&by),
             values: values.clone(),
-            shown: spared
-                .first()
-                .map(|it| it.columns_at(&it.identity()))
-                .unwrap_or_default(),
-            most_rows: (spared_rows + MOST_COUNTED) as u64,
+            shown: leaving.columns_at(&leaving.identity()),
+            most_rows: (leaving.rows.len() + MOST_COUNTED) as u64,
         });
     }
-    let found = look_up(&tables.database, &lookups).await?;
+    let found = look_up(database, &lookups).await?;
 
     let mut all = Vec::new();
-    for ((link, _, _, spared), matches) in searches.iter().zip(found) {
-        let spared: Vec<_> = spared
+    for ((link, _, _, leaving), matches) in searches.iter().zip(found) {
+        let identity = leaving.identity();
+        let (leaving, shown) = (
+            leaving.fingerprints(&identity),
+            Vec::from_iter(0..identity.len()),
+        );
+        let rows = matches
             .iter()
-            .map(|it| it.fingerprints(&it.identity()))
-            .collect();
-        let stays = |row: &[_]| {
-            let fingerprint = fingerprint(row, &Vec::from_iter(0..row.len()));
-            !spared.iter().any(|rows| rows.contains(&fingerprint))
-        };
-        let rows = matches.iter().filter(|it| stays(&it.row)).count();
+            .filter(|it| !leaving.contains(&fingerprint(&it.row, &shown)))
+            .count();
         if rows > 0 {
             all.push(Referrers {
                 link: (*link).clone(),
@@ -112,4 +112,26 @@ pub async fn referrers(
         }
     }
     Ok(all)
+}
+
+impl Deletion<'_> {
+    /// The deleted rows of a table, if it has any.
+    pub fn rows_of(&self, table_id: i32) -> Option<&TableRows> {
+        let mut all = self.deleted.iter().copied();
+        all.find(|it| it.table.object.id == table_id && !it.rows.is_empty())
+    }
+
+    /// The rows of a link's child that are deleted, or get other values in its columns.
+    fn leaving(&self, link: &Link) -> Option<TableRows> {
+        let is_child = |rows: &TableRows| rows.table.object.id == link.from.object_id;
+        let mut leaving = (*self.deleted.iter().find(|rows| is_child(rows))?).clone();
+        for (before, after) in self.updated.iter().filter(|(before, _)| is_child(before)) {
+            let positions = before.positions(&link.from.columns).unwrap_or_default();
+            let is_repointed =
+                |(old, new): &(&Row, &Row)| positions.iter().any(|&at| differ_at(old, new, at));
+            let repointed = before.rows.iter().zip(&after.rows).filter(is_repointed);
+            leaving.rows.extend(repointed.map(|(old, _)| old.clone()));
+        }
+        Some(leaving)
+    }
 }

@@ -1,15 +1,14 @@
 //! Rows that a call or a file gives for a table, each value checked against its column.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Map, Value};
 
 use super::column_names::ColumnNames;
-use crate::catalog::{Column, Source, Writable, lost_characters};
+use crate::catalog::{Column, ForeignCharacters, Source, Writable};
 use crate::driver::ParamValue;
 use crate::error::{Error, Result};
 use crate::memory::Charge;
 
+pub const LOST_CHARACTERS: &str = "has characters that its code page lacks, which need an nvarchar";
 const LISTED_PROBLEMS: usize = 12;
 
 pub struct GivenRows {
@@ -117,41 +116,14 @@ impl GivenRows {
 
     /// A `varchar` loses, without an error, each character that its code page lacks.
     pub async fn check_code_pages(&self, source: &impl Source, table: &Writable) -> Result<()> {
-        let texts = |at: usize| {
-            self.rows.iter().map(move |row| match &row[at] {
-                ParamValue::Text(text) if !text.is_ascii() => text.as_str(),
-                _ => "",
-            })
-        };
-        let (mut positions, mut used) = (Vec::new(), Vec::new());
-        for (at, column) in self
-            .columns
-            .iter()
-            .map(|&at| &table.columns[at])
-            .enumerate()
-        {
-            if matches!(column.sql_type.base(), "char" | "varchar" | "text") {
-                let mut characters = BTreeSet::new();
-                characters.extend(texts(at).flat_map(str::chars).filter(|c| !c.is_ascii()));
-                if !characters.is_empty() {
-                    positions.push(at);
-                    used.push((column, characters));
-                }
-            }
-        }
+        let columns = table.columns_at(&self.columns);
+        let mut used = ForeignCharacters::of(&columns);
+        self.rows.iter().for_each(|row| used.note(row));
+        let lost = used.lost(source).await?;
         let mut problems = Problems::default();
-        for ((at, (column, _)), lost) in positions
-            .into_iter()
-            .zip(&used)
-            .zip(lost_characters(source, &used).await?)
-        {
-            let has_lost = |(text, _): &(&str, &u32)| text.contains(|c| lost.contains(&c));
-            for (_, &number) in texts(at).zip(&self.numbers).filter(has_lost) {
-                problems.add(
-                    number,
-                    column,
-                    "has characters that its code page lacks, which need an nvarchar",
-                );
+        for (row, &number) in self.rows.iter().zip(&self.numbers) {
+            if let Some(at) = lost.first_in(row) {
+                problems.add(number, columns[at], LOST_CHARACTERS);
             }
         }
         problems.require_none()

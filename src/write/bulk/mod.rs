@@ -8,7 +8,7 @@ mod matching;
 mod plan;
 
 pub use self::file::read_file;
-pub use self::given::{GivenRows, Problems, require_complete};
+pub use self::given::{GivenRows, LOST_CHARACTERS, Problems, require_complete};
 use self::matching::{Supplied, rows_matching};
 use self::plan::{Matches, Plan};
 use super::capture::{BYTES_PER_VALUE, SAMPLE_ROWS};

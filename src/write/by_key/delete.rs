@@ -3,6 +3,7 @@
 use super::table_change::TableChange;
 use super::{Draft, Prepared, require_within_cap};
 use crate::call::Call;
+use crate::db::privacy::Age;
 use crate::error::Result;
 use crate::rows::filter::{Filter, Filters};
 use crate::rows::follow::{Family, Member, Reach, links};
@@ -27,7 +28,7 @@ pub async fn delete(
     let filter = Filter::of(&root, filters)?;
     let reach = Reach {
         follows: Reach::is_dependent,
-        given: &links::given(database, links).await?,
+        given: &links::given(database, links, Age::Fresh).await?,
         reads_whole_rows: true,
         others: &[],
         most_rows: database.policy().max_confirmed_rows + COUNTED_PAST_CAP,

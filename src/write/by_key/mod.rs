@@ -8,6 +8,7 @@ mod parents;
 mod steps;
 mod sync;
 mod table_change;
+mod unchanged;
 
 use std::ops::ControlFlow;
 
@@ -17,21 +18,22 @@ pub use self::delete::delete;
 use self::steps::Step;
 pub use self::sync::{SyncRequest, sync};
 use self::table_change::TableChange;
-use super::orphans::{Deletion, LeftBehind};
-use super::outcome::Outcome;
+use self::unchanged::Unchanged;
+use super::orphans::LeftBehind;
+use super::outcome::{Outcome, Tally};
 use super::own_script::OwnScript;
 use super::reports::Counts;
 use super::target::Target;
-use super::transaction::{Foreseen, Previewed, Summary, Transaction};
+use super::transaction::{Binding, Foreseen, Previewed, Summary, Transaction};
 use super::wording::Basis;
 use crate::call::{Call, Reply};
 use crate::catalog::Gaps;
 use crate::error::Result;
 use crate::identity::Digest;
 use crate::privacy::Purpose;
-use crate::rows::follow::Link;
+use crate::rows::Tables;
+use crate::rows::follow::{Deletion, Link};
 use crate::rows::supply::Supply;
-use crate::rows::{TableRows, Tables};
 
 /// A write, or the reply which says that there is nothing to write.
 pub type Prepared = ControlFlow<Reply, (Transaction, Box<ByKey>)>;
@@ -40,6 +42,8 @@ pub struct ByKey {
     draft: Draft,
     steps: Vec<Step>,
     pub(super) basis: Basis,
+    /// What the transaction's check of its rows must give.
+    unchanged: Option<String>,
 }
 
 /// What is to be written, in no order yet.
@@ -83,7 +87,19 @@ impl Draft {
         }
         self.changes.iter_mut().for_each(TableChange::sort);
         let steps = steps::in_order(&self.changes);
-        let mut supply = Supply::for_values(steps.iter().map(Step::value_count).sum());
+        let checked_values = self.changes.iter().map(Unchanged::value_count);
+        let mut supply = Supply::for_values(
+            steps
+                .iter()
+                .map(Step::value_count)
+                .chain(checked_values)
+                .sum(),
+        );
+        let mut unchanged = Unchanged::default();
+        for change in &self.changes {
+            unchanged.add(change, &mut supply)?;
+        }
+        let (check, unchanged) = unchanged.finish().unzip();
         let mut script = OwnScript::default();
         script.comment(&self.origin);
         for step in &steps {
@@ -92,6 +108,7 @@ impl Draft {
         }
         let tables = self.changes.iter().map(|it| (*it.inserted.table).clone());
         let mut transaction = Transaction::supplied(tables.collect(), script.finish()?, supply);
+        transaction.binding = check.map_or(Binding::NotNeeded, Binding::ByValues);
         let filters = self.changes.iter().flat_map(|change| &change.filter);
         transaction.callers_params = filters.flat_map(|it| it.params.0.clone()).collect();
         let digest = Digest::of(&Vec::from_iter(
@@ -100,6 +117,7 @@ impl Draft {
         let write = ByKey {
             draft: self,
             steps,
+            unchanged,
             basis: Basis { noun, digest },
         };
         Ok(ControlFlow::Continue((transaction, Box::new(write))))
@@ -121,7 +139,15 @@ impl ByKey {
         self.steps.iter().map(Step::row_count).sum()
     }
 
-    pub(super) fn counts(&self) -> Counts {
+    /// A commit must change just these rows, whether or not it had a preview.
+    pub(super) fn expected(&self, previewed: &Tally) -> Tally {
+        Tally {
+            key_sum: self.unchanged.clone(),
+            ..previewed.expecting(&self.counts())
+        }
+    }
+
+    fn counts(&self) -> Counts {
         Counts::of_each(&Vec::from_iter(self.steps.iter().map(Step::row_count)))
     }
 
@@ -139,13 +165,15 @@ impl ByKey {
         transaction: &Transaction,
     ) -> Result<Outcome<Previewed>> {
         let Draft { changes, .. } = &self.draft;
-        let rows_of = |part: fn(&TableChange) -> &TableRows| changes.iter().map(part).collect();
         let deletion = Deletion {
-            deleted: rows_of(|change| &change.deleted),
-            updated: rows_of(|change| &change.before),
+            deleted: changes.iter().map(|change| &change.deleted).collect(),
+            updated: changes
+                .iter()
+                .map(|change| (&change.before, &change.after))
+                .collect(),
             followed: &self.draft.followed,
         };
-        let mut left_behind = LeftBehind::by_rows(&self.draft.tables, &deletion).await?;
+        let mut left_behind = LeftBehind::by_rows(&self.draft.tables, &deletion).await;
         left_behind.gaps.extend(self.draft.gaps.0.clone());
         let foreseen = Foreseen {
             counts: self.counts(),
@@ -162,7 +190,7 @@ impl ByKey {
                     .to_owned(),
             );
         }
-        left_behind.add_to(&mut preview);
+        left_behind.add_to(&mut preview)?;
         Ok(preview)
     }
 }

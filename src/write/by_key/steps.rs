@@ -2,7 +2,7 @@
 
 use super::order::{Placed, nullable_part, parents_first};
 use super::table_change::TableChange;
-use crate::catalog::{Column, ForeignKey};
+use crate::catalog::{Column, ForeignCharacters, ForeignKey};
 use crate::db::Database;
 use crate::driver::{ParamValue, Value};
 use crate::error::{Error, Result};
@@ -10,7 +10,7 @@ use crate::rows::TableRows;
 use crate::rows::supply::{Supply, equal, given};
 use crate::rows::values::{Row, pick, to_param};
 use crate::text::abbreviate;
-use crate::write::bulk::{GivenRows, require_complete};
+use crate::write::bulk::{LOST_CHARACTERS, require_complete};
 use crate::write::capture::SAMPLE_ROWS;
 use crate::write::own_script::{Insert, OwnScript};
 use crate::write::sample::{Cell, Sample};
@@ -366,14 +366,27 @@ async fn stored(
             return Err(does_not_fit(shape, &pick(row, key), column, &problem));
         }
     }
-    let mut given = GivenRows::new(positions.iter().map(|&at| shape.columns[at]).collect());
-    given.rows = params(shape, rows, positions, key)?;
-    given.numbers = (1..=rows.len() as u32).collect();
-    given.check_code_pages(database, &shape.table).await?;
-    Ok(given.rows)
+    let (columns, values) = (
+        shape.columns_at(positions),
+        params(shape, rows, positions, key)?,
+    );
+    let mut used = ForeignCharacters::of(&columns);
+    values.iter().for_each(|row| used.note(row));
+    let lost = used.lost(database).await?;
+    for (row, params) in rows.iter().zip(&values) {
+        if let Some(at) = lost.first_in(params) {
+            return Err(does_not_fit(
+                shape,
+                &pick(row, key),
+                columns[at],
+                LOST_CHARACTERS,
+            ));
+        }
+    }
+    Ok(values)
 }
 
-fn params(
+pub fn params(
     shape: &TableRows,
     rows: &[Row],
     positions: &[usize],

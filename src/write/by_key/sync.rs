@@ -8,7 +8,8 @@ use super::parents::Parents;
 use super::table_change::TableChange;
 use super::{Draft, Prepared, require_within_cap};
 use crate::call::{Call, Sides};
-use crate::catalog::{Gaps, Writable, few_at_a_time};
+use crate::catalog::{ForeignKey, Gaps, Writable, few_at_a_time};
+use crate::db::privacy::Age;
 use crate::driver::Value;
 use crate::error::{Code, Error, Result};
 use crate::json;
@@ -72,7 +73,7 @@ pub async fn sync(call: &Call, request: &SyncRequest<'_>) -> Result<Prepared> {
     if request.filters.is_empty() {
         pair.require_room(rows)?;
     }
-    let given = links::given(&request.sides.here, request.links).await?;
+    let given = links::given(&request.sides.here, request.links, Age::Fresh).await?;
     let parts = match request.has_dependents {
         true => syncing.with_dependents(root, &given).await?,
         false => vec![Part { pair, keys: None }],
@@ -135,6 +136,7 @@ impl Syncing<'_> {
             .iter()
             .position(|column| column.is_identity);
         if let Some(at) = identity.filter(|at| !key.is_empty() && !pair.key.contains(at)) {
+            require_no_self_reference(&pair, at)?;
             pair.leave_out(at, "an identity outside the key");
         }
         Ok(pair)
@@ -146,7 +148,7 @@ impl Syncing<'_> {
         root: Sides<Arc<Writable>>,
         given: &[Link],
     ) -> Result<Vec<Part>> {
-        let given_there = links::given(&self.request.sides.source, self.request.links)
+        let given_there = links::given(&self.request.sides.source, self.request.links, Age::Fresh)
             .await
             .map_err(in_source)?;
         let Sides { here, source } = &self.tables;
@@ -169,7 +171,7 @@ impl Syncing<'_> {
             source.load(names.clone()).map_err(in_source)
         )?;
 
-        let mut parts: Vec<Part> = Vec::new();
+        let (mut parts, mut unmatched) = (Vec::<Part>::new(), Vec::new());
         for (rows, name) in reached.iter().zip(&names) {
             let Some((here, source)) = here.get(name).zip(source.get(name)) else {
                 self.gaps.add(
@@ -192,6 +194,7 @@ impl Syncing<'_> {
                     "It was not synced, since the two sides share no key that can be read.",
                     None,
                 );
+                unmatched.push(pair.name());
                 continue;
             };
             let keys = rows.rows.iter().map(|row| pick(row, &positions));
@@ -206,6 +209,8 @@ impl Syncing<'_> {
                 }),
             }
         }
+        // A table is synced whole or not at all.
+        parts.retain(|part| !unmatched.contains(&part.pair.name()));
         Ok(parts)
     }
 
@@ -301,6 +306,26 @@ impl Part {
             ));
         }
         Ok(compared)
+    }
+}
+
+/// The source's identities mean other rows here, so a column that refers to them could not be copied.
+fn require_no_self_reference(pair: &Pair, identity: usize) -> Result<()> {
+    let shape = pair.no_rows();
+    let name = &shape.columns_at(&[identity])[0].name;
+    let keys = &shape.table.reactions.outgoing_keys;
+    let refers = |key: &&ForeignKey| {
+        key.to.object_id == shape.table.object.id && key.to.columns.contains(name)
+    };
+    match keys.iter().find(refers) {
+        None => Ok(()),
+        Some(key) => Err(Error::invalid(
+            format!(
+                "{} refers to the identity {name}, which `key` leaves out.",
+                key.from.columns.join(", ")
+            ),
+            "Leave out `key`, so that the identities are copied too.",
+        )),
     }
 }
 

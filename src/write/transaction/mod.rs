@@ -56,6 +56,8 @@ pub(super) enum Binding {
     ByCapture,
     /// By what follows this `FROM`, which finds the rows of its first statement and locks them.
     ByQuery(String),
+    /// By this expression, which locks the rows that were read for it, and counts those that still have their values.
+    ByValues(String),
     /// It only inserts, or it checks its rows itself.
     NotNeeded,
 }

@@ -50,7 +50,10 @@ impl<'a> CapturePlan<'a> {
 
     /// Says so if the commit could change other rows than a run with these counts did.
     pub fn binding_notice(&self, counts: &Counts, has_sum: bool) -> Option<String> {
-        if matches!(self.transaction.binding, Binding::NotNeeded) {
+        if matches!(
+            self.transaction.binding,
+            Binding::NotNeeded | Binding::ByValues(_)
+        ) {
             return None;
         }
         let rows = counts.by_statement(&self.transaction.script);
@@ -74,6 +77,7 @@ impl<'a> CapturePlan<'a> {
     fn key_sum(&self, target: &Target) -> Option<KeySum> {
         match &self.transaction.binding {
             Binding::NotNeeded => None,
+            Binding::ByValues(count) => Some(KeySum::Before(key_hash::as_text(count))),
             Binding::ByQuery(rows) => {
                 let sum = key_hash::sum(&self.transaction.key_hash(target)?);
                 let query = format!("(SELECT {} FROM {rows})", key_hash::as_text(&sum));

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::record::{Record, Row, Step, Table};
-use super::reverse::altered;
+use super::reverse::{altered, refusal};
 use crate::catalog::{Column, Writable};
 use crate::db::Database;
+use crate::db::privacy::mark_masked;
 use crate::driver::Value;
 use crate::error::Result;
 use crate::rows::lookup::{Lookup, look_up};
@@ -25,6 +26,18 @@ pub struct ChangedRows {
 impl ChangedRows {
     /// `tables` are those of the record, as they are now.
     pub async fn find(database: &Database, record: &Record, tables: &[Writable]) -> Result<Self> {
+        for table in tables {
+            let mut columns = table.columns.clone();
+            // The record has real values, and a mask may have been added since.
+            if !mark_masked(database, &table.object, &mut columns).await?
+                || !columns.iter().all(|it| table.is_plain(it))
+            {
+                return Err(refusal(&format!(
+                    "{} now has masked or encrypted columns",
+                    table.object.full_name()
+                )));
+            }
+        }
         let mut expected = vec![Vec::new(); tables.len()];
         for ((table, key), row) in last_states(record) {
             expected[table].push((key, row));
