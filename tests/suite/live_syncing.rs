@@ -368,6 +368,10 @@ async fn a_row_that_changes_while_a_commit_reads_it_is_not_overwritten() {
     .await;
     two.in_prod("UPDATE t SET n = 2").await;
     let mcp = two.start().await;
+    // Babelfish ignores lock hints.
+    if crate::support::live::is_babelfish(&mcp).await {
+        return;
+    }
     let (_, commit) = previewed(&mcp, "modify_rows", sync("t")).await;
     // Where readers see the old row, the commit reads that, and is held up only when it comes to write.
     let mut other = crate::support::live::connect(&two.dev).await;
