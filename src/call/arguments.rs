@@ -39,7 +39,7 @@ macro_rules! arguments {
                 )),*]
             }
 
-            fn from_checked(mut checked: $crate::call::arguments::Checked) -> Self {
+            fn from_checked(checked: &mut $crate::call::arguments::Checked) -> Self {
                 Self {
                     $($name: checked.take(stringify!($name)),)*
                 }
@@ -51,7 +51,7 @@ pub(crate) use arguments;
 
 pub trait Declared {
     fn declared() -> Vec<Argument>;
-    fn from_checked(checked: Checked) -> Self;
+    fn from_checked(checked: &mut Checked) -> Self;
 }
 
 /// A type that an argument can have.
@@ -98,7 +98,18 @@ impl Declared for () {
         Vec::new()
     }
 
-    fn from_checked(_: Checked) {}
+    fn from_checked(_: &mut Checked) {}
+}
+
+/// A tool's own arguments, and some that it shares with another.
+impl<A: Declared, B: Declared> Declared for (A, B) {
+    fn declared() -> Vec<Argument> {
+        A::declared().into_iter().chain(B::declared()).collect()
+    }
+
+    fn from_checked(checked: &mut Checked) -> Self {
+        (A::from_checked(checked), B::from_checked(checked))
+    }
 }
 
 impl Field for String {}
@@ -322,7 +333,8 @@ impl Checked {
             // To a named query, empty text is a value like any other.
             let is_value =
                 matches!(argument.kind, Kind::Scalar) && argument.schema()["type"] == "string";
-            if !value.is_null() && (!is_blank || is_value) {
+            let is_tab = name == "separator" && value == "\t";
+            if !value.is_null() && (!is_blank || is_value || is_tab) {
                 checked.insert(name, argument.check(value)?);
             }
         }

@@ -4,6 +4,8 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use super::client::Client;
 use crate::actors::{Admission, Cache, Route, RouteError, Runtime, Snapshot, Target};
 use crate::db::Database;
@@ -89,6 +91,17 @@ impl Call {
             format!("{work} needs mssql_query, which is turned off."),
             "Only the user can turn it on, with MSSQL_TOOLS or in the caller's role.",
         ))
+    }
+
+    /// For a tool that may have no database.
+    pub fn deadline(&self) -> Instant {
+        let of_settings = || {
+            self.admission
+                .deadline_under(&self.snapshot.settings.policy)
+        };
+        self.database
+            .as_ref()
+            .map_or_else(|_| of_settings(), Database::deadline)
     }
 
     pub fn memory(&self) -> &Memory {

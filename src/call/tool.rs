@@ -51,6 +51,8 @@ pub enum Needs {
     AllowedProcedures,
     UnlockedConnections,
     FilesFolder,
+    /// That, and a connection that may write.
+    Imports,
 }
 
 /// What a tool's own errors advise.
@@ -78,7 +80,7 @@ impl Tool {
                 arguments.push(common);
             }
         }
-        let run = move |call, checked| run(call, A::from_checked(checked));
+        let run = move |call, mut checked| run(call, A::from_checked(&mut checked));
         Self::with_arguments(name, description, arguments, run)
     }
 
@@ -187,6 +189,10 @@ impl Tool {
                 !settings.locks_connections && !settings.has_many_callers()
             }
             Needs::FilesFolder => settings.files_folder.is_some(),
+            Needs::Imports => {
+                settings.files_folder.is_some()
+                    && policies(settings).any(|it| it.access >= Access::Dml)
+            }
             needs => policies(settings).any(|policy| needs.is_met_by(policy)),
         }
     }
@@ -203,7 +209,9 @@ impl Needs {
         match self {
             Needs::Access(least) => policy.access >= least,
             Needs::AllowedProcedures => !policy.allowed_procedures.is_empty(),
-            Needs::Nothing | Needs::UnlockedConnections | Needs::FilesFolder => false,
+            Needs::Nothing | Needs::UnlockedConnections | Needs::FilesFolder | Needs::Imports => {
+                false
+            }
         }
     }
 
@@ -213,6 +221,7 @@ impl Needs {
             Needs::Access(Access::Full) => "MSSQL_ACCESS_MODE=full",
             Needs::Access(_) | Needs::Nothing => "MSSQL_ACCESS_MODE=dml",
             Needs::FilesFolder => "MSSQL_FILES_DIR",
+            Needs::Imports => "MSSQL_FILES_DIR and MSSQL_ACCESS_MODE=dml",
             Needs::AllowedProcedures => "MSSQL_ALLOWED_PROCEDURES",
             Needs::UnlockedConnections => "MSSQL_LOCK_CONNECTION=false",
         }

@@ -130,6 +130,21 @@ pub fn columns_sql(scope: Scope, more: &str) -> String {
 }
 
 impl Column {
+    /// One that takes NULL, of a table that no catalog describes.
+    pub fn new(id: i32, name: &str, sql_type: SqlType) -> Self {
+        Self {
+            object_id: 0,
+            id,
+            name: name.to_owned(),
+            sql_type,
+            collation: None,
+            is_nullable: true,
+            is_identity: false,
+            is_computed: false,
+            mask: None,
+        }
+    }
+
     pub fn answers_to(&self, typed: &str) -> bool {
         same_name(&self.name, typed.trim().trim_matches(['[', ']']))
     }

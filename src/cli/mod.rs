@@ -2,7 +2,9 @@
 
 pub mod add_command;
 pub mod client_config;
+mod exchange;
 mod health;
+mod import;
 mod launch;
 mod once;
 mod output;
@@ -71,6 +73,8 @@ struct Arguments {
 enum Command {
     /// Run read-only T-SQL, and print or save its rows
     Query(query::Query),
+    /// Load a file into a table, after a preview
+    Import(Box<import::Import>),
     /// Run any tool once and print its reply
     Call(once::Call),
     /// Script a database, or compare two
@@ -166,6 +170,9 @@ async fn run_command(arguments: Arguments, service: &Arc<Service>) -> Result<Exi
                 .run(service, arguments.query_timeout.is_some())
                 .await
                 .map(|()| true),
+            Some(Command::Import(import)) if !arguments.validate => {
+                return import.run(service, arguments.query_timeout.is_some()).await;
+            }
             Some(Command::Call(call)) if !arguments.validate => return Ok(call.run(service).await),
             Some(Command::Schema(schema)) if !arguments.validate => schema.run(service).await,
             Some(Command::Privacy(privacy)) if !arguments.validate => {

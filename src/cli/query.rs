@@ -1,14 +1,14 @@
 //! `query`: read-only T-SQL from a shell, to the screen or to a file.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Map;
 
-use super::output::print;
-use crate::call::{Call, Client, Progress, Reply, Rows, Service};
+use super::output::{print, progress};
+use crate::call::{Call, Client, Reply, Rows, Service};
 use crate::driver::Warning;
 use crate::error::{Error, Result};
 use crate::files::{Destination, Format, Options, table};
@@ -47,6 +47,9 @@ pub struct Query {
     /// In CSV, put no ' before text that a spreadsheet would run as a formula
     #[arg(long)]
     raw: bool,
+    /// In a workbook, a name for each result set
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', requires = "output")]
+    sheets: Vec<String>,
 }
 
 impl Query {
@@ -114,6 +117,7 @@ impl Query {
             format,
             is_raw: self.raw,
             max_bytes: service.settings().max_export_bytes,
+            sheets: self.sheets.clone(),
         }))
     }
 }
@@ -183,12 +187,4 @@ async fn export(
         let _ = writeln!(std::io::stderr(), "{line}");
     }
     Ok(Reply::Verbatim(String::new()))
-}
-
-/// On a terminal, each report replaces the one before.
-fn progress() -> Progress {
-    if !std::io::stderr().is_terminal() {
-        return Progress::default();
-    }
-    Progress::new(|message| _ = write!(std::io::stderr(), "{}\r", table::printable(&message)))
 }

@@ -11,7 +11,7 @@ use super::login::Secret;
 use super::section::{Section, Setting};
 use crate::error::{Error, Result};
 use crate::identity::unguessable_id;
-use crate::text::fits_glob;
+use crate::text::{fits_glob, squash};
 
 const SHORTEST_KEY: usize = 16;
 const TABLE_FORM: &str = "name or schema.name, with * for any characters and commas between";
@@ -150,6 +150,18 @@ impl Privacy {
             layer = rule.layer;
         }
         Some((first, *mask))
+    }
+
+    /// For a file's column, which belongs to no table. A rule for all of a table's columns names none.
+    pub fn masks_heading(&self, heading: &str) -> bool {
+        let squashed = squash(&loosened(heading));
+        let is_match = |pattern: &String| {
+            let pieces: Vec<String> = pattern.split('*').map(squash).collect();
+            pieces.iter().any(|piece| !piece.is_empty()) && fits_glob(&pieces.join("*"), &squashed)
+        };
+        self.masks
+            .iter()
+            .any(|(rule, _)| rule.parts.last().is_some_and(is_match))
     }
 
     /// Rules that hide all that either hides. They equal `other` if that shows nothing more.

@@ -111,6 +111,8 @@ pub enum Failure {
     RowTooLarge { limit: usize },
     #[error(transparent)]
     OutOfMemory(Shortage),
+    #[error("The temporary file that holds the rows cannot be used: {cause}.")]
+    TemporaryFile { cause: String },
     #[error("The server's reply cannot be read: {cause}.")]
     Unreadable { cause: String },
     #[error("The call did not finish within {seconds} s, and was cancelled.")]

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::value::Value;
+
 /// SQL Server takes 2,100 parameters a call, and a few carry the statement itself.
 pub const MAX_PARAMS: usize = 2_090;
 
@@ -44,6 +46,20 @@ impl ParamValue {
             ParamValue::Float(value) => value,
             ParamValue::Text(value) => value,
             ParamValue::Bytes(value) => value,
+        }
+    }
+}
+
+/// As a reply shows it.
+impl From<ParamValue> for Value {
+    fn from(value: ParamValue) -> Self {
+        match value {
+            ParamValue::Null | ParamValue::UntypedNull => Value::Null,
+            ParamValue::Bit(flag) => Value::Bit(flag),
+            ParamValue::Integer(number) => Value::Integer(number),
+            ParamValue::Float(number) => Value::Float(number),
+            ParamValue::Text(text) => Value::Text(text),
+            ParamValue::Bytes(bytes) => Value::Bytes(bytes),
         }
     }
 }

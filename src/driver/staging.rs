@@ -2,11 +2,16 @@
 //! that no lock is held while they cross the network.
 
 use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
 
 use tiberius::{Client, ColumnData, TokenRow};
 
+use super::failure::Failure;
 use super::meter::Metered;
+use super::packed::{Numbered, PackedRows};
 use super::param::{MAX_PARAMS, ParamValue};
+use super::reader::Reading;
 use super::request::Body;
 
 /// The driver takes a column's bytes for its characters. It would declare a longer `nvarchar` as `max`
@@ -16,9 +21,6 @@ const SHORT_TEXT_UNITS: usize = 2_000;
 const MAX_BULK_BYTES: usize = 65_535;
 /// The most that a `VALUES` list takes.
 const MAX_INSERTED_ROWS: usize = 1_000;
-
-/// A row's number, and its values.
-type Numbered<'a> = (i32, &'a [ParamValue]);
 
 /// The type in which a column's values travel. The server casts them from there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,29 +33,40 @@ pub enum Carrier {
     Bytes,
 }
 
-/// Its table has the columns `n`, which numbers the rows from 1, and `c1`, `c2` and so on.
-#[derive(Debug)]
+/// Its table has the columns `n`, which numbers the rows, and `c1`, `c2` and so on.
 pub struct Staged {
     pub table: String,
     pub carriers: Vec<Carrier>,
-    pub rows: Vec<Vec<ParamValue>>,
+    pub rows: PackedRows,
+    /// Whether statements pick parts of it by `n`, which is then worth an index.
+    pub is_shared: bool,
+    /// It hears how many rows have been sent.
+    pub report: Option<Arc<dyn Fn(usize) + Send + Sync>>,
+}
+
+impl fmt::Debug for Staged {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.table)
+    }
 }
 
 impl Carrier {
     /// The one that fits all of a column's values.
     pub fn of<'a>(values: impl Iterator<Item = &'a ParamValue>) -> Self {
-        let mut carrier = Self::ShortText;
-        for value in values {
-            carrier = match value {
-                ParamValue::Bit(_) => Self::Bit,
-                ParamValue::Integer(_) => Self::Integer,
-                ParamValue::Float(_) => Self::Float,
-                ParamValue::Bytes(_) => Self::Bytes,
-                ParamValue::Text(text) if text.len() > SHORT_TEXT_UNITS => return Self::Text,
-                ParamValue::Text(_) | ParamValue::Null | ParamValue::UntypedNull => continue,
-            };
+        values.fold(Self::ShortText, Self::with)
+    }
+
+    /// The one that fits this value, and the earlier ones of its column.
+    pub fn with(self, value: &ParamValue) -> Self {
+        match value {
+            _ if self == Self::Text => self,
+            ParamValue::Bit(_) => Self::Bit,
+            ParamValue::Integer(_) => Self::Integer,
+            ParamValue::Float(_) => Self::Float,
+            ParamValue::Bytes(_) => Self::Bytes,
+            ParamValue::Text(text) if text.len() > SHORT_TEXT_UNITS => Self::Text,
+            ParamValue::Text(_) | ParamValue::Null | ParamValue::UntypedNull => self,
         }
-        carrier
     }
 
     pub fn sql_type(self) -> &'static str {
@@ -67,13 +80,13 @@ impl Carrier {
         }
     }
 
-    fn cell(self, value: &ParamValue) -> ColumnData<'_> {
+    fn cell(self, value: ParamValue) -> ColumnData<'static> {
         match (value, self) {
-            (ParamValue::Bit(flag), _) => ColumnData::Bit(Some(*flag)),
-            (ParamValue::Integer(number), _) => ColumnData::I64(Some(*number)),
-            (ParamValue::Float(number), _) => ColumnData::F64(Some(*number)),
-            (ParamValue::Text(text), _) => ColumnData::String(Some(Cow::Borrowed(text))),
-            (ParamValue::Bytes(bytes), _) => ColumnData::Binary(Some(Cow::Borrowed(bytes))),
+            (ParamValue::Bit(flag), _) => ColumnData::Bit(Some(flag)),
+            (ParamValue::Integer(number), _) => ColumnData::I64(Some(number)),
+            (ParamValue::Float(number), _) => ColumnData::F64(Some(number)),
+            (ParamValue::Text(text), _) => ColumnData::String(Some(Cow::Owned(text))),
+            (ParamValue::Bytes(bytes), _) => ColumnData::Binary(Some(Cow::Owned(bytes))),
             (_, Self::Bit) => ColumnData::Bit(None),
             (_, Self::Integer) => ColumnData::I64(None),
             (_, Self::Float) => ColumnData::F64(None),
@@ -85,33 +98,47 @@ impl Carrier {
 
 impl Staged {
     pub(super) fn definition(&self) -> String {
-        let mut columns = "n int NOT NULL PRIMARY KEY".to_owned();
+        let key = if self.is_shared { " PRIMARY KEY" } else { "" };
+        let mut columns = format!("n int NOT NULL{key}");
         for (carrier, number) in self.carriers.iter().zip(1..) {
             columns += &format!(", c{number} {} NULL", carrier.sql_type());
         }
         format!("CREATE TABLE {} ({columns});", self.table)
     }
 
-    pub(super) fn numbered(&self) -> impl Iterator<Item = Numbered<'_>> {
-        (1..).zip(self.rows.iter().map(Vec::as_slice))
+    pub(super) async fn chunk(&self, position: usize) -> Result<Vec<Numbered>, Failure> {
+        let chunk = self.rows.chunk(position).await;
+        chunk.map_err(|cause| Failure::TemporaryFile {
+            cause: cause.to_string(),
+        })
     }
 
-    /// Sends the rows that fit a bulk load.
-    pub(super) async fn bulk_load(&self, client: &mut Client<Metered>) -> tiberius::Result<()> {
-        let mut request = client.bulk_insert(&self.table).await?;
-        for (number, values) in self.numbered().filter(|(_, row)| fits_bulk_load(row)) {
-            let mut row = TokenRow::with_capacity(values.len() + 1);
-            row.push(ColumnData::I32(Some(number)));
-            for (carrier, value) in self.carriers.iter().zip(values) {
-                row.push(carrier.cell(value));
+    /// Sends the rows that fit a bulk load, and says whether those were all.
+    pub(super) async fn bulk_load(&self, client: &mut Client<Metered>) -> Result<bool, Failure> {
+        let failed = |error| Reading::failed(error).outcome.expect_err("it has failed");
+        let mut request = client.bulk_insert(&self.table).await.map_err(failed)?;
+        let mut sent = 0;
+        for position in 0..self.rows.chunk_count() {
+            let rows = self.chunk(position).await?;
+            for (number, values) in rows.into_iter().filter(|(_, row)| fits_bulk_load(row)) {
+                let mut row = TokenRow::with_capacity(values.len() + 1);
+                row.push(ColumnData::I32(Some(number as i32)));
+                for (carrier, value) in self.carriers.iter().zip(values) {
+                    row.push(carrier.cell(value));
+                }
+                request.send(row).await.map_err(failed)?;
+                sent += 1;
             }
-            request.send(row).await?;
+            if let Some(report) = &self.report {
+                report(sent);
+            }
         }
-        request.finalize().await.map(drop)
+        request.finalize().await.map_err(failed)?;
+        Ok(sent == self.rows.count())
     }
 
     /// The requests that insert these rows, with their values as parameters.
-    pub(super) fn inserts(&self, rows: Vec<Numbered>) -> Vec<Body> {
+    pub(super) fn inserts(&self, rows: &[Numbered]) -> Vec<Body> {
         let rows_each = (MAX_PARAMS / self.carriers.len()).clamp(1, MAX_INSERTED_ROWS);
         rows.chunks(rows_each)
             .map(|rows| self.insert(rows))
@@ -123,7 +150,7 @@ impl Staged {
         let mut tuples = Vec::new();
         for (number, row) in rows {
             let mut tuple = format!("({number}");
-            for value in *row {
+            for value in row {
                 // The driver would send a NULL as an int, and the column's other values would become ints too.
                 if matches!(value, ParamValue::Null | ParamValue::UntypedNull) {
                     tuple += ", NULL";

@@ -8,6 +8,8 @@ use super::value::Value;
 
 /// The name of a report's first column starts with this.
 pub const REPORT: &str = "mcp_outcome";
+/// A report whose name goes on like this may have very many rows, and is kept as a `PackedReport`.
+pub const PACKED: &str = "_packed";
 /// What all the reports of one write may take, as text.
 pub const MAX_REPORT_BYTES: usize = 64 << 20;
 
@@ -15,13 +17,33 @@ pub const MAX_REPORT_BYTES: usize = 64 << 20;
 pub struct Written {
     pub output: Output,
     pub reports: Vec<ResultSet>,
+    pub packed: Vec<PackedReport>,
     pub failure: Option<Failure>,
+}
+
+#[derive(Debug)]
+pub struct PackedReport {
+    pub name: String,
+    /// A line for each row, with a tab between its values. Each is `null`, or its text as a JSON string.
+    pub lines: String,
+    pub is_whole: bool,
+    pub is_exact: bool,
+}
+
+/// Where the rows of the current result set go.
+#[derive(PartialEq)]
+enum Current {
+    Callers,
+    Report,
+    Packed,
 }
 
 pub(super) struct WriteSink {
     callers: Collector,
     reports: Collector,
-    is_in_report: bool,
+    packed: Vec<PackedReport>,
+    packed_bytes: usize,
+    current: Current,
     max_value_bytes: usize,
     has_cut_values: bool,
     has_inexact_values: bool,
@@ -31,7 +53,8 @@ impl Written {
     /// About how much memory it takes.
     pub fn bytes(&self) -> usize {
         let reported = self.reports.iter().flat_map(|set| &set.rows);
-        self.output.bytes() + reported.map(Row::bytes).sum::<usize>()
+        let packed: usize = self.packed.iter().map(|report| report.lines.len()).sum();
+        self.output.bytes() + packed + reported.map(Row::bytes).sum::<usize>()
     }
 
     /// The latest report whose first column is named `REPORT` and then `name`.
@@ -70,14 +93,16 @@ impl WriteSink {
         Self {
             callers: Collector::new(limits),
             reports: Collector::new(Self::reading_limits(limits)),
-            is_in_report: false,
+            packed: Vec::new(),
+            packed_bytes: 0,
+            current: Current::Callers,
             max_value_bytes: limits.max_value_bytes.unwrap_or(usize::MAX),
             has_cut_values: false,
             has_inexact_values: false,
         }
     }
 
-    pub fn finish(self, outcome: Result<Remarks, Failure>) -> Written {
+    pub fn finish(mut self, outcome: Result<Remarks, Failure>) -> Written {
         let mut reports = self.reports.finish(Remarks::default()).sets;
         let (remarks, failure) = match outcome {
             Ok(remarks) => (remarks, None),
@@ -90,10 +115,15 @@ impl WriteSink {
                 (remarks, Some(failure))
             }
         };
-        if failure.is_some()
-            && let Some(last) = reports.last_mut()
-        {
-            last.truncated = true;
+        if failure.is_some() {
+            reports
+                .last_mut()
+                .into_iter()
+                .for_each(|last| last.truncated = true);
+            self.packed
+                .last_mut()
+                .into_iter()
+                .for_each(|last| last.is_whole = false);
         }
         let remarks = Remarks {
             has_cut_values: self.has_cut_values,
@@ -103,8 +133,24 @@ impl WriteSink {
         Written {
             output: self.callers.finish(remarks),
             reports,
+            packed: self.packed,
             failure,
         }
+    }
+
+    fn pack(&mut self, row: &[Value]) {
+        let report = self.packed.last_mut().expect("rows follow their columns");
+        let mut line = Vec::new();
+        for value in row {
+            report.is_exact &= !matches!(value, Value::Inexact(_) | Value::Cut(_));
+            serde_json::to_writer(&mut line, &value.to_text()).expect("memory takes every write");
+            line.push(b'\t');
+        }
+        line.pop();
+        line.push(b'\n');
+        self.packed_bytes += line.len();
+        report.is_whole &= self.packed_bytes <= MAX_REPORT_BYTES;
+        report.lines += str::from_utf8(&line).expect("JSON is UTF-8");
     }
 
     fn within_limit(&mut self, value: Value) -> Value {
@@ -124,33 +170,47 @@ impl Sink for WriteSink {
     }
 
     async fn start_set(&mut self, columns: Vec<Column>) {
-        self.is_in_report = columns
-            .first()
-            .is_some_and(|first| first.name.starts_with(REPORT));
-        if self.is_in_report {
-            self.reports.start_set(columns).await;
-        } else {
-            self.callers.start_set(columns).await;
+        let first = columns.first().map_or("", |column| &column.name);
+        match first.strip_prefix(REPORT) {
+            None => {
+                self.current = Current::Callers;
+                self.callers.start_set(columns).await;
+            }
+            Some(name) if name.starts_with(PACKED) => {
+                self.current = Current::Packed;
+                self.packed.push(PackedReport {
+                    name: name.to_owned(),
+                    lines: String::new(),
+                    is_whole: true,
+                    is_exact: true,
+                });
+            }
+            Some(_) => {
+                self.current = Current::Report;
+                self.reports.start_set(columns).await;
+            }
         }
     }
 
     async fn add_row(&mut self, row: Vec<Value>) {
-        if self.is_in_report {
-            self.reports.add_row(row).await;
-        } else {
-            let row = row
-                .into_iter()
-                .map(|value| self.within_limit(value))
-                .collect();
-            self.callers.add_row(row).await;
+        match self.current {
+            Current::Report => self.reports.add_row(row).await,
+            Current::Packed => self.pack(&row),
+            Current::Callers => {
+                let row = row
+                    .into_iter()
+                    .map(|value| self.within_limit(value))
+                    .collect();
+                self.callers.add_row(row).await;
+            }
         }
     }
 
     fn wants_more(&self) -> bool {
-        if self.is_in_report {
-            self.reports.wants_more()
-        } else {
-            self.callers.wants_more()
+        match self.current {
+            Current::Callers => self.callers.wants_more(),
+            Current::Report => self.reports.wants_more(),
+            Current::Packed => self.packed.last().is_some_and(|last| last.is_whole),
         }
     }
 }

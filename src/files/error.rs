@@ -13,6 +13,8 @@ pub enum FileError {
     NotAPlainName { reason: &'static str },
     #[error("The file's name must end in .csv, .jsonl or .xlsx.")]
     UnknownFormat,
+    #[error("{name} cannot be in `sheets`: {reason}.")]
+    BadSheetName { name: String, reason: &'static str },
     #[error("{} exists already.", .0.display())]
     Exists(PathBuf),
     #[error("{} is a link, a folder or a device.", .0.display())]

@@ -13,6 +13,11 @@ pub fn is_formula(text: &str) -> bool {
     text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(FORMULA_STARTS)
 }
 
+/// Whether it has apostrophes before a formula. An export adds one more, so that an import can always take one off.
+pub fn looks_escaped(text: &str) -> bool {
+    text.starts_with('\'') && is_formula(text.trim_start_matches('\''))
+}
+
 /// `None` if the text needs no mark.
 pub fn with_inner_marks(text: &str) -> Option<String> {
     // Most texts that need quotes have only a comma, and bytes are tested faster than characters.

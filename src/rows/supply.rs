@@ -2,14 +2,14 @@
 //! through a temporary table once they are many.
 
 use crate::catalog::Column;
-use crate::driver::{Carrier, Param, ParamValue, Staged};
+use crate::driver::{Carrier, Numbered, PackedRows, Param, ParamValue, Staged};
 use crate::tsql::quote;
 
 const MAX_INLINE_VALUES: usize = 1_000;
 
 #[derive(Default)]
 pub struct Supply {
-    pub is_inline: bool,
+    is_inline: bool,
     pub params: Vec<Param>,
     pub staged: Vec<Staged>,
     /// The casts of each staged table. Rows share a table only if the same casts suit them.
@@ -44,30 +44,42 @@ impl Supply {
         Self::for_values(0)
     }
 
+    pub fn is_inline(&self) -> bool {
+        self.is_inline
+    }
+
     /// Gives a derived table in which each value has its column's type. There must be a row.
     pub fn add(&mut self, columns: &[&Column], rows: Vec<Vec<ParamValue>>) -> String {
-        let carrier = |position: usize| Carrier::of(rows.iter().map(|row| &row[position]));
+        self.add_numbered(columns, (1..).zip(rows).collect())
+    }
+
+    /// The same, for rows that have their own numbers. Those last only while the rows are parameters.
+    pub fn add_numbered(&mut self, columns: &[&Column], rows: Vec<Numbered>) -> String {
+        let carrier = |position: usize| Carrier::of(rows.iter().map(|(_, row)| &row[position]));
         let carriers: Vec<Carrier> = (0..columns.len()).map(carrier).collect();
-        let mut casts = "n AS mcp_n".to_owned();
-        for (position, column) in columns.iter().enumerate() {
-            let value = format!("c{}{}", position + 1, column.collate_clause());
-            let value = match column.sql_type.holder() {
-                Some(holder) => format!("CAST({value} AS {holder})"),
-                None => value,
-            };
-            casts += &format!(", {value} AS {}", given(position));
-        }
+        let casts = casts_to(columns);
         let source = if self.is_inline {
             self.add_params(&carriers, rows)
         } else {
-            self.stage(carriers, &casts, rows)
+            self.stage(carriers, &casts, &rows)
         };
         format!("(SELECT {casts} FROM {source}) AS mcp_given")
     }
 
-    fn add_params(&mut self, carriers: &[Carrier], rows: Vec<Vec<ParamValue>>) -> String {
+    /// The same, for many rows, which get a temporary table to themselves.
+    pub fn add_packed(
+        &mut self,
+        columns: &[&Column],
+        carriers: Vec<Carrier>,
+        rows: PackedRows,
+    ) -> String {
+        let table = &self.add_table(carriers, String::new(), rows).table;
+        format!("(SELECT {} FROM {table}) AS mcp_given", casts_to(columns))
+    }
+
+    fn add_params(&mut self, carriers: &[Carrier], rows: Vec<Numbered>) -> String {
         let mut tuples = Vec::new();
-        for (row, number) in rows.into_iter().zip(1..) {
+        for (number, row) in rows {
             let mut tuple = format!("({number}");
             for (value, carrier) in row.into_iter().zip(carriers) {
                 let name = format!("given{}", self.params.len() + 1);
@@ -83,30 +95,55 @@ impl Supply {
         format!("(VALUES {}) AS mcp_values (n{names})", tuples.join(", "))
     }
 
-    fn stage(
-        &mut self,
-        carriers: Vec<Carrier>,
-        casts: &str,
-        mut rows: Vec<Vec<ParamValue>>,
-    ) -> String {
+    fn stage(&mut self, carriers: Vec<Carrier>, casts: &str, rows: &[Numbered]) -> String {
         let mut tables = self.staged.iter().zip(&self.casts);
-        let shared = tables.position(|(staged, own)| staged.carriers == carriers && own == casts);
-        let position = shared.unwrap_or(self.staged.len());
-        if shared.is_none() {
-            self.casts.push(casts.to_owned());
-            self.staged.push(Staged {
-                table: format!("#given{}", position + 1),
-                carriers,
-                rows: Vec::new(),
-            });
+        let staged =
+            match tables.position(|(staged, own)| staged.carriers == carriers && own == casts) {
+                Some(shared) => &mut self.staged[shared],
+                None => {
+                    let no_rows = PackedRows::new(carriers.len());
+                    self.add_table(carriers, casts.to_owned(), no_rows)
+                }
+            };
+        let first = staged.rows.count() + 1;
+        staged.is_shared = first > 1;
+        for (number, (_, row)) in (first as u32..).zip(rows) {
+            staged.rows.push(number, row);
         }
-        let staged = &mut self.staged[position];
-        let first = staged.rows.len() + 1;
-        staged.rows.append(&mut rows);
         format!(
             "{} WHERE n BETWEEN {first} AND {}",
             staged.table,
-            staged.rows.len()
+            staged.rows.count()
         )
     }
+
+    fn add_table(
+        &mut self,
+        carriers: Vec<Carrier>,
+        casts: String,
+        rows: PackedRows,
+    ) -> &mut Staged {
+        self.casts.push(casts);
+        self.staged.push(Staged {
+            table: format!("#given{}", self.casts.len()),
+            carriers,
+            rows,
+            is_shared: false,
+            report: None,
+        });
+        self.staged.last_mut().expect("it was just added")
+    }
+}
+
+fn casts_to(columns: &[&Column]) -> String {
+    let mut casts = "n AS mcp_n".to_owned();
+    for (position, column) in columns.iter().enumerate() {
+        let value = format!("c{}{}", position + 1, column.collate_clause());
+        let value = match column.sql_type.holder() {
+            Some(holder) => format!("CAST({value} AS {holder})"),
+            None => value,
+        };
+        casts += &format!(", {value} AS {}", given(position));
+    }
+    casts
 }

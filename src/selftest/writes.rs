@@ -360,15 +360,5 @@ fn declared(sql_type: &str) -> SqlType {
 }
 
 fn column(name: &str, sql_type: SqlType) -> Column {
-    Column {
-        object_id: 0,
-        id: 0,
-        name: name.to_owned(),
-        sql_type,
-        collation: None,
-        is_nullable: true,
-        is_identity: false,
-        is_computed: false,
-        mask: None,
-    }
+    Column::new(0, name, sql_type)
 }

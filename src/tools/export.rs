@@ -29,6 +29,8 @@ arguments! {
     params: Params = Kind::Params,
     /// A plain name that ends in .csv, .jsonl or .xlsx
     file: String = Kind::Text,
+    /// In .xlsx, a name for each result set
+    sheets: Vec<String> = Kind::Texts,
     overwrite: bool = Kind::Flag,
     /// In CSV, put no ' before text that a spreadsheet would run as a formula
     raw: bool = Kind::Flag,
@@ -57,6 +59,7 @@ pub struct Outcome {
     pub file: Exported,
     pub messages: Vec<String>,
     pub warnings: Vec<Warning>,
+    format: Format,
     notes: Notes,
     masked: Vec<String>,
     mask_notes: Vec<String>,
@@ -87,6 +90,7 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
         },
         is_raw: arguments.raw,
         max_bytes: settings.max_export_bytes,
+        sheets: arguments.sheets,
     };
     let outcome = write(
         &call,
@@ -126,6 +130,7 @@ pub async fn write(
 ) -> Result<Outcome> {
     let read = check::read(database, text).await?;
     let params = params.typed(read.placeholders())?;
+    let format = options.format;
     let progress = call.client.progress.clone();
     let report = move |rows| progress.report(format!("{rows} rows so far."));
     let starting = timeout_at(
@@ -164,6 +169,7 @@ pub async fn write(
                 .extend(review(database, &read, &params, outcomes).await);
             Ok(Outcome {
                 file,
+                format,
                 messages: remarks.messages,
                 warnings: remarks.warnings,
                 notes: Notes::on(&call.snapshot.settings.knowledge, &read),
@@ -192,7 +198,7 @@ impl Outcome {
             notices.push(format!(
                 "Cells that got an apostrophe before =, +, - or @, at their start or after a semicolon, tab \
                  or line break, so that a spreadsheet will not run them: {escaped_cells}. \
-                 `raw` turns that off, and .xlsx needs none."
+                 `raw` turns that off, and .xlsx needs none. An import takes them off with `unescape`."
             ));
         }
         for TextColumn { sheet, name, cause } in &self.file.text_columns {
@@ -204,6 +210,41 @@ impl Outcome {
             notices.push(format!(
                 "Texts that hold U+FFFD, which may stand for half a character: {doubtful_texts}. \
                  Cast them to varbinary for their bytes."
+            ));
+        }
+        notices.extend(self.what_an_import_would_miss());
+        notices
+    }
+
+    fn what_an_import_would_miss(&self) -> Vec<String> {
+        let Exported {
+            empty_texts,
+            blank_rows,
+            columns,
+            ..
+        } = &self.file;
+        let is_workbook = self.format == Format::Xlsx;
+        let mut notices = Vec::new();
+        if is_workbook && *empty_texts > 0 {
+            notices.push(format!("Empty texts, which a workbook cannot tell from NULL: {empty_texts}. .jsonl and .csv can."));
+        }
+        if *blank_rows > 0 && (is_workbook || self.format == Format::Csv) {
+            let remedy = if is_workbook {
+                "An import skips them, and .jsonl keeps them"
+            } else {
+                "An import keeps them only with `unescape`"
+            };
+            notices.push(format!(
+                "Rows of nothing but NULLs and spaces: {blank_rows}. {remedy}."
+            ));
+        }
+        if let Some(variant) = columns
+            .iter()
+            .find(|it| it.type_name == "sql_variant" && self.format != Format::Table)
+        {
+            notices.push(format!(
+                "{} is a sql_variant. The file has its values, and not their types.",
+                variant.name
             ));
         }
         notices

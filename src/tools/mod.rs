@@ -12,10 +12,11 @@ mod explain_query;
 pub mod export;
 mod list_databases;
 mod list_tables;
-mod modify_rows;
+pub mod modify_rows;
 pub mod named_query;
 mod next_page;
 pub mod query;
+mod read_file;
 mod related_rows;
 mod relationships;
 pub mod sample;
@@ -86,6 +87,7 @@ fn built_in() -> Vec<Tool> {
         explain_query::tool(),
         diagnose::tool(),
         export::tool(),
+        read_file::tool(),
         execute_write::tool(),
         modify_rows::tool(),
         undo::tool(),

@@ -1,21 +1,24 @@
 //! `mssql_modify_rows`
 
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use strum::{Display, VariantNames};
 
 use crate::call::arguments::{Field, Kind, arguments};
-use crate::call::{Call, Needs, Reply, Tool};
-use crate::catalog::Writable;
+use crate::call::{Call, Needs, Reply, Tool, file_arguments, open_file};
+use crate::catalog::{self, Writable};
 use crate::config::Access;
+use crate::db::Database;
 use crate::db::names::{self, Schema};
 use crate::error::{Code, Error, Result};
-use crate::files::folder;
+use crate::files::import::Options;
 use crate::rows::{filter, tables};
+use crate::text::same_name;
 use crate::tsql::ObjectName;
-use crate::write::bulk::{self, Bulk, GivenRows};
+use crate::write::bulk::{self, Bulk, GivenRows, Import, Mapping, Table};
 use crate::write::by_key::{self, Prepared, SyncRequest};
 use crate::write::row_edit::{RowEdit, Wanted};
 use crate::write::transaction::Transaction;
@@ -31,8 +34,14 @@ arguments! {
     schema: Schema = Kind::Text,
     /// To insert or upsert: each maps column names to values
     rows: Vec<Map<String, Value>> = Kind::Objects(|| json!({"type": "object"})),
-    /// In place of rows: a .csv or .xlsx file in the user's folder, with a header row
+    /// In place of rows: a file in the user's folder. mssql_read_file shows it
     file: Option<String> = Kind::Text,
+    /// For a file: each heading or position, and its column. "" skips it
+    columns: Map<String, Value> = Kind::Object,
+    /// For a file: round values that do not fit
+    round: bool = Kind::Flag,
+    /// For a file: make the table too, with any key as its primary key
+    create_table: bool = Kind::Flag,
     /// To upsert or sync: the columns to match on. Default: the primary key
     key: Vec<String> = Kind::Texts,
     /// To update: column names and their new values
@@ -69,7 +78,28 @@ pub enum Action {
 
 impl Field for Action {}
 
+struct Request {
+    own: Arguments,
+    of_file: file_arguments::Arguments,
+    path: Option<PathBuf>,
+}
+
 pub fn tool() -> Tool {
+    tool_for(None)
+}
+
+/// With a path, `file` stands for that, wherever it is. Only a person at a terminal may give one.
+pub fn tool_for(path: Option<PathBuf>) -> Tool {
+    let run = move |call, (own, of_file)| {
+        run(
+            call,
+            Request {
+                own,
+                of_file,
+                path: path.clone(),
+            },
+        )
+    };
     Tool::new("mssql_modify_rows", DESCRIPTION, run)
         .needing(Needs::Access(Access::Dml))
         .audited_by(&["action", "table_name", "file"])
@@ -79,17 +109,23 @@ pub fn tool() -> Tool {
         )
 }
 
-async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
+async fn run(call: Call, mut request: Request) -> Result<Reply> {
     let consent = Consent::Token {
-        token: arguments.preview_token.take(),
-        dry_run: arguments.dry_run,
-        confirmed: arguments.confirmed,
+        token: request.own.preview_token.take(),
+        dry_run: request.own.dry_run,
+        confirmed: request.own.confirmed,
     };
-    write::run_if_needed(&call, Access::Dml, consent, check(&call, &arguments)).await
+    let needed = if request.own.create_table {
+        Access::Full
+    } else {
+        Access::Dml
+    };
+    write::run_if_needed(&call, needed, consent, check(&call, &request)).await
 }
 
-async fn check(call: &Call, arguments: &Arguments) -> Result<ControlFlow<Reply, Write>> {
-    refuse_unused(arguments)?;
+async fn check(call: &Call, request: &Request) -> Result<ControlFlow<Reply, Write>> {
+    let arguments = &request.own;
+    refuse_unused(request)?;
     let database = call.database()?;
     let name = names::parse(database, &arguments.table_name, &arguments.schema).await?;
     if arguments.action == Action::Sync || arguments.with_dependents {
@@ -99,12 +135,12 @@ async fn check(call: &Call, arguments: &Arguments) -> Result<ControlFlow<Reply, 
             preview: Preview::ByKey(rows),
         }));
     }
-    let table = tables::find(database, &name).await?;
     let (transaction, preview) = if arguments.action == Action::Upsert || arguments.file.is_some() {
-        let (transaction, bulk) = bulk(call, table, arguments).await?;
+        let (transaction, bulk) = Box::pin(bulk(call, name, request)).await?;
         (transaction, Preview::Bulk(Box::new(bulk)))
     } else {
-        let (transaction, edit) = edit(call, table, arguments).await?;
+        let (transaction, edit) =
+            edit(call, tables::find(database, &name).await?, arguments).await?;
         (transaction, Preview::Edit(edit))
     };
     Ok(ControlFlow::Continue(Write {
@@ -148,30 +184,88 @@ async fn edit(
     RowEdit::prepare(call.database()?, table, wanted).await
 }
 
-async fn bulk(call: &Call, table: Writable, arguments: &Arguments) -> Result<(Transaction, Bulk)> {
+async fn bulk(call: &Call, name: ObjectName, request: &Request) -> Result<(Transaction, Bulk)> {
+    let (arguments, database) = (&request.own, call.database()?);
     let key = (arguments.action == Action::Upsert).then_some(&arguments.key[..]);
-    let Some(name) = &arguments.file else {
-        let given = GivenRows::of_objects(&table, &arguments.rows)?;
-        return Bulk::prepare(call.database()?, table, given, key, None).await;
+    let path = match (&request.path, &arguments.file) {
+        (Some(path), _) => path.clone(),
+        (None, Some(file)) => open_file::path_of(call, file).await?,
+        (None, None) => {
+            let given =
+                GivenRows::of_objects(tables::find(database, &name).await?, &arguments.rows, key)?;
+            return Bulk::prepare(call, given, None).await;
+        }
     };
-    let Some(folder) = call.files_folder().await? else {
-        return Err(Error::new(
-            Code::QueryRefused,
-            "Files are turned off.",
-            "Only the user can turn them on, by setting MSSQL_FILES_DIR for this server.",
-        ));
+    let import = Import {
+        path,
+        options: Options {
+            rounds: arguments.round,
+            ..request.of_file.options()?
+        },
+        mapping: Mapping::of(&arguments.columns)?,
+        key: key.map(<[String]>::to_vec),
+        table: match arguments.create_table {
+            true => new_table(database, name, &arguments.key).await?,
+            false => Table::Existing(Box::new(
+                tables::find(database, &name)
+                    .await
+                    .map_err(offer_to_create)?,
+            )),
+        },
     };
-    let (given, digest) =
-        bulk::read_file(call, folder::path_in(&folder, name)?, &table, key.is_some()).await?;
-    Bulk::prepare(call.database()?, table, given, key, Some((name, digest))).await
+    let (given, origin) = bulk::read_file(call, import).await?;
+    Bulk::prepare(call, given, Some(origin)).await
 }
 
-fn refuse_unused(arguments: &Arguments) -> Result<()> {
+async fn new_table(database: &Database, name: ObjectName, key: &[String]) -> Result<Table> {
+    let schema = name.schema.as_deref().unwrap_or("dbo");
+    let namesakes = catalog::objects_named(database, &name.name).await?;
+    if let Some(existing) = namesakes.iter().find(|it| same_name(&it.schema, schema)) {
+        let message = format!("{} exists already.", existing.full_name());
+        return Err(Error::invalid(
+            message,
+            "Choose another name, or leave out `create_table` to add to it.",
+        ));
+    }
+    Ok(Table::New {
+        name,
+        primary_key: key.to_vec(),
+        engine: database.server().await?.engine,
+        rules: Box::new(database.policy().privacy.clone()),
+    })
+}
+
+fn offer_to_create(error: Error) -> Error {
+    if error.code != Code::NotFound {
+        return error;
+    }
+    let hint = format!("{} `create_table` makes it from the file.", error.hint);
+    error.with_hint(hint)
+}
+
+fn refuse_unused(request: &Request) -> Result<()> {
+    let arguments = &request.own;
+    let is_about_file = request.of_file.is_any_given()
+        || !arguments.columns.is_empty()
+        || arguments.round
+        || arguments.create_table;
+    if is_about_file && arguments.file.is_none() {
+        return Err(Error::invalid(
+            "The arguments that say how a file is read need a `file`.",
+            "Give one, or leave them out.",
+        ));
+    }
     let action = arguments.action;
     let adds_rows = matches!(action, Action::Insert | Action::Upsert);
     let is_sync = action == Action::Sync;
-    let takes_key = action == Action::Upsert || (is_sync && !arguments.with_dependents);
+    let takes_key = action == Action::Upsert
+        || arguments.create_table
+        || (is_sync && !arguments.with_dependents);
     let unused = [
+        (
+            "create_table",
+            arguments.create_table && action != Action::Insert,
+        ),
         (
             "rows",
             !arguments.rows.is_empty() && (!adds_rows || arguments.file.is_some()),

@@ -5,10 +5,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::packed_changes::PackedChanges;
 use super::target::Target;
 use super::{key_hash, reports};
 use crate::catalog::{Column, Writable};
-use crate::driver::{REPORT, Value, Written};
+use crate::db::rows::DEFAULT_ROWS;
+use crate::driver::{PACKED, REPORT, Value, Written};
 use crate::guard::Dml;
 use crate::tsql::{Action, quote};
 
@@ -183,17 +185,38 @@ impl<'a> Capture<'a> {
 
     /// The query that follows the commit. After a rollback it finds no rows.
     pub fn all_rows(&self) -> String {
-        // With no undo to keep, the reply needs only the keys of new rows.
-        let filter = if self.depth == Depth::Keys {
-            " WHERE event = 'INSERT'"
-        } else {
-            ""
+        // With no undo to keep, the reply needs only the first keys of new rows.
+        let (top, filter) = match self.depth {
+            Depth::Keys => (
+                format!("TOP ({}) ", DEFAULT_ROWS + 1),
+                " WHERE event = 'INSERT'",
+            ),
+            _ => (String::new(), ""),
         };
         format!(
-            "SELECT {} FROM #mcp_rows{}{filter}; ",
-            self.select_list(),
+            "SELECT {top}{} FROM #mcp_rows{}{filter}; ",
+            self.select_list(PACKED),
             self.number
         )
+    }
+
+    /// The answer to `all_rows`. `None` unless all that were sent have arrived.
+    pub fn take_all_rows(&self, written: &mut Written) -> Option<PackedChanges> {
+        let name = format!("{PACKED}{}", self.number);
+        let position = written
+            .packed
+            .iter()
+            .position(|it| it.name == name && it.is_whole)?;
+        let report = written.packed.remove(position);
+        Some(PackedChanges {
+            lines: report.lines,
+            is_exact: report.is_exact,
+            values_before: if self.has_before {
+                self.columns.len()
+            } else {
+                0
+            },
+        })
     }
 
     /// The first rows of each statement, and the size of them all.
@@ -204,7 +227,7 @@ impl<'a> Capture<'a> {
             "SELECT TOP ({MAX_SAMPLE_ROWS}) {} FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY position ORDER BY step) \
              AS place FROM #mcp_rows{number}) AS placed WHERE place <= {SAMPLE_ROWS} ORDER BY step, place; \
              SELECT SUM({}) AS {REPORT}_size{number} FROM #mcp_rows{number};",
-            self.select_list(),
+            self.select_list("_rows"),
             sum_of(sizes),
         )
     }
@@ -214,7 +237,7 @@ impl<'a> Capture<'a> {
         size.and_then(Value::as_u64).unwrap_or(0)
     }
 
-    /// In the order of their steps. `None` unless all that were sent have arrived.
+    /// The answer to `sample`, in the order of their steps.
     pub fn take_rows(&self, written: &mut Written) -> Option<Vec<ChangedRow>> {
         let report = written.take_report(&format!("_rows{}", self.number));
         let rows = report.filter(|set| !set.truncated)?.rows.into_iter();
@@ -316,8 +339,8 @@ impl<'a> Capture<'a> {
         })
     }
 
-    fn select_list(&self) -> String {
-        let mut list = format!("step AS {REPORT}_rows{}, position, event", self.number);
+    fn select_list(&self, report: &str) -> String {
+        let mut list = format!("step AS {REPORT}{report}{}, position, event", self.number);
         for Held { name, column, .. } in self.held() {
             let value = match column.sql_type.base() {
                 // The driver lacks some code pages.

@@ -91,7 +91,7 @@ impl Change for Write {
         let effects = self.transaction.effects(target).await?.in_words();
         Ok(match &self.preview {
             Preview::Rehearsal | Preview::Edit(_) => effects,
-            Preview::Bulk(bulk) => effects + &bulk.origin,
+            Preview::Bulk(bulk) => effects + &bulk.in_words(),
             Preview::ByKey(rows) => effects + &rows.in_words(),
             Preview::Migration(migration) => {
                 effects + &migration.in_words(&self.transaction.script).await
@@ -162,7 +162,7 @@ impl Change for Write {
 impl Preview {
     fn notices(&self) -> &[String] {
         match self {
-            Self::Bulk(bulk) => &bulk.notices,
+            Self::Bulk(bulk) => bulk.notices(),
             Self::ByKey(rows) => rows.notices(),
             Self::Undo(undo) => &undo.notices,
             Self::Rehearsal | Self::Edit(_) | Self::Migration(_) => &[],

@@ -8,7 +8,7 @@
 //! | `transaction/` | Runs a script with a rollback, or commits it, and reads the reply |
 //! | `own_script`, `counting`, `capture`, `wrapper`, `procedure` | The T-SQL that is sent |
 //! | `effects`, `orphans` | What it would set off, and what it would leave behind |
-//! | `reports`, `aftermath`, `screen` | What came back, and how much of it may be told |
+//! | `reports`, `packed_changes`, `aftermath`, `screen` | What came back, and how much of it may be told |
 
 mod aftermath;
 mod approval;
@@ -24,6 +24,7 @@ pub mod migration;
 mod orphans;
 mod outcome;
 mod own_script;
+mod packed_changes;
 pub mod procedure;
 mod protocol;
 mod question;

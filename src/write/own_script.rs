@@ -11,6 +11,7 @@ use crate::tsql::{literal, quote};
 #[derive(Default)]
 pub struct OwnScript {
     sql: String,
+    changes_schema: bool,
     new_keys: Vec<Option<String>>,
 }
 
@@ -90,6 +91,12 @@ impl OwnScript {
         self.sql += &format!("/* {} */ ", text.replace('*', ""));
     }
 
+    pub fn change_schema(&mut self, statement: &str) {
+        self.new_keys.push(None);
+        self.changes_schema = true;
+        self.sql += &format!("{statement};\n");
+    }
+
     pub fn throw_if(&mut self, condition: &str, message: &str) {
         // THROW takes % for a format.
         let message = literal(&message.replace('%', "%%"));
@@ -152,8 +159,13 @@ impl OwnScript {
     }
 
     pub fn finish(self) -> Result<Checked> {
+        let reach = if self.changes_schema {
+            Reach::Schema
+        } else {
+            Reach::Rows
+        };
         Ok(Checked {
-            script: Script::check(self.sql.trim_end(), Reach::Rows, None)?,
+            script: Script::check(self.sql.trim_end(), reach, None)?,
             new_keys: self.new_keys,
         })
     }

@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
-use super::capture::{Capture, Captured, ChangedRow};
+use super::capture::{Capture, ChangedRow};
+use super::packed_changes::{PackedChanges, Values};
 use crate::call::Rows;
 use crate::catalog::Column;
 use crate::db::rows::DEFAULT_ROWS;
-use crate::driver::{Output, Value};
+use crate::driver::{Output, ParamValue, Value};
 use crate::guard::Dml;
 use crate::text::same_name;
 use crate::tsql::Action;
@@ -27,6 +28,7 @@ pub enum Cell {
     Stored(Value),
     Default { default: bool },
     Generated { generated: bool },
+    Masked { masked: bool },
 }
 
 /// Where a statement both inserts and changes rows, a row that is absent on one side is null there.
@@ -179,21 +181,48 @@ impl DrawnIdentity {
 
 impl Keys {
     /// `None` if it inserted nothing, or if a trigger ran in its place.
-    pub(super) fn of(Captured { capture, rows }: &Captured) -> Option<Self> {
+    pub(super) fn of(capture: &Capture, changes: &PackedChanges) -> Option<Self> {
         let key = capture.key()?;
-        let inserted = || rows.iter().filter(|row| row.event == Action::Insert);
-        let count = inserted().count();
+        let inserts = changes
+            .changes()
+            .filter(|change| change.event == Action::Insert);
+        let key_of = |row: Values| {
+            key.iter()
+                .map(|&at| typed(row.text_at(at), capture.columns[at]))
+                .collect()
+        };
+        let mut rows: Vec<_> = inserts
+            .flat_map(|it| it.after)
+            .take(DEFAULT_ROWS + 1)
+            .map(key_of)
+            .collect();
         let triggers = &capture.table.reactions.triggers;
-        if count == 0 || triggers.iter().any(|trigger| trigger.is_instead_of) {
+        if rows.is_empty() || triggers.iter().any(|trigger| trigger.is_instead_of) {
             return None;
         }
-        let key_of = |row: &ChangedRow| key.iter().map(|&at| row.after[at].clone()).collect();
-        let name_of = |&at: &usize| capture.columns[at].name.clone();
+        let truncated = rows.len() > DEFAULT_ROWS;
+        rows.truncate(DEFAULT_ROWS);
         Some(Self {
             table: capture.table.object.full_name().to_string(),
-            columns: key.iter().map(name_of).collect(),
-            rows: inserted().take(DEFAULT_ROWS).map(key_of).collect(),
-            truncated: count > DEFAULT_ROWS,
+            columns: key
+                .iter()
+                .map(|&at| capture.columns[at].name.clone())
+                .collect(),
+            rows,
+            truncated,
         })
+    }
+}
+
+/// A value that replies show as a number or a flag is one again. They show all others as text.
+fn typed(text: Option<String>, column: &Column) -> Value {
+    let Some(text) = text else {
+        return Value::Null;
+    };
+    match column.sql_type.parse(text.clone()) {
+        Ok(value @ (ParamValue::Bit(_) | ParamValue::Integer(_) | ParamValue::Float(_))) => {
+            value.into()
+        }
+        _ => Value::Text(text),
     }
 }

@@ -16,7 +16,7 @@ const LOCK_MESSAGE: &str = "Lock request time out period exceeded.";
 /// Arguments with which a tool gets as far as the database. `None` for one that sends no query.
 fn arguments_for(tool: &Tool) -> Option<Value> {
     Some(match tool.name.as_str() {
-        "mssql_next_page" | "mssql_connect" | "mssql_undo" => return None,
+        "mssql_next_page" | "mssql_connect" | "mssql_undo" | "mssql_read_file" => return None,
         "mssql_list_databases" => json!({"database": "TestDB"}),
         "mssql_list_tables" | "mssql_search_schema" | "mssql_relationships" | "mssql_diagnose" => {
             json!({})

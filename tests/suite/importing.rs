@@ -69,7 +69,7 @@ async fn rows_past_the_cap_are_counted_and_not_kept() {
 }
 
 #[tokio::test]
-async fn previews_of_a_workbook_take_turns_in_the_budget_or_name_it() {
+async fn previews_of_a_workbook_stay_in_the_budget_even_if_its_rows_are_larger() {
     // Every text column is `max`.
     let server = serving_with(vec![("max_length", json!(-1))], |_| counted(1));
     let settings = server.settings().with("MSSQL_MAX_WRITE_ROWS", 100_000);
@@ -78,10 +78,11 @@ async fn previews_of_a_workbook_take_turns_in_the_budget_or_name_it() {
         assert_has(&reply, json!({"rows_affected": 1_200}));
     }
 
-    std::fs::write(folder.path().join("b.xlsx"), sharing_a_long_string(4_000)).unwrap();
+    std::fs::write(folder.path().join("b.xlsx"), sharing_a_long_string(10_000)).unwrap();
+    let before = mcp.footprint();
     let reply = mcp.call("modify_rows", import("b.xlsx")).await;
-    assert_has(&reply, json!({"code": "UNSUPPORTED"}));
-    assert_mentions(&reply["hint"], "MSSQL_MAX_MEMORY");
+    assert_has(&reply, json!({"rows_affected": 10_000}));
+    mcp.assert_grew_less_than(10, before);
 }
 
 #[tokio::test]

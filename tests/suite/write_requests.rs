@@ -150,7 +150,7 @@ pub fn one_updated_product(request: &Request) -> Reply {
     if !is_commit(request) || !request.sql.contains("SET [stock] = @p") {
         return counted(1);
     }
-    let names = "mcp_outcome_rows0 position event b1 b2 b3 b4 a1 a2 a3 a4";
+    let names = "mcp_outcome_packed0 position event b1 b2 b3 b4 a1 a2 a3 a4";
     let row = json!([0, 0, "UPDATE", 1, "Tea", "2.50", 7, 1, "Tea", "2.50", 8]);
     counted(1).and(table(&names.split(' ').collect::<Vec<_>>(), json!([row])))
 }

@@ -134,6 +134,10 @@ fn advice(failure: &Failure) -> (Code, String) {
             "With mssql_query, select it as CAST(column AS nvarchar(40)).",
         ),
         Failure::OutOfMemory(shortage) => (shortage.code(), shortage.hint()),
+        Failure::TemporaryFile { .. } => (
+            Code::Unavailable,
+            "Nothing was written. The system's temporary folder must be writable, and have room for the rows.",
+        ),
         Failure::RowTooLarge { .. } => (
             Code::Unsupported,
             "With mssql_query, select its large column as DATALENGTH(column), or in parts with SUBSTRING(CAST(column AS nvarchar(max)), 1, 8000).",

@@ -14,7 +14,9 @@ impl From<FileError> for Error {
                 Code::InvalidArgument,
                 "Choose another name, or set `overwrite`.",
             ),
-            FileError::NotAFile(_) => (Code::InvalidArgument, "Choose another name."),
+            FileError::NotAFile(_) | FileError::BadSheetName { .. } => {
+                (Code::InvalidArgument, "Choose another name.")
+            }
             FileError::Folder { .. } => (
                 Code::Unavailable,
                 "The folder must exist, and this process must be able to write to it.",
@@ -61,18 +63,36 @@ impl From<ImportError> for Error {
             ImportError::TooLarge | ImportError::TooWide { .. } => {
                 "The user must load it another way, such as with bcp."
             }
-            ImportError::NotUnicode => "Ask the user to save it as CSV UTF-8.",
-            ImportError::NoHeader => {
-                "It needs a header row. mssql_describe_table lists the table's columns."
+            ImportError::NotInEncoding { .. } => {
+                "`encoding` names the one that it was saved in. For Excel's plain CSV that is windows-1252 in western \
+                 languages, and a file with NULs between its letters is utf-16le."
             }
-            ImportError::SeveralSheets(_) => {
-                "Ask the user to hide the others, or to save that one alone."
+            ImportError::NotJson { .. } => {
+                "Each line must hold one whole object, as mssql_export writes them."
             }
+            ImportError::Spill(_) => {
+                let hint = "Nothing was written. The system's temporary folder must be writable, and have room for the rows.";
+                return Error::new(Code::Unavailable, error.to_string(), hint);
+            }
+            ImportError::Empty => "Check the file, and any `sheet` and `range`.",
+            ImportError::UnsureHeader { .. } => {
+                "`header` true takes it for the header, and false for data."
+            }
+            ImportError::UnsureSeparator { .. } => {
+                "`separator` says which, or is none for a file of one column."
+            }
+            ImportError::Totals { .. } => "Give that as `range`, or one that has the row too.",
+            ImportError::SeveralSheets(_) | ImportError::NoSuchSheet { .. } => {
+                "`sheet` names the one to read."
+            }
+            ImportError::UnusedOption(_) => "Leave it out.",
             ImportError::BadQuote { .. } | ImportError::Ragged { .. } => {
-                "A value that holds the separator, a quote or a line break must stand in quotes, \
-                 with each of its own quotes doubled. A totals row must go."
+                "If that row is not part of the table, give a `range` without it. Otherwise check the `separator`. A value \
+                 that holds it, a quote or a line break must stand in quotes, with each of its own quotes doubled."
             }
-            ImportError::Unnamed { .. } => "Name that column, or delete it.",
+            ImportError::Unnamed { .. } => {
+                "Give a `range` without that column. An import can also name it by its number in `columns`."
+            }
         };
         Error::invalid(error.to_string(), hint)
     }

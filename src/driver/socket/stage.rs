@@ -2,41 +2,63 @@
 
 use super::{Condition, Socket};
 use crate::driver::failure::Failure;
-use crate::driver::reader::{Reading, SLACK_BYTES};
+use crate::driver::reader::SLACK_BYTES;
 use crate::driver::request::Leftover;
 use crate::driver::staging::{Staged, fits_bulk_load};
 use crate::driver::tap;
 use crate::driver::write_request::WriteRequest;
+
+/// Which rows a bulk load has sent.
+#[derive(PartialEq)]
+enum Loaded {
+    All,
+    /// The others have a value that the driver cannot send so.
+    ThoseThatFit,
+    Nothing,
+}
 
 impl Socket {
     pub async fn stage(&mut self, write: &WriteRequest) -> Result<(), Failure> {
         for staged in write.staged.iter() {
             self.condition = Condition::Unusable;
             self.batch(&staged.definition()).await?;
-            let is_loaded = self.bulk_load(staged).await?;
-            let left = staged
-                .numbered()
-                .filter(|(_, row)| !is_loaded || !fits_bulk_load(row));
-            for insert in staged.inserts(left.collect()) {
-                self.own_request(insert).await?;
+            let loaded = self.bulk_load(staged).await?;
+            if loaded != Loaded::All {
+                self.insert_the_rest(staged, loaded).await?;
             }
             self.condition = Condition::Holds(Leftover::Anything);
         }
         Ok(())
     }
 
-    /// Loads the rows that the driver can send so. It is false if the server refuses, and then keeps none.
-    async fn bulk_load(&mut self, staged: &Staged) -> Result<bool, Failure> {
+    /// If the server refuses, it keeps none of the rows.
+    async fn bulk_load(&mut self, staged: &Staged) -> Result<Loaded, Failure> {
         if self.bulk_refusal.is_some() {
-            return Ok(false);
+            return Ok(Loaded::Nothing);
         }
         self.meter.allow(SLACK_BYTES);
-        let (loaded, _) = tap::during(Box::pin(staged.bulk_load(&mut self.client))).await;
-        let outcome = loaded.or_else(|error| Reading::failed(error).outcome.map(drop));
-        match outcome {
-            Err(failure) if failure.is_refusal() => self.bulk_refusal = Some(failure),
-            outcome => outcome?,
+        match tap::during(Box::pin(staged.bulk_load(&mut self.client)))
+            .await
+            .0
+        {
+            Ok(true) => Ok(Loaded::All),
+            Ok(false) => Ok(Loaded::ThoseThatFit),
+            Err(failure) if failure.is_refusal() => {
+                self.bulk_refusal = Some(failure);
+                Ok(Loaded::Nothing)
+            }
+            Err(failure) => Err(failure),
         }
-        Ok(self.bulk_refusal.is_none())
+    }
+
+    async fn insert_the_rest(&mut self, staged: &Staged, loaded: Loaded) -> Result<(), Failure> {
+        for position in 0..staged.rows.chunk_count() {
+            let mut rows = staged.chunk(position).await?;
+            rows.retain(|(_, row)| loaded == Loaded::Nothing || !fits_bulk_load(row));
+            for insert in staged.inserts(&rows) {
+                self.own_request(insert).await?;
+            }
+        }
+        Ok(())
     }
 }

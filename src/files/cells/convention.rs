@@ -1,10 +1,10 @@
 //! How a column writes numbers and dates. That is learnt from those of its own cells that can be read
 //! in only one way, and is never guessed.
 
-use super::date::{DateOrder, LocalDate};
-use super::number::{DecimalMark, with_mark};
+use super::date::LocalDate;
+use super::number::{Bare, DecimalMark, is_plain, with_mark};
 use crate::catalog::Column;
-use crate::files::import::Shape;
+use crate::files::import::{DateOrder, Options, Shape};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {
@@ -29,6 +29,7 @@ pub struct Evidence {
     comma: bool,
     /// A value such as `1.500`, which is not how a float is written.
     padded: bool,
+    has_local_dates: bool,
     day_first: bool,
     month_first: bool,
 }
@@ -52,19 +53,59 @@ impl Family {
     }
 }
 
+impl Convention {
+    /// What is known before any cell has been read.
+    pub fn given(options: &Options, shape: Shape) -> Self {
+        let is_exact = shape == Shape::Records || options.is_export == Some(true);
+        Self {
+            decimal_mark: match options.decimal_mark {
+                Some(',') => DecimalMark::Comma,
+                Some(_) => DecimalMark::Point,
+                None if is_exact => DecimalMark::LikelyPoint,
+                None => DecimalMark::Unknown,
+            },
+            date_order: options.date_order,
+            quotes_null: false,
+        }
+    }
+
+    /// What the cells have shown fills in what was not given.
+    pub fn or(self, learnt: Self) -> Self {
+        Self {
+            decimal_mark: match (self.decimal_mark, learnt.decimal_mark) {
+                (DecimalMark::Unknown, mark)
+                | (DecimalMark::LikelyPoint, mark @ DecimalMark::Point) => mark,
+                (given, _) => given,
+            },
+            date_order: self.date_order.or(learnt.date_order),
+            quotes_null: learnt.quotes_null,
+        }
+    }
+}
+
 impl Evidence {
     pub fn note(&mut self, text: &str, family: Family) {
         if family == Family::Number && text.contains(['.', ',']) {
+            let text = &Bare::of(text).number;
+            self.padded |= text.ends_with('0');
+            if is_plain(text) {
+                self.point = true;
+                return;
+            }
             let (by_point, by_comma) = (with_mark(text, '.'), with_mark(text, ','));
             self.point |= by_point.is_some() && by_comma.is_none();
             self.comma |= by_comma.is_some() && by_point.is_none();
-            self.padded |= text.ends_with('0');
         } else if family == Family::Date
             && let Some(date) = LocalDate::read(text)
         {
+            self.has_local_dates = true;
             self.day_first |= date.first > 12;
             self.month_first |= date.second > 12;
         }
+    }
+
+    pub fn has_local_dates(&self) -> bool {
+        self.has_local_dates
     }
 
     pub fn has_decimal_comma(&self) -> bool {
@@ -101,7 +142,7 @@ impl Evidence {
             // Nothing speaks for the point here, unless it is just what we export for this type.
             Shape::LoneColumn if is_float(column) => !self.padded,
             Shape::LoneColumn => takes("0.001") && !takes("0.0001"),
-            Shape::Other => false,
+            Shape::Records | Shape::Other => false,
         }
     }
 }

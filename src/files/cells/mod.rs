@@ -1,10 +1,12 @@
-//! A file's cells as their columns' values.
+//! A file's cells as their columns' values, and the types that would hold them.
 
 mod convention;
+mod conversion;
 mod date;
+mod inference;
 mod number;
-mod survey;
+mod rounding;
 mod value;
 
-pub use self::survey::Survey;
-pub use self::value::value_of;
+pub use self::conversion::{Converted, Destination, Target, convert};
+pub use self::inference::{Inferred, infer};

@@ -1,5 +1,12 @@
 //! Numbers as people write them, with either decimal mark and with their digits in groups.
 
+use std::borrow::Cow;
+
+const MINUSES: [char; 2] = ['-', '−'];
+const CURRENCIES: [&str; 18] = [
+    "US$", "R$", "$", "€", "£", "¥", "₹", "₩", "₽", "zł", "kr", "USD", "EUR", "GBP", "CHF", "CAD",
+    "AUD", "JPY",
+];
 /// From this many digits on, Excel saves a whole number to CSV rounded, with an exponent.
 const EXCEL_ROUNDED_DIGITS: usize = 12;
 const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
@@ -17,10 +24,16 @@ pub enum DecimalMark {
 
 /// The number with a point and no groups. A text that is no number stays as it is.
 pub fn plain_number(text: &str, mark: DecimalMark) -> Result<String, &'static str> {
-    let (by_point, by_comma) = match (with_mark(text, '.'), with_mark(text, ',')) {
-        (Some(by_point), Some(by_comma)) if by_point != by_comma => (by_point, by_comma),
-        (Some(plain), _) | (None, Some(plain)) => return Ok(plain),
-        (None, None) => return Ok(text.to_owned()),
+    if is_plain(text) && !matches!(mark, DecimalMark::Comma) {
+        return Ok(without_last_zeros(text).to_owned());
+    }
+    let (by_point, by_comma) = match (with_mark(text, '.'), with_mark(text, ','), mark) {
+        (Some(by_point), Some(by_comma), _) if by_point != by_comma => (by_point, by_comma),
+        (Some(_), None, DecimalMark::Comma) | (None, Some(_), DecimalMark::Point) => {
+            return Err("has another decimal mark than `decimal_mark` says");
+        }
+        (Some(plain), ..) | (None, Some(plain), _) => return Ok(plain),
+        (None, None, _) => return Ok(text.to_owned()),
     };
     match mark {
         DecimalMark::Point => Ok(by_point),
@@ -28,8 +41,89 @@ pub fn plain_number(text: &str, mark: DecimalMark) -> Result<String, &'static st
         DecimalMark::LikelyPoint if !text.contains(',') => Ok(by_point),
         DecimalMark::LikelyPoint | DecimalMark::Unknown => Err(
             "has a mark that may part thousands or decimals, and its other values do not settle which; \
-             leave out a thousands mark, or add a 0 to the decimals",
+             `decimal_mark` says",
         ),
+    }
+}
+
+/// Whether it is digits with at most a minus and a point that cannot part thousands, as most numbers in a large file are.
+pub fn is_plain(text: &str) -> bool {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    !whole.is_empty()
+        && fraction.len() != 3
+        && whole
+            .bytes()
+            .chain(fraction.bytes())
+            .all(|byte| byte.is_ascii_digit())
+}
+
+fn without_last_zeros(number: &str) -> &str {
+    match number.contains('.') {
+        true => number.trim_end_matches('0').trim_end_matches('.'),
+        false => number,
+    }
+}
+
+/// A number without what accounts and reports write around it.
+pub struct Bare<'a> {
+    /// With a minus, if it had one or stood in parentheses.
+    pub number: Cow<'a, str>,
+    pub currency: Option<&'static str>,
+    pub is_percentage: bool,
+}
+
+impl<'a> Bare<'a> {
+    /// A text that is no such number stays as it is.
+    pub fn of(text: &'a str) -> Self {
+        let is_digit = |c: char| c.is_ascii_digit();
+        let is_bare =
+            text.trim_start_matches('-').starts_with(is_digit) && text.ends_with(is_digit);
+        let stripped = if is_bare { None } else { Self::stripped(text) };
+        stripped.unwrap_or(Self {
+            number: text.into(),
+            currency: None,
+            is_percentage: false,
+        })
+    }
+
+    fn stripped(text: &'a str) -> Option<Self> {
+        let (mut rest, mut currency, mut minuses) = (text, None, 0);
+        // A sign may stand on either side of a currency.
+        for _ in 0..2 {
+            let in_parentheses = rest
+                .strip_prefix('(')
+                .and_then(|rest| rest.strip_suffix(')'));
+            if let Some(unsigned) = in_parentheses
+                .or(rest.strip_prefix(MINUSES))
+                .or(rest.strip_suffix(MINUSES))
+            {
+                (rest, minuses) = (unsigned.trim(), minuses + 1);
+            }
+            let without = |name: &&'static str| {
+                Some((
+                    rest.strip_prefix(name).or(rest.strip_suffix(name))?.trim(),
+                    Some(*name),
+                ))
+            };
+            if currency.is_none() {
+                (rest, currency) = CURRENCIES.iter().find_map(without).unwrap_or((rest, None));
+            }
+        }
+        let percentage = rest.strip_suffix('%').filter(|_| currency.is_none());
+        let digits = percentage.unwrap_or(rest).trim_end();
+        let is_number = digits
+            .trim_start_matches(['.', ','])
+            .starts_with(|c: char| c.is_ascii_digit());
+        (is_number && minuses <= 1).then(|| Self {
+            number: if minuses == 1 {
+                format!("-{digits}").into()
+            } else {
+                digits.into()
+            },
+            currency,
+            is_percentage: percentage.is_some(),
+        })
     }
 }
 
@@ -123,6 +217,25 @@ mod tests {
             ("1,234", LikelyPoint, None),
         ] {
             assert_eq!(plain_number(text, mark).ok().as_deref(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_sign_a_currency_and_a_percent_come_off() {
+        for (text, expected) in [
+            ("$1,234.50", ("1,234.50", Some("$"), false)),
+            ("(12.50)", ("-12.50", None, false)),
+            ("($12.50)", ("-12.50", Some("$"), false)),
+            ("$ (12.50)", ("-12.50", Some("$"), false)),
+            ("-€5", ("-5", Some("€"), false)),
+            ("1.234,50 €", ("1.234,50", Some("€"), false)),
+            ("12.50-", ("-12.50", None, false)),
+            ("-12,5 %", ("-12,5", None, true)),
+            ("(-5)", ("(-5)", None, false)),
+            ("$", ("$", None, false)),
+        ] {
+            let bare = Bare::of(text);
+            assert_eq!((&*bare.number, bare.currency, bare.is_percentage), expected);
         }
     }
 

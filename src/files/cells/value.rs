@@ -2,76 +2,186 @@
 
 use super::convention::{Convention, Family, is_float};
 use super::date::{iso_date, iso_time};
-use super::number::{plain_number, without_exponent};
+use super::number::{Bare, DecimalMark, plain_number, without_exponent};
+use super::rounding;
 use crate::catalog::Column;
 use crate::driver::ParamValue;
 use crate::files::import::{Cell, Formatted};
 use crate::text::abbreviate;
 
 /// Excel shows, and so people mean, no more digits than this.
-const EXCEL_DIGITS: usize = 15;
+pub const EXCEL_DIGITS: usize = 15;
 const FORMAT_BYTES: usize = 60;
+/// A difference of two floats, such as 100.1 - 100, can be off by this much.
+const NOISE: f64 = 1e-9;
 
 /// What is wrong with a cell, to follow its column's name.
-type Problem = String;
+pub type Problem = String;
 
-pub fn value_of(
-    cell: &Cell,
-    column: &Column,
-    convention: Convention,
-) -> Result<ParamValue, Problem> {
-    let is_text = column.sql_type.is_text();
-    let text = match cell {
-        Cell::Empty | Cell::EmptyText if is_text && !column.is_nullable => String::new(),
-        Cell::EmptyText if is_text && !convention.quotes_null => String::new(),
-        Cell::NullWord if is_text && column.is_nullable => {
-            return Err("is NULL with no quotes, which may be the word or no value; quote it, or leave it empty".to_owned());
+/// Reads the cells of one column, and remembers what it did to them.
+pub struct Converter<'a> {
+    pub column: &'a Column,
+    pub family: Family,
+    pub convention: Convention,
+    may_round: bool,
+    pub currency: Option<&'static str>,
+    pub has_percentages: bool,
+    pub rounded: usize,
+}
+
+impl<'a> Converter<'a> {
+    pub fn new(column: &'a Column, convention: Convention, may_round: bool) -> Self {
+        Self {
+            column,
+            family: Family::of(column),
+            convention,
+            may_round,
+            currency: None,
+            has_percentages: false,
+            rounded: 0,
         }
-        Cell::NullWord if is_text => "NULL".to_owned(),
-        Cell::Empty | Cell::EmptyText | Cell::NullWord => return Ok(ParamValue::Null),
-        Cell::Error => return Err("holds a formula's error".to_owned()),
-        Cell::Uncalculated => {
-            return Err(
-                "holds a formula with no saved result; open the workbook in Excel and save it"
-                    .to_owned(),
-            );
+    }
+
+    pub fn value_of(&mut self, cell: &Cell) -> Result<ParamValue, Problem> {
+        let sql_type = &self.column.sql_type;
+        let Some(text) = self.text_of(cell)? else {
+            return Ok(ParamValue::Null);
+        };
+        // An export gives a spatial value as its bytes.
+        let parsed = match text.starts_with("0x") {
+            true => sql_type.parse_stored(text),
+            false => sql_type.parse(text),
+        };
+        parsed.or_else(|takes| self.rounded_value(cell, format!("takes {takes}")))
+    }
+
+    /// For a value that does not fit as it is.
+    fn rounded_value(&mut self, cell: &Cell, problem: Problem) -> Result<ParamValue, Problem> {
+        let sql_type = &self.column.sql_type;
+        let text = self
+            .text_of(cell)?
+            .and_then(|text| rounding::rounded(&text, sql_type));
+        let Some((text, Ok(value))) = text.map(|text| (text.clone(), sql_type.parse(text))) else {
+            return Err(problem);
+        };
+        if is_only_noise(cell, &text) {
+            return Ok(value);
         }
-        Cell::Escaped(_) => {
-            return Err("starts with an apostrophe, as mssql_export writes text that looks like a formula; export it with `raw`, or use .xlsx".to_owned());
+        if !self.may_round {
+            return Err(problem + "; `round` would round it");
         }
-        Cell::Formatted(cell) if is_text => cell
-            .shown_number(&digits_of(cell.number, column)?)
-            .ok_or_else(|| shown_otherwise(cell))?,
-        Cell::Number(number) | Cell::Formatted(Formatted { number, .. }) => {
-            digits_of(*number, column)?
-        }
-        Cell::Duration(cell) if is_text => {
-            cell.shown_duration().ok_or_else(|| shown_otherwise(cell))?
-        }
-        Cell::Duration(cell) => cell.as_clock(),
-        Cell::Flag(_) if is_text => cell.to_text(),
-        Cell::Flag(flag) => u8::from(*flag).to_string(),
-        Cell::Moment(text) => text.clone(),
-        Cell::Text(text) if is_text => text.clone(),
-        Cell::Text(text) => match (text.trim(), Family::of(column)) {
-            ("", _) => return Ok(ParamValue::Null),
-            (text, Family::Number) => {
-                let number = plain_number(text, convention.decimal_mark)?;
-                if is_float(column) {
-                    number
-                } else {
-                    without_exponent(&number)?
-                }
+        self.rounded += 1;
+        Ok(value)
+    }
+
+    /// As the column's type reads it. `None` is NULL.
+    fn text_of(&mut self, cell: &Cell) -> Result<Option<String>, Problem> {
+        let column = self.column;
+        let is_text = column.sql_type.is_text();
+        Ok(Some(match cell {
+            Cell::Empty | Cell::EmptyText if is_text && !column.is_nullable => String::new(),
+            Cell::EmptyText if is_text && !self.convention.quotes_null => String::new(),
+            Cell::NullWord if is_text && column.is_nullable => {
+                return Err("is NULL with no quotes, which may be the word or no value; with `null_text` NULL it is no value, and with any other the word".to_owned());
             }
-            (text, Family::Date) => iso_date(text, convention.date_order)?,
-            (text, Family::Other) if column.sql_type.base() == "time" => iso_time(text),
-            (text, Family::Other) => text.to_owned(),
-        },
+            Cell::NullWord if is_text => "NULL".to_owned(),
+            Cell::Empty | Cell::EmptyText | Cell::NullWord | Cell::Null => return Ok(None),
+            Cell::Error(_) => {
+                return Err(
+                    "holds a formula's error; `null_text` can name it as no value".to_owned(),
+                );
+            }
+            Cell::Uncalculated => {
+                return Err(
+                    "holds a formula with no saved result; open the workbook in Excel and save it"
+                        .to_owned(),
+                );
+            }
+            Cell::Escaped(_) => {
+                return Err("starts with an apostrophe, as mssql_export writes text that looks like a formula; `unescape` true takes it off, and false keeps it".to_owned());
+            }
+            Cell::Formatted(cell) if is_text => cell
+                .shown_number(&digits_of(cell.number, column)?)
+                .ok_or_else(|| shown_otherwise(cell))?,
+            Cell::Number(number) | Cell::Formatted(Formatted { number, .. }) => {
+                digits_of(*number, column)?
+            }
+            Cell::Duration(cell) if is_text => {
+                cell.shown_duration().ok_or_else(|| shown_otherwise(cell))?
+            }
+            Cell::Duration(cell) => cell.as_clock(),
+            Cell::Flag(_) if is_text => cell.to_text(),
+            Cell::Flag(flag) => u8::from(*flag).to_string(),
+            Cell::Moment(text) => text.clone(),
+            Cell::Text(text) if is_text => text.clone(),
+            Cell::Text(text) => match (text.trim(), self.family, column.sql_type.base()) {
+                ("", ..)
+                | ("NULL", Family::Number | Family::Date, _)
+                | ("NULL", _, "bit" | "time" | "uniqueidentifier") => {
+                    return Ok(None);
+                }
+                (text, Family::Number, _) => self.number_of(text)?,
+                (text, Family::Date, _) => iso_date(text, self.convention.date_order)?,
+                (text, _, "time") => iso_time(text),
+                (text, _, "bit") => flag_of(text).map_or(text.to_owned(), |flag| flag.to_string()),
+                (_, _, "sql_variant" | "xml" | "json") => text.clone(),
+                (text, ..) => text.to_owned(),
+            },
+        }))
+    }
+
+    fn number_of(&mut self, text: &str) -> Result<String, Problem> {
+        let bare = Bare::of(text);
+        if let Some(currency) = bare.currency {
+            let first = *self.currency.get_or_insert(currency);
+            if currency != first {
+                return Err(format!(
+                    "has both {first} and {currency}, which a number cannot tell apart"
+                ));
+            }
+        }
+        let mark = match self.convention.decimal_mark {
+            // A price was written for people, who rarely give it three decimals.
+            DecimalMark::LikelyPoint if bare.currency.is_some() => DecimalMark::Unknown,
+            mark => mark,
+        };
+        let mut number = plain_number(&bare.number, mark)?;
+        if bare.is_percentage {
+            self.has_percentages = true;
+            number += "E-2";
+        }
+        if is_float(self.column) || !number.contains(['e', 'E']) {
+            return Ok(number);
+        }
+        Ok(without_exponent(&number)?)
+    }
+}
+
+pub fn flag_of(text: &str) -> Option<bool> {
+    let is_among = |words: [&str; 4]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    let (is_true, is_false) = (
+        is_among(["true", "yes", "y", "t"]),
+        is_among(["false", "no", "n", "f"]),
+    );
+    (is_true || is_false).then_some(is_true)
+}
+
+/// Whether a workbook's number differs from `rounded` only by what calculating with floats adds. A very small number
+/// may be real, unless its sheet shows it as zero.
+pub fn is_only_noise(cell: &Cell, rounded: &str) -> bool {
+    let Ok(rounded) = rounded.parse::<f64>() else {
+        return false;
     };
-    column
-        .sql_type
-        .parse(text)
-        .map_err(|takes| format!("takes {takes}"))
+    match cell {
+        Cell::Formatted(cell) if !cell.is_scientific() => {
+            (cell.number - rounded).abs() < NOISE
+                && 10f64.powi(-(cell.shown_decimals() as i32)) > NOISE
+        }
+        Cell::Number(number) | Cell::Formatted(Formatted { number, .. }) => {
+            rounded != 0.0 && (number - rounded).abs() < NOISE * rounded.abs().min(1.0)
+        }
+        _ => false,
+    }
 }
 
 fn shown_otherwise(cell: &Formatted) -> Problem {
@@ -91,91 +201,10 @@ fn digits_of(number: f64, column: &Column) -> Result<String, Problem> {
             "has more than {EXCEL_DIGITS} digits, which Excel keeps only in a text cell"
         ));
     }
-    let rounded = format!("{number:.*e}", EXCEL_DIGITS - 1);
-    Ok(rounded.parse().unwrap_or(number).to_string())
+    Ok(as_excel_shows(number))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::catalog::SqlType;
-    use crate::files::cells::Survey;
-    use crate::files::import::{Reader, Sheet};
-
-    /// The first row's last value, for a file of the columns `a` and `b`, which have this type.
-    fn first_value(file: &str, text: &str, declaration: &str) -> Option<ParamValue> {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join(file);
-        std::fs::write(&path, text).unwrap();
-        let reader = Reader::with_limit(1 << 20);
-        let mut sheet = Sheet::open(&path, &reader, &|name| ["a", "b"].contains(&name)).unwrap();
-        let column = Column {
-            object_id: 1,
-            id: 1,
-            name: "b".to_owned(),
-            sql_type: SqlType::of_declaration(declaration).unwrap(),
-            collation: None,
-            is_nullable: true,
-            is_identity: false,
-            is_computed: false,
-            mask: None,
-        };
-        let columns = vec![&column; sheet.names.len()];
-        let survey = Survey::of(&mut sheet, &columns).unwrap();
-        let row = sheet.rows(survey.doubtful).unwrap().next_row().unwrap()?;
-        value_of(row.cells.last()?, &column, *survey.conventions.last()?).ok()
-    }
-
-    #[test]
-    fn only_its_own_column_or_a_plain_csv_settles_a_value() {
-        let text = |text: &str| Some(ParamValue::Text(text.to_owned()));
-        for (file, content, declaration, expected) in [
-            ("a.tsv", "a\tb\n1\t1.000", "int", None),
-            ("a.tsv", "a\tb\n1\t1.000", "decimal(9,3)", None),
-            ("a.tsv", "b\n1.000", "decimal(9,3)", None),
-            ("a.csv", "a|b\n1|1.000", "float", None),
-            ("a.csv", "a,b\n1,1.000", "int", None),
-            ("a.csv", "a,b\n1,1.500", "decimal(9,2)", None),
-            ("a.csv", "b\n1.500", "float", None),
-            ("a.csv", "b\n1.500", "money", None),
-            ("a.csv", "a;b\n2,50;52.520", "decimal(9,3)", None),
-            ("a.csv", "a,b\n\"2,50\",52.520", "decimal(9,3)", None),
-            ("a.csv", "a;b\n2.5;1.000", "decimal(9,3)", None),
-            ("a.csv", "a,b\n31/01/2024,01/02/2024", "date", None),
-            ("a.csv", "a;b\n1;1.000\n2;2,5", "decimal(9,3)", text("1000")),
-            (
-                "a.csv",
-                "a;b\n2,50;52.5200\n1;13.405",
-                "decimal(9,3)",
-                text("52.52"),
-            ),
-            (
-                "a.csv",
-                "\"a\",\"b\"\n\"1\",\"\"",
-                "varchar(9)",
-                Some(ParamValue::Null),
-            ),
-            (
-                "a.csv",
-                "\"a\",\"b\"\n\"1\",\"\"\n2,\"\"",
-                "varchar(9)",
-                text(""),
-            ),
-            // These are as mssql_export writes them.
-            ("a.csv", "a,b\r\n1,52.520", "decimal(9,3)", text("52.52")),
-            ("a.csv", "b\r\n1.000", "decimal(9,3)", text("1")),
-            (
-                "a.csv",
-                "b\r\n1.125",
-                "float",
-                Some(ParamValue::Float(1.125)),
-            ),
-        ] {
-            assert_eq!(
-                first_value(file, content, declaration),
-                expected,
-                "{content} as {declaration}"
-            );
-        }
-    }
+pub fn as_excel_shows(number: f64) -> String {
+    let rounded = format!("{number:.*e}", EXCEL_DIGITS - 1);
+    rounded.parse().unwrap_or(number).to_string()
 }

@@ -3,7 +3,7 @@
 use super::encoder::Encoder;
 use crate::driver::{Column, Value};
 use crate::files::error::{FileError, Result};
-use crate::files::formula::{is_formula, with_inner_marks};
+use crate::files::formula::{is_formula, looks_escaped, with_inner_marks};
 
 /// Without it, Excel reads the file in the machine's code page.
 pub const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -25,7 +25,7 @@ impl Csv {
     }
 
     fn add_text(&mut self, text: &str, out: &mut Vec<u8>) {
-        let is_escaped = !self.is_raw && is_formula(text);
+        let is_escaped = !self.is_raw && (is_formula(text) || looks_escaped(text));
         let bytes = text.as_bytes();
         // With no early exit, many bytes are tested at once.
         let is_special = |byte: &u8| matches!(byte, b',' | b'"' | b'\r' | b'\n' | b';' | b'\t');
@@ -99,7 +99,7 @@ mod tests {
 
     use super::*;
     use crate::files::formula::{CELL_BREAKS, FORMULA_STARTS};
-    use crate::files::import::{self, Cell, Doubtful};
+    use crate::files::import::{self, Cell};
 
     proptest! {
         #![proptest_config(ProptestConfig {
@@ -110,14 +110,14 @@ mod tests {
 
         #[test]
         fn no_part_of_a_text_is_a_formula_and_an_import_gives_it_back(
-            text in "x[x;=\\-'\u{2bc}\" ,\t\r\n]{0,12}",
+            text in "[x;=\\-'\u{2bc}\" ,\t\r\n]{1,12}",
         ) {
             let mut out = b"id,name\r\n".to_vec();
             Csv::new(false).add_row(&[Value::Integer(1), Value::Text(text.clone())], &mut out);
             for cell in str::from_utf8(&out).unwrap().split(CELL_BREAKS) {
                 prop_assert!(!cell.trim_start_matches([' ', '"']).starts_with(FORMULA_STARTS));
             }
-            let sheet = import::tests::read("a.csv", &out, Doubtful::Skip).unwrap();
+            let sheet = import::tests::read_export(&out);
             prop_assert_eq!(&sheet.rows[0][1], &Cell::Text(text));
         }
     }

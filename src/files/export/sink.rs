@@ -34,6 +34,9 @@ pub struct Exported {
     /// Those that hold U+FFFD, which may stand for half a character.
     pub doubtful_texts: u64,
     pub text_columns: Vec<TextColumn>,
+    pub empty_texts: u64,
+    /// Those with nothing but NULLs and spaces.
+    pub blank_rows: u64,
 }
 
 /// Dropping it stops the thread, which then removes what it wrote.
@@ -66,6 +69,7 @@ struct SoFar {
 impl<R: Fn(u64) + Send> Export<R> {
     /// `report` hears the number of rows so far, every second.
     pub async fn start(options: Options, memory: &Memory, report: R) -> Result<Self> {
+        options.check_sheets()?;
         // A file that cannot be made is known before the query runs.
         writer::try_file(options.clone()).await?;
         Ok(Self {
@@ -227,8 +231,13 @@ impl SoFar {
     fn note(&mut self, row: &mut [Value]) {
         let exported = &mut self.exported;
         exported.rows += 1;
+        let is_blank = |value: &Value| {
+            *value == Value::Null || value.as_str().is_some_and(|text| text.trim().is_empty())
+        };
+        exported.blank_rows += u64::from(row.iter().all(is_blank));
         for (value, column) in row.iter_mut().zip(&self.columns) {
             match value {
+                Value::Text(text) if text.is_empty() => exported.empty_texts += 1,
                 Value::Inexact(inner) if matches!(**inner, Value::Text(_)) => {
                     exported.doubtful_texts += 1;
                     *value = std::mem::replace(inner, Value::Null);
@@ -268,6 +277,7 @@ mod tests {
             format: Format::Csv,
             is_raw: false,
             max_bytes: u64::MAX,
+            sheets: Vec::new(),
         };
         let memory = budget.for_call(tokio::time::Instant::now(), 0);
         let mut export = Export::start(options, &memory, |_| {}).await?;

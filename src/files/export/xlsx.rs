@@ -21,6 +21,7 @@ const MIN_WIDTH: usize = 8;
 
 pub struct Xlsx {
     sheets: Vec<Sheet>,
+    names: Vec<String>,
     spool: Spool,
     /// Of the latest value.
     text: Vec<u8>,
@@ -50,6 +51,7 @@ impl Xlsx {
     pub fn new(options: &Options) -> Result<Self> {
         Ok(Self {
             sheets: Vec::new(),
+            names: options.sheets.clone(),
             spool: Spool::new(options)?,
             text: Vec::new(),
         })
@@ -67,11 +69,26 @@ impl Xlsx {
             width: column.name.chars().count(),
         };
         self.sheets.push(Sheet {
-            name: format!("Result {}", self.sheets.len() + 1),
+            name: self.next_name(),
             columns: columns.iter().map(sheet_column).collect(),
             rows: 0,
         });
         Ok(())
+    }
+
+    fn next_name(&self) -> String {
+        if let Some(given) = self.names.get(self.sheets.len()) {
+            return given.clone();
+        }
+        let mut name = format!("Result {}", self.sheets.len() + 1);
+        while self
+            .names
+            .iter()
+            .any(|given| given.eq_ignore_ascii_case(&name))
+        {
+            name.push('_');
+        }
+        name
     }
 
     pub fn add_row(&mut self, values: &[Value]) -> Result<()> {

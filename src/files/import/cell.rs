@@ -9,6 +9,8 @@ pub enum Cell {
     Text(String),
     /// `""`, in a file that also leaves fields out.
     EmptyText,
+    /// The caller's text for NULL, or JSON's own.
+    Null,
     /// The word NULL with no quotes, as SSMS saves a NULL.
     NullWord,
     /// Text with the apostrophe that an export puts before what looks like a formula.
@@ -22,7 +24,7 @@ pub enum Cell {
     /// A date or a time that a workbook marks as one, in ISO 8601.
     Moment(String),
     /// Such as `#N/A`.
-    Error,
+    Error(String),
     /// A formula that was saved without its result.
     Uncalculated,
 }
@@ -34,6 +36,20 @@ impl Cell {
             Cell::Text(text) => text.trim().is_empty(),
             _ => false,
         }
+    }
+
+    /// Whether it has words, as a heading or a note does, and is no number or date.
+    pub(super) fn is_prose(&self) -> bool {
+        let (Cell::Text(text) | Cell::Escaped(text)) = self else {
+            return false;
+        };
+        let has_digits = text.contains(|c: char| c.is_ascii_digit());
+        // A date has at most a T and a Z, or AM or PM.
+        let letters = text.chars().filter(|c| c.is_alphabetic()).take(3).count();
+        let is_date = letters < 3
+            && text.trim_start().starts_with(|c: char| c.is_ascii_digit())
+            && text.contains(':');
+        !has_digits || (letters > 0 && !is_date)
     }
 
     /// The length of the text that it holds, if any.
@@ -52,8 +68,9 @@ impl Cell {
             Cell::Formatted(formatted) => formatted.number.to_string(),
             Cell::Duration(formatted) => formatted.as_clock(),
             Cell::Flag(flag) => flag.to_string().to_uppercase(),
+            Cell::Error(text) => text.clone(),
             Cell::NullWord => "NULL".to_owned(),
-            Cell::Empty | Cell::EmptyText | Cell::Error | Cell::Uncalculated => String::new(),
+            Cell::Empty | Cell::EmptyText | Cell::Null | Cell::Uncalculated => String::new(),
         }
     }
 }

@@ -5,13 +5,13 @@ use csv_core::{ReadFieldResult, ReaderBuilder};
 use super::cell::Cell;
 use super::error::{ImportError, Result};
 use super::header::{Header, IsColumn};
-use super::line::{Format, Line, Lines, Shape};
+use super::line::{Format, Line, Lines, Shape, within};
+use super::options::{NO_SEPARATOR, Options};
+use super::read_as::ReadAs;
 use super::source::Source;
 use super::text::Text;
-use crate::files::formula::{is_formula, without_inner_marks};
+use crate::files::formula::{looks_escaped, without_inner_marks};
 
-/// It parts nothing, so that a lone column may hold any of the others.
-const NO_SEPARATOR: u8 = 0;
 const SEPARATORS: [u8; 5] = [NO_SEPARATOR, b',', b';', b'\t', b'|'];
 /// A table that was copied from Markdown keeps its fence. The opening one is skipped as a title.
 const FENCE: &[u8] = b"```";
@@ -21,6 +21,8 @@ const FENCE_TAIL_BYTES: usize = 1_024;
 pub struct Delimited {
     source: Source,
     dialect: Dialect,
+    options: Options,
+    encoding: &'static str,
     is_named_csv: bool,
 }
 
@@ -38,8 +40,9 @@ struct Parser {
     dialect: Dialect,
     text: Text,
     is_fenced: bool,
-    /// The line on which the rest of the text begins.
-    line_number: u32,
+    /// Whether an apostrophe before a formula is an export's, if the caller has said.
+    is_export: Option<bool>,
+    rows_read: u32,
     buffer: Vec<u8>,
 }
 
@@ -53,34 +56,51 @@ impl Delimited {
     pub fn open(
         source: &Source,
         is_named_csv: bool,
+        options: &Options,
         is_column: IsColumn,
     ) -> Result<(Self, Header)> {
-        let (separator, header) = best_separator(source, is_column)?;
-        let mut parser = Parser::new(source, Dialect::of(separator))?;
+        let (separator, header) = best_separator(source, options, is_column)?;
+        let mut parser = Parser::new(source, Dialect::of(separator), options)?;
+        let has_header = options.has_header != Some(false);
+        let first_row = header.row + u32::from(!has_header);
         while parser
             .next_line()?
-            .is_some_and(|line| line.number < header.row)
+            .is_some_and(|line| line.number < first_row)
         {}
         let header_text = String::from_utf8_lossy(parser.text.row());
+        let is_export = options.is_export == Some(true);
         let dialect = Dialect {
             separator,
-            is_spaced: is_spaced(header_text.trim_end_matches(['\r', '\n']), separator.into()),
-            has_quoted_header: header_text.starts_with('"'),
+            is_spaced: !is_export
+                && is_spaced(header_text.trim_end_matches(['\r', '\n']), separator.into()),
+            has_quoted_header: !is_export && header_text.starts_with('"'),
         };
-        // A name in quotes is read as such only once the spaces before it are skipped.
-        let header = Header::find(Parser::new(source, dialect)?.lines(), is_column)?;
+        // One column of names such as `Smith, Ann` has the same form as a table under a title.
+        let may_be_one_column = header.is_irregular
+            || header.fitting_rows < 2
+            || (header.touches_title && (dialect.is_spaced || header.looks_like_data()));
+        let is_guess = options.separator.is_none() && header.known_names == 0;
+        if is_guess && header.follows_titles && may_be_one_column {
+            return Err(unsure_separator(&header));
+        }
         let file = Self {
             source: source.clone(),
             dialect,
+            options: options.clone(),
+            encoding: parser.text.encoding(),
             is_named_csv,
         };
-        Ok((file, header.ok_or(ImportError::NoHeader)?))
+        // A name in quotes is read as such only once the spaces before it are skipped.
+        let header = header_under(source, dialect, options, is_column)?;
+        Ok((file, header.ok_or(ImportError::Empty)?))
     }
 }
 
 impl Format for Delimited {
     fn lines(&mut self) -> Result<Lines<'_>> {
-        Ok(Box::new(Parser::new(&self.source, self.dialect)?.lines()))
+        Ok(Box::new(
+            Parser::new(&self.source, self.dialect, &self.options)?.lines(),
+        ))
     }
 
     fn allows_short_lines(&self) -> bool {
@@ -95,36 +115,70 @@ impl Format for Delimited {
         }
     }
 
-    fn notice(&self) -> Option<String> {
-        None
+    fn describe(&self, read_as: &mut ReadAs) {
+        read_as.encoding = Some(self.encoding);
+        read_as.separator = Some(match self.dialect.separator {
+            NO_SEPARATOR => "none".to_owned(),
+            b'\t' => "tab".to_owned(),
+            other => char::from(other).to_string(),
+        });
     }
 }
 
-/// The first of those under which a header names the most columns.
-fn best_separator(source: &Source, is_column: IsColumn) -> Result<(u8, Header)> {
+fn header_under(
+    source: &Source,
+    dialect: Dialect,
+    options: &Options,
+    is_column: IsColumn,
+) -> Result<Option<Header>> {
+    let lines = Parser::new(source, dialect, options)?.lines();
+    Header::find(within(lines, options.area), options, is_column)
+}
+
+/// The first of those under which a header names the most columns, or else the one that the most rows fit.
+fn best_separator(source: &Source, options: &Options, is_column: IsColumn) -> Result<(u8, Header)> {
+    let candidates = match options.separator {
+        Some(separator) => vec![separator],
+        None if options.is_export == Some(true) => vec![b','],
+        None => SEPARATORS.into(),
+    };
     let (mut found, mut faults) = (Vec::new(), Vec::new());
-    for separator in SEPARATORS {
-        let parser = Parser::new(source, Dialect::of(separator))?;
-        match Header::find(parser.lines(), is_column) {
-            Ok(Some(header)) => found.push((separator, header)),
-            Ok(None) => {}
+    for separator in candidates {
+        match header_under(source, Dialect::of(separator), options, is_column) {
+            Ok(header) => found.extend(header.map(|header| (separator, header))),
             // The wrong separator can cause these.
-            Err(fault @ (ImportError::BadQuote { .. } | ImportError::TooWide { .. })) => {
-                faults.push(fault)
+            Err(
+                fault @ (ImportError::BadQuote { .. }
+                | ImportError::TooWide { .. }
+                | ImportError::NotInEncoding { .. }),
+            ) => {
+                faults.push(fault);
             }
             Err(error) => return Err(error),
         }
     }
-    if faults.len() == SEPARATORS.len() {
-        return Err(faults.remove(0));
-    }
     // A name is matched without its punctuation, so `,n` also names `n` when nothing parts it.
-    let merit = |(_, header): &(u8, Header)| (header.known_names, header.width > 1);
-    found
-        .into_iter()
-        .rev()
-        .max_by_key(merit)
-        .ok_or(ImportError::NoHeader)
+    let merit = |header: &Header| {
+        let is_guess = header.known_names == 0 && header.width > 1;
+        let fit = is_guess.then_some((header.fitting_rows, !header.looks_like_data()));
+        (header.known_names, header.width > 1, fit)
+    };
+    found.sort_by_key(|(_, header)| std::cmp::Reverse(merit(header)));
+    match &found[..] {
+        [] => Err(faults.into_iter().next().unwrap_or(ImportError::Empty)),
+        [(_, best), (_, next), ..] if merit(best) == merit(next) && merit(best).2.is_some() => {
+            Err(unsure_separator(best))
+        }
+        _ => Ok(found.swap_remove(0)),
+    }
+}
+
+fn unsure_separator(header: &Header) -> ImportError {
+    let named = header.headings.iter().find(|heading| heading.is_in_file);
+    ImportError::UnsureSeparator {
+        row: header.row.max(1),
+        text: named.map(|heading| heading.name.clone()),
+    }
 }
 
 /// Whether a space follows each separator.
@@ -144,14 +198,15 @@ impl Dialect {
 }
 
 impl Parser {
-    fn new(source: &Source, dialect: Dialect) -> Result<Self> {
-        let mut text = Text::new(source)?;
+    fn new(source: &Source, dialect: Dialect, options: &Options) -> Result<Self> {
+        let mut text = Text::new(source, options)?;
         Ok(Self {
             core: ReaderBuilder::new().delimiter(dialect.separator).build(),
             dialect,
             is_fenced: text.peek(FENCE.len())?.starts_with(FENCE),
+            is_export: options.is_export,
             text,
-            line_number: 1,
+            rows_read: 0,
             buffer: vec![0; 1024],
         })
     }
@@ -160,18 +215,18 @@ impl Parser {
         std::iter::from_fn(move || self.next_line().transpose())
     }
 
-    /// A row that spans lines has the number of its first.
+    /// Rows are numbered as a spreadsheet shows them, so one that spans lines counts once.
     fn next_line(&mut self) -> Result<Option<Line>> {
         if self.is_at_end()? {
             return Ok(None);
         }
         self.text.start_row();
-        let mut line = Line::numbered(self.line_number);
+        self.rows_read += 1;
+        let mut line = Line::numbered(self.rows_read);
         // The core would pass over an empty line, which in a file of one column may be a NULL.
         let has_return = self.text.skip(b'\r')?;
         let has_feed = self.text.skip(b'\n')?;
         if has_return || has_feed {
-            self.line_number += 1;
             return Ok(Some(line));
         }
         line.quotes_each_value = self.dialect.has_quoted_header;
@@ -180,7 +235,10 @@ impl Parser {
             if !field.is_quoted && !field.text.is_empty() {
                 line.quotes_each_value = false;
             }
-            line.put(line.width, cell_of(field.text, field.is_quoted))?;
+            line.put(
+                line.width,
+                cell_of(field.text, field.is_quoted, self.is_export),
+            )?;
             if field.ends_row {
                 return Ok(Some(line));
             }
@@ -212,6 +270,9 @@ impl Parser {
             }
         };
         let raw = &self.text.row()[start..];
+        if self.text.has_reached_fault() {
+            return Err(self.text.fault_at(line.number, line.width + 1, raw));
+        }
         let is_quoted = raw.starts_with(b"\"");
         if is_quoted && !self.is_closed(raw) {
             let start = raw.split(|byte| self.is_ending(byte)).next();
@@ -221,7 +282,6 @@ impl Parser {
                 text: start.map(|start| String::from_utf8_lossy(start).into_owned()),
             });
         }
-        self.line_number += line_breaks(raw);
         if raw.ends_with(b"\r") {
             self.text.skip(b'\n')?;
         }
@@ -248,21 +308,14 @@ impl Parser {
     }
 }
 
-fn cell_of(text: String, is_quoted: bool) -> Cell {
-    match text.as_str() {
-        "" if is_quoted => Cell::EmptyText,
-        "" => Cell::Empty,
-        "NULL" if !is_quoted => Cell::NullWord,
-        _ if text.strip_prefix('\'').is_some_and(is_formula) => Cell::Escaped(text),
-        _ => Cell::Text(without_inner_marks(text)),
+fn cell_of(text: String, is_quoted: bool, is_export: Option<bool>) -> Cell {
+    let text = without_inner_marks(text);
+    match (text.as_str(), is_export) {
+        ("", _) if is_quoted => Cell::EmptyText,
+        ("", _) => Cell::Empty,
+        ("NULL", _) if !is_quoted => Cell::NullWord,
+        (_, None) if looks_escaped(&text) => Cell::Escaped(text),
+        (_, Some(true)) if looks_escaped(&text) => Cell::Text(text[1..].to_owned()),
+        _ => Cell::Text(text),
     }
-}
-
-/// A carriage return and a line feed count once together, and once each alone.
-fn line_breaks(bytes: &[u8]) -> u32 {
-    let is_break = |&at: &usize| match bytes[at] {
-        b'\r' => bytes.get(at + 1) != Some(&b'\n'),
-        byte => byte == b'\n',
-    };
-    (0..bytes.len()).filter(is_break).count() as u32
 }

@@ -5,6 +5,8 @@ use crate::text::abbreviate;
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 pub const MAX_UNPACKED_BYTES: u64 = 512 << 20;
+/// Of the rows as they go to the server. One shared text can stand in every cell of a small workbook.
+pub const MAX_VALUE_BYTES: usize = 256 << 20;
 pub const MAX_CELLS: usize = 5_000_000;
 /// No table of SQL Server can have more.
 pub const MAX_COLUMNS: usize = 30_000;
@@ -16,13 +18,15 @@ pub type Result<T> = std::result::Result<T, ImportError>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
-    #[error("The file's name must end in .csv, .tsv, .txt or .xlsx.")]
+    #[error("The file's name must end in .csv, .tsv, .txt, .jsonl or .xlsx.")]
     UnknownFormat,
     #[error("The file cannot be read: {0}.")]
     Io(#[from] std::io::Error),
     #[error("The file is a link, a folder or a device.")]
     NotAFile,
-    #[error("The file is too large: the limits are 64 MB, 512 MB unpacked, and {MAX_CELLS} cells.")]
+    #[error(
+        "The file is too large: the limits are 64 MB, 512 MB unpacked, 256 MB of values, and {MAX_CELLS} cells."
+    )]
     TooLarge,
     #[error("Row {row} has more than {MAX_COLUMNS} cells.")]
     TooWide { row: u32 },
@@ -30,22 +34,50 @@ pub enum ImportError {
     Memory(#[from] Shortage),
     #[error("The file changed while it was read.")]
     Changed,
-    #[error("The file is not saved as UTF-8 or as Unicode text.")]
-    NotUnicode,
+    #[error("Row {row}, column {column} is not valid {encoding}{}.", aside(.text))]
+    NotInEncoding {
+        encoding: &'static str,
+        row: u32,
+        column: usize,
+        text: Option<String>,
+    },
+    #[error("Row {row} is not a JSON object.")]
+    NotJson { row: u32 },
+    #[error("The rows cannot be kept in a temporary file: {0}.")]
+    Spill(std::io::Error),
     #[error("The file cannot be read as a workbook: {0}.")]
     NotAWorkbook(String),
-    #[error("None of the file's first {MAX_TITLE_ROWS} rows names a column of the table.")]
-    NoHeader,
-    #[error("The sheets {} each name columns of the table.", .0.join(", "))]
+    #[error("There are no rows there.")]
+    Empty,
+    #[error("Row {row} may be the header or the first row of data, since column {column} has no words{}.", aside(.text))]
+    UnsureHeader {
+        row: u32,
+        column: usize,
+        text: Option<String>,
+    },
+    #[error("The file's form does not settle what parts the columns of row {row}{}.", aside(.text))]
+    UnsureSeparator { row: u32, text: Option<String> },
+    #[error("Row {row}, the last, may be a total or data{}. Without it the table is {without}.", aside(.text))]
+    Totals {
+        row: u32,
+        without: String,
+        text: Option<String>,
+    },
+    #[error("Any of the sheets {} could be meant.", .0.join(", "))]
     SeveralSheets(Vec<String>),
+    #[error("There is no sheet {name}. The sheets are {}.", .known.join(", "))]
+    NoSuchSheet { name: String, known: Vec<String> },
+    #[error("`{0}` does not go with a file of this format.")]
+    UnusedOption(&'static str),
     #[error("A quote in row {row}, column {column} is not closed, or has text after it{}.", aside(.text))]
     BadQuote {
         row: u32,
         column: usize,
         text: Option<String>,
     },
-    #[error("Row {row} has {found} cells, and the header has {expected}.")]
+    #[error("Row {row} has {found} cells, and the header has {expected}{}.", aside(.text))]
     Ragged {
+        text: Option<String>,
         row: u32,
         found: usize,
         expected: usize,
@@ -60,7 +92,14 @@ pub enum ImportError {
 
 impl ImportError {
     pub fn without_text(mut self) -> Self {
-        if let Self::BadQuote { text, .. } | Self::Unnamed { text, .. } = &mut self {
+        if let Self::BadQuote { text, .. }
+        | Self::Unnamed { text, .. }
+        | Self::Ragged { text, .. }
+        | Self::NotInEncoding { text, .. }
+        | Self::UnsureHeader { text, .. }
+        | Self::UnsureSeparator { text, .. }
+        | Self::Totals { text, .. } = &mut self
+        {
             *text = None;
         }
         self

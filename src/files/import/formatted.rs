@@ -53,6 +53,36 @@ impl Formatted {
         self.shown().filter(|_| is_whole)
     }
 
+    /// Whether it pads with zeros, as for a postal code. Such a number is really text.
+    pub fn is_code(&self) -> bool {
+        let whole_part = self
+            .format
+            .split(['.', ';', 'E'])
+            .next()
+            .unwrap_or_default();
+        // A currency's locale stands in brackets.
+        let after_brackets = whole_part.rsplit(']').next().unwrap_or_default();
+        after_brackets.contains("00")
+    }
+
+    /// How many decimals of the number it shows.
+    pub fn shown_decimals(&self) -> usize {
+        let section = self.format.split(';').next().unwrap_or_default();
+        let fraction = section.split_once('.').map_or("", |(_, fraction)| fraction);
+        let of_percent = if section.contains('%') { 2 } else { 0 };
+        fraction
+            .bytes()
+            .take_while(|byte| b"0#?".contains(byte))
+            .count()
+            + of_percent
+    }
+
+    pub fn is_scientific(&self) -> bool {
+        ["E+", "E-", "e+", "e-"]
+            .iter()
+            .any(|mark| self.format.contains(mark))
+    }
+
     /// The duration as 25:30:00.
     pub fn as_clock(&self) -> String {
         let (seconds, fraction) = (self.milliseconds() / 1_000, self.milliseconds() % 1_000);

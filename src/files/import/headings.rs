@@ -1,6 +1,7 @@
 //! What a program prints among its rows: the header again, and sqlcmd's rule and count.
 
 use super::cell::Cell;
+use super::header::Heading;
 use super::row_set::RowSet;
 use crate::text::same_name;
 
@@ -13,15 +14,15 @@ pub enum Doubtful {
 }
 
 pub struct Headings<'a> {
-    header: &'a [String],
+    header: &'a [Heading],
     doubtful: Doubtful,
     follows_header: bool,
-    skipped: RowSet,
+    pub skipped: RowSet,
     kept: RowSet,
 }
 
 impl<'a> Headings<'a> {
-    pub fn new(header: &'a [String], doubtful: Doubtful) -> Self {
+    pub fn new(header: &'a [Heading], doubtful: Doubtful) -> Self {
         Self {
             header,
             doubtful,
@@ -37,7 +38,7 @@ impl<'a> Headings<'a> {
             cells
                 .iter()
                 .zip(self.header)
-                .all(|(cell, name)| match cell {
+                .all(|(cell, Heading { name, .. })| match cell {
                     Cell::Text(text) => test(text.trim().trim_start_matches('\u{feff}'), name),
                     _ => false,
                 })

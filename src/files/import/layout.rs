@@ -5,7 +5,7 @@ use std::io::BufReader;
 use quick_xml::events::{BytesStart, Event};
 
 use super::error::{Result, unreadable};
-use super::merged::Range;
+use super::options::Area;
 use super::reader::Reader;
 use super::source::Source;
 use crate::memory::Charge;
@@ -18,7 +18,7 @@ pub struct Layout {
     pub hidden_rows: Vec<u32>,
     /// The position of each cell with a formula, among all the sheet's cells.
     pub formulas: Vec<usize>,
-    pub merged: Vec<Range>,
+    pub merged: Vec<Area>,
 }
 
 impl Layout {
@@ -43,12 +43,11 @@ impl Layout {
                     layout.formulas.push(cells - 1);
                 }
                 "mergeCell" => {
-                    if let Some(reference) = attribute(tag, "ref") {
-                        let range = Range::parse(&reference);
-                        layout.merged.push(
-                            range.ok_or_else(|| unreadable("it merges cells that do not exist"))?,
-                        );
-                    }
+                    let area = attribute(tag, "ref").and_then(|reference| Area::parse(&reference));
+                    // One cell alone merges nothing.
+                    layout
+                        .merged
+                        .extend(area.filter(|area| area.last_row.is_some()));
                 }
                 _ => {}
             }
@@ -62,7 +61,7 @@ impl Layout {
     fn bytes(&self) -> usize {
         self.hidden_rows.capacity() * size_of::<u32>()
             + self.formulas.capacity() * size_of::<usize>()
-            + self.merged.capacity() * size_of::<Range>()
+            + self.merged.capacity() * size_of::<Area>()
     }
 }
 

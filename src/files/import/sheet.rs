@@ -2,91 +2,114 @@
 
 use std::path::Path;
 
-use super::cell::Cell;
 use super::delimited::Delimited;
-use super::error::{ImportError, MAX_CELLS, Result};
-use super::header::{Header, IsColumn};
-use super::headings::{Doubtful, Headings};
-use super::line::{Format, Line, Lines, Shape};
+use super::error::{ImportError, Result};
+use super::header::{Header, Heading, IsColumn};
+use super::headings::Doubtful;
+use super::json_lines::JsonLines;
+use super::line::{Format, Shape, within};
+use super::options::Options;
+use super::read_as::ReadAs;
 use super::reader::Reader;
-use super::row_set::RowSet;
+use super::rows::{Grid, Rows};
+use super::sheet_choice::Listed;
 use super::source::Source;
 use super::workbook::Workbook;
 use crate::identity::Digest;
 
+const EXTENSIONS: [&str; 5] = ["csv", "tsv", "txt", "jsonl", "xlsx"];
+
 pub struct Sheet {
-    /// The header's cells that are not empty.
-    pub names: Vec<String>,
+    pub options: Options,
+    /// All those of its workbook.
+    pub sheets: Vec<Listed>,
     grid: Grid,
     format: Box<dyn Format>,
     source: Source,
 }
 
-pub struct Row {
-    /// It is counted from 1, as the user sees it.
-    pub number: u32,
-    /// One for each name.
-    pub cells: Vec<Cell>,
-    /// Whether each cell stands in quotes, as the header does.
-    pub is_all_quoted: bool,
-}
-
-/// One pass over the rows.
-pub struct Rows<'a> {
-    lines: Lines<'a>,
-    grid: &'a Grid,
-    headings: Headings<'a>,
-    format_notice: Option<String>,
-    blank_rows: RowSet,
-    hidden_rows: RowSet,
-    cell_count: usize,
-}
-
-/// Where the header puts a line's cells.
-struct Grid {
-    header: Header,
-    /// For each position up to the last name's, which of the names stands there.
-    slots: Vec<Option<usize>>,
-    allows_short_lines: bool,
+/// The extension in lower case, if it is that of a format which can be read.
+pub fn known_extension(path: &Path) -> Option<&'static str> {
+    let extension = path.extension()?;
+    EXTENSIONS
+        .into_iter()
+        .find(|known| extension.eq_ignore_ascii_case(known))
 }
 
 impl Sheet {
-    pub fn open(path: &Path, reader: &Reader, is_column: IsColumn) -> Result<Self> {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        if !matches!(extension.to_str(), Some("csv" | "tsv" | "txt" | "xlsx")) {
-            return Err(ImportError::UnknownFormat);
-        }
+    pub fn open(
+        path: &Path,
+        reader: &Reader,
+        options: &Options,
+        is_column: IsColumn,
+    ) -> Result<Self> {
+        let extension = known_extension(path).ok_or(ImportError::UnknownFormat)?;
+        require_used(options, extension)?;
         let source = Source::open(path, reader)?;
-        let (format, header): (Box<dyn Format>, _) = if extension == "xlsx" {
-            let (workbook, header) = Workbook::open(&source, is_column)?;
-            (Box::new(workbook), header)
-        } else {
-            let (text, header) = Delimited::open(&source, extension == "csv", is_column)?;
-            (Box::new(text), header)
+        let mut sheets = Vec::new();
+        let (format, header): (Box<dyn Format>, Header) = match extension {
+            "xlsx" => {
+                let (workbook, header, listed) = Workbook::open(&source, options, is_column)?;
+                sheets = listed;
+                (Box::new(workbook), header)
+            }
+            "jsonl" => {
+                let (lines, header) = JsonLines::open(&source, options)?;
+                (Box::new(lines), header)
+            }
+            _ => {
+                let (text, header) =
+                    Delimited::open(&source, extension == "csv", options, is_column)?;
+                (Box::new(text), header)
+            }
         };
         Ok(Self {
-            names: header.names.iter().map(|(_, name)| name.clone()).collect(),
-            grid: Grid::new(header, format.allows_short_lines()),
+            options: options.clone(),
+            sheets,
+            grid: Grid::new(header, format.allows_short_lines(), format.shape(), options),
             format,
             source,
         })
+    }
+
+    pub fn headings(&self) -> &[Heading] {
+        &self.grid.header.headings
+    }
+
+    pub fn header_row(&self) -> u32 {
+        self.grid.header.row
+    }
+
+    /// Refuses a header that may as well be data.
+    pub fn require_sure_header(&self) -> Result<()> {
+        self.grid.header.require_sure()
+    }
+
+    /// Whether nothing but its place shows that the header is one.
+    pub fn has_unknown_header(&self) -> bool {
+        let is_said = self.options.has_header.is_some() || self.options.is_export == Some(true);
+        self.grid.header.known_names == 0 && !is_said && self.shape() != Shape::Records
     }
 
     pub fn shape(&self) -> Shape {
         self.format.shape()
     }
 
+    /// What is known before its rows are read.
+    pub fn read_as(&self) -> ReadAs {
+        let mut read_as = ReadAs {
+            header: self.options.has_header != Some(false),
+            ..ReadAs::default()
+        };
+        self.format.describe(&mut read_as);
+        read_as
+    }
+
     /// Reads the file again from its start.
     pub fn rows(&mut self, doubtful: Doubtful) -> Result<Rows<'_>> {
-        Ok(Rows {
-            format_notice: self.format.notice(),
-            lines: self.format.lines()?,
-            grid: &self.grid,
-            headings: Headings::new(&self.names, doubtful),
-            blank_rows: RowSet::default(),
-            hidden_rows: RowSet::default(),
-            cell_count: 0,
-        })
+        let (read_as, notice) = (self.read_as(), self.format.notice());
+        let lines = within(self.format.lines()?, self.options.area);
+        Ok(Rows::new(lines, &self.grid, doubtful, read_as, notice))
     }
 
     /// Gives the digest of the file's bytes, and fails unless every pass has read those same bytes.
@@ -95,109 +118,21 @@ impl Sheet {
     }
 }
 
-impl Rows<'_> {
-    pub fn next_row(&mut self) -> Result<Option<Row>> {
-        for line in &mut self.lines {
-            let line = line?;
-            if line.number <= self.grid.header.row {
-                continue;
-            }
-            if line.is_blank() {
-                self.blank_rows.add(line.number);
-                continue;
-            }
-            if line.is_hidden {
-                self.hidden_rows.add(line.number);
-            }
-            let row = self.grid.row_of(line)?;
-            self.cell_count += row.cells.len();
-            if self.cell_count > MAX_CELLS {
-                return Err(ImportError::TooLarge);
-            }
-            if self.headings.admit(row.number, &row.cells) {
-                return Ok(Some(row));
-            }
-        }
-        Ok(None)
-    }
-
-    /// What was skipped or filled in, and what the user may not expect among the rows that were read.
-    pub fn into_notices(self) -> Vec<String> {
-        let Self {
-            blank_rows,
-            hidden_rows,
-            ..
-        } = self;
-        let header = &self.grid.header;
-        let mut notices = Vec::new();
-        if header.follows_titles {
-            notices.push(format!(
-                "Row {} is the header, and the rows above it were skipped.",
-                header.row
-            ));
-        }
-        if !blank_rows.is_empty() {
-            notices.push(format!(
-                "Blank rows were skipped: {blank_rows}. If one stands for a row of NULLs or of empty text, \
-                 insert it with `rows`."
-            ));
-        }
-        notices.extend(self.format_notice);
-        if !hidden_rows.is_empty() {
-            notices.push(format!(
-                "Rows that the sheet hides or filters out are imported too: {hidden_rows}. To leave them out, \
-                 copy the visible rows to a new workbook."
-            ));
-        }
-        notices.extend(self.headings.notices());
-        notices
-    }
-}
-
-impl Grid {
-    fn new(header: Header, allows_short_lines: bool) -> Self {
-        let mut slots = Vec::new();
-        for (slot, (position, _)) in header.names.iter().enumerate() {
-            slots.resize(*position, None);
-            slots.push(Some(slot));
-        }
-        Self {
-            header,
-            slots,
-            allows_short_lines,
-        }
-    }
-
-    fn row_of(&self, line: Line) -> Result<Row> {
-        let ragged = ImportError::Ragged {
-            row: line.number,
-            found: line.width,
-            expected: self.slots.len(),
-        };
-        if !self.allows_short_lines && line.width < self.slots.len() {
-            return Err(ragged);
-        }
-        let mut cells = vec![Cell::Empty; self.header.names.len()];
-        for (position, cell) in line.cells {
-            match self.slots.get(position) {
-                Some(&Some(slot)) => cells[slot] = cell,
-                _ if cell.is_blank() => {}
-                _ if !self.allows_short_lines && position >= self.header.width => {
-                    return Err(ragged);
-                }
-                _ => {
-                    return Err(ImportError::Unnamed {
-                        row: line.number,
-                        column: position + 1,
-                        text: Some(cell.to_text()),
-                    });
-                }
-            }
-        }
-        Ok(Row {
-            number: line.number,
-            is_all_quoted: line.quotes_each_value && !cells.contains(&Cell::Empty),
-            cells,
-        })
+/// An option that did nothing would leave its caller believing that it had.
+fn require_used(options: &Options, extension: &str) -> Result<()> {
+    let (is_workbook, is_json) = (extension == "xlsx", extension == "jsonl");
+    let unused = [
+        ("sheet", options.sheet.is_some() && !is_workbook),
+        ("encoding", options.encoding.is_some() && is_workbook),
+        (
+            "separator",
+            options.separator.is_some() && (is_workbook || is_json),
+        ),
+        ("header", options.has_header == Some(false) && is_json),
+        ("range", options.area != Default::default() && is_json),
+    ];
+    match unused.into_iter().find(|(_, is_unused)| *is_unused) {
+        Some((name, _)) => Err(ImportError::UnusedOption(name)),
+        None => Ok(()),
     }
 }

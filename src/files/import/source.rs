@@ -44,6 +44,10 @@ impl Source {
         })
     }
 
+    pub fn is_at_end(&self) -> bool {
+        self.position >= self.when_opened.bytes
+    }
+
     /// Of all its bytes. It fails if the file has changed since it was opened.
     pub fn digest(&self) -> Result<Digest> {
         let digest = Digest::of_stream(self.clone())?;

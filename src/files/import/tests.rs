@@ -28,14 +28,26 @@ fn saved(name: &str, bytes: &[u8]) -> (TempDir, PathBuf) {
 }
 
 /// Reads a file for a table of the columns `id` and `name`.
-pub fn read(name: &str, bytes: &[u8], doubtful: Doubtful) -> Result<Table> {
+fn read(name: &str, bytes: &[u8], doubtful: Doubtful) -> Result<Table> {
+    read_with(name, bytes, doubtful, &Options::default())
+}
+
+pub fn read_export(bytes: &[u8]) -> Table {
+    let options = Options {
+        is_export: Some(true),
+        ..Options::default()
+    };
+    read_with("a.csv", bytes, Doubtful::Keep, &options).unwrap()
+}
+
+fn read_with(name: &str, bytes: &[u8], doubtful: Doubtful, options: &Options) -> Result<Table> {
     let (_folder, path) = saved(name, bytes);
-    let mut sheet = Sheet::open(&path, &Reader::with_limit(MEMORY), &is_column)?;
+    let mut sheet = Sheet::open(&path, &Reader::with_limit(MEMORY), options, &is_column)?;
     let (mut pass, mut rows) = (sheet.rows(doubtful)?, Vec::new());
     while let Some(row) = pass.next_row()? {
         rows.push(row.cells);
     }
-    let notices = pass.into_notices();
+    let (_, notices) = pass.finish();
     Ok(Table { rows, notices })
 }
 
@@ -56,7 +68,7 @@ fn stray_quotes_are_refused_and_a_stray_separator_parts_the_header() {
         ),
         ("id,name\r\n\r\n1,\"", "row 3, column 2"),
         (
-            ",name\n0,a",
+            &format!(",name\n{}0,a", ",a\n".repeat(50)),
             "column 1, which has no name in the header (the file has `0`)",
         ),
     ] {
@@ -102,11 +114,12 @@ fn a_row_that_may_not_be_data_is_named() {
             1,
             "were skipped: 2.",
         ),
+        ("name\na\nname\nb", Doubtful::Keep, 3, "are imported: 3."),
         (
-            "name\na\nname\n(2 rows affected)",
+            "name\na\n(1 rows affected)",
             Doubtful::Keep,
-            3,
-            "are imported: 3 to 4.",
+            1,
+            "were skipped, in rows: 3.",
         ),
     ] {
         let sheet = read("a.csv", file.as_bytes(), doubtful).unwrap();
@@ -219,7 +232,7 @@ fn a_file_larger_than_the_memory_is_read_whole_in_either_encoding() {
             50_000
         );
         assert!(
-            sheet.notices[0].contains("skipped: 100002."),
+            sheet.notices[0].contains("skipped: 50002."),
             "{:?}",
             sheet.notices
         );
@@ -255,7 +268,13 @@ fn a_space_in_the_last_column_is_one_cell() {
         lookups.set(lookups.get() + 1);
         is_column(name)
     };
-    let mut sheet = Sheet::open(&path, &Reader::with_limit(MEMORY), &counting).unwrap();
+    let mut sheet = Sheet::open(
+        &path,
+        &Reader::with_limit(MEMORY),
+        &Options::default(),
+        &counting,
+    )
+    .unwrap();
     assert_eq!(lookups.get(), 21);
     let mut rows = sheet.rows(Doubtful::Skip).unwrap();
     assert_eq!(std::iter::from_fn(|| rows.next_row().unwrap()).count(), 400);
@@ -264,7 +283,15 @@ fn a_space_in_the_last_column_is_one_cell() {
 #[test]
 fn a_file_that_changes_between_passes_has_no_digest() {
     let (_folder, path) = saved("a.csv", b"id\n1");
-    let open = || Sheet::open(&path, &Reader::with_limit(MEMORY), &is_column).unwrap();
+    let open = || {
+        Sheet::open(
+            &path,
+            &Reader::with_limit(MEMORY),
+            &Options::default(),
+            &is_column,
+        )
+        .unwrap()
+    };
     assert_eq!(
         open().close().unwrap(),
         crate::identity::Digest::of_bytes(b"id\n1")
@@ -291,7 +318,7 @@ async fn reading_stops_when_its_call_is_dropped() {
         let budget = Budget::new(MEMORY);
         let memory = budget.for_call(tokio::time::Instant::now(), 0);
         let reading_for_ever = Reader::run(&memory, move |reader| {
-            let mut sheet = Sheet::open(&path, reader, &is_column).unwrap();
+            let mut sheet = Sheet::open(&path, reader, &Options::default(), &is_column).unwrap();
             opened.send(()).unwrap();
             while sheet
                 .rows(Doubtful::Skip)

@@ -5,12 +5,15 @@ use std::io::Read;
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
 
 use super::error::{ImportError, Result};
+use super::options::Options;
 use super::source::Source;
 use crate::memory::Charge;
 
 const CHUNK_BYTES: usize = 32 << 10;
 /// A row is held here, where its field is unquoted, and in its cells. Each of these may have room to spare.
 const COPIES: usize = 4;
+/// DOS programs end a file with it.
+const CONTROL_Z: char = '\x1a';
 
 pub struct Text {
     source: Source,
@@ -20,19 +23,25 @@ pub struct Text {
     row_start: usize,
     position: usize,
     has_ended: bool,
+    /// Whether the text ends early, in U+FFFD, at bytes that its encoding does not have.
+    has_fault: bool,
+    /// Otherwise a NUL shows that the file is UTF-16 with no byte order mark, or not text.
+    allows_nul: bool,
     memory: Charge,
 }
 
 impl Text {
-    pub fn new(source: &Source) -> Result<Self> {
+    pub fn new(source: &Source, options: &Options) -> Result<Self> {
         Ok(Self {
             source: source.clone(),
-            decoder: UTF_8.new_decoder(),
+            decoder: options.encoding.unwrap_or(UTF_8).new_decoder(),
             chunk: vec![0; CHUNK_BYTES],
             decoded: String::new(),
             row_start: 0,
             position: 0,
             has_ended: false,
+            has_fault: false,
+            allows_nul: options.encoding.is_some() || options.is_export == Some(true),
             memory: source.reader.reserve(CHUNK_BYTES)?,
         })
     }
@@ -56,6 +65,24 @@ impl Text {
             self.advance(1);
         }
         Ok(is_next)
+    }
+
+    pub fn encoding(&self) -> &'static str {
+        self.decoder.encoding().name()
+    }
+
+    pub fn has_reached_fault(&self) -> bool {
+        self.has_fault && self.position == self.decoded.len()
+    }
+
+    /// `passed` is the value that ends there.
+    pub fn fault_at(&self, row: u32, column: usize, passed: &[u8]) -> ImportError {
+        ImportError::NotInEncoding {
+            encoding: self.encoding(),
+            row,
+            column,
+            text: Some(String::from_utf8_lossy(passed).into_owned()),
+        }
     }
 
     pub fn start_row(&mut self) {
@@ -88,8 +115,14 @@ impl Text {
             &mut self.decoded,
             self.has_ended,
         );
-        if result != DecoderResult::InputEmpty || self.decoded[kept..].contains('\0') {
-            return Err(ImportError::NotUnicode);
+        let nul = self.decoded[kept..].find('\0').filter(|_| !self.allows_nul);
+        if result != DecoderResult::InputEmpty || nul.is_some() {
+            self.decoded
+                .truncate(nul.map_or(self.decoded.len(), |at| kept + at));
+            self.decoded.push(char::REPLACEMENT_CHARACTER);
+            (self.has_ended, self.has_fault) = (true, true);
+        } else if self.source.is_at_end() && self.decoded[kept..].ends_with(CONTROL_Z) {
+            self.decoded.pop();
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! An Excel workbook, of which one visible sheet must name the table's columns.
+//! One sheet of an Excel workbook.
 
 use std::io::BufReader;
 use std::sync::Arc;
@@ -12,10 +12,13 @@ use super::error::{ImportError, MAX_UNPACKED_BYTES, Result, unreadable};
 use super::formatted::Formatted;
 use super::header::{Header, IsColumn};
 use super::layout::{Archive, Layout};
-use super::line::{Format, Line, Lines, Shape};
+use super::line::{Format, Line, Lines, Shape, within};
 use super::merged::Filler;
+use super::options::Options;
+use super::read_as::ReadAs;
 use super::reader::Reader;
 use super::row_set::first_of;
+use super::sheet_choice::{Listed, choose};
 use super::source::Source;
 use crate::memory::Charge;
 
@@ -60,14 +63,24 @@ struct PlacedCell {
 }
 
 impl Workbook {
-    pub fn open(source: &Source, is_column: IsColumn) -> Result<(Self, Header)> {
+    /// Also lists all its sheets.
+    pub fn open(
+        source: &Source,
+        options: &Options,
+        is_column: IsColumn,
+    ) -> Result<(Self, Header, Vec<Listed>)> {
         let reader = &source.reader;
         let mut archive = Archive::new(BufReader::new(source.clone())).map_err(unreadable)?;
         let book_memory = reader.reserve(kept_bytes(&mut archive)?)?;
         let mut book = Xlsx::new(BufReader::new(source.clone())).map_err(unreadable)?;
-        let (sheet, header) = only_sheet_with_header(&mut book, reader, is_column)?;
+        let (listed, mut headers) = sheets_of(&mut book, reader, options, is_column)?;
+        let chosen = choose(&listed, &headers, options)?;
+        let header = headers.swap_remove(chosen).ok_or(ImportError::Empty)?;
+        let sheet = listed[chosen].name.clone();
         let (mut layout, layout_memory) = Layout::of(&mut archive, &sheet, reader)?;
-        layout.merged.retain(|range| range.last_row > header.row);
+        layout
+            .merged
+            .retain(|range| range.last_row > Some(header.row));
         let workbook = Self {
             book,
             sheet,
@@ -76,7 +89,7 @@ impl Workbook {
             reader: reader.clone(),
             _memory: [book_memory, layout_memory],
         };
-        Ok((workbook, header))
+        Ok((workbook, header, listed))
     }
 }
 
@@ -85,7 +98,7 @@ impl Format for Workbook {
         let mut parser = Parser::new(&mut self.book, &self.sheet, &self.layout, &self.reader)?;
         // A heading that is merged with the cells below it is not their value.
         let merged = &self.layout.merged;
-        let headings = merged.partition_point(|range| range.first_row <= self.header_row);
+        let headings = merged.partition_point(|range| range.first_row <= Some(self.header_row));
         parser.filler = Filler::new(&merged[headings..]);
         Ok(Box::new(parser.lines()))
     }
@@ -96,6 +109,10 @@ impl Format for Workbook {
 
     fn shape(&self) -> Shape {
         Shape::Other
+    }
+
+    fn describe(&self, read_as: &mut ReadAs) {
+        read_as.sheet = Some(self.sheet.clone());
     }
 
     fn notice(&self) -> Option<String> {
@@ -127,28 +144,29 @@ fn kept_bytes(archive: &mut Archive) -> Result<usize> {
     Ok(kept)
 }
 
-fn only_sheet_with_header(
+/// Each sheet of cells, and its header if it has any row.
+fn sheets_of(
     book: &mut Book,
     reader: &Reader,
+    options: &Options,
     is_column: IsColumn,
-) -> Result<(String, Header)> {
+) -> Result<(Vec<Listed>, Vec<Option<Header>>)> {
     let no_layout = Layout::default();
-    let (mut names, mut last_header) = (Vec::new(), None);
+    let (mut listed, mut headers) = (Vec::new(), Vec::new());
     for sheet in book.sheets_metadata().to_vec() {
-        if sheet.typ != SheetType::WorkSheet || sheet.visible != SheetVisible::Visible {
+        if sheet.typ != SheetType::WorkSheet {
             continue;
         }
         let lines = Parser::new(book, &sheet.name, &no_layout, reader)?.lines();
-        if let Some(header) = Header::find(lines, is_column)? {
-            names.push(sheet.name);
-            last_header = Some(header);
-        }
+        let header = Header::find(within(lines, options.area), options, is_column)?;
+        listed.push(Listed::of(
+            sheet.name,
+            sheet.visible != SheetVisible::Visible,
+            header.as_ref(),
+        ));
+        headers.push(header);
     }
-    match (&names[..], last_header) {
-        (_, None) => Err(ImportError::NoHeader),
-        ([name], Some(header)) => Ok((name.clone(), header)),
-        _ => Err(ImportError::SeveralSheets(names)),
-    }
+    Ok((listed, headers))
 }
 
 impl<'a> Parser<'a> {
@@ -246,7 +264,7 @@ fn cell_of(value: &DataRef, format: Option<&Arc<str>>) -> Cell {
         DataRef::Bool(flag) => Cell::Flag(*flag),
         DataRef::DateTime(moment) => moment_cell(moment, format),
         DataRef::DateTimeIso(text) => Cell::Moment(text.clone()),
-        DataRef::Error(_) => Cell::Error,
+        DataRef::Error(error) => Cell::Error(error.to_string()),
     }
 }
 

@@ -57,7 +57,7 @@ impl<'a> ColumnNames<'a> {
         Ok(positions)
     }
 
-    fn unknown(&self, name: &str) -> Error {
+    pub fn unknown(&self, name: &str) -> Error {
         find_column(&self.table.object, &self.table.columns, name)
             .expect_err("a column that answers to a name has its letters and digits")
     }

@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 
-use super::plan::{Matches, Plan};
+use super::plan::{Group, Plan};
 use crate::catalog::{Column, Lock};
 use crate::db::rows::{limits, read_own};
-use crate::driver::{ParamValue, ResultSet, Value};
+use crate::driver::{Numbered, ResultSet, Value};
 use crate::error::{Error, Result};
 use crate::rows::supply::{Supply, equal, given};
 use crate::tsql::quote;
@@ -15,12 +15,13 @@ use crate::write::key_hash;
 use crate::write::target::Target;
 use crate::write::transaction::Transaction;
 
-/// The given rows, as the write's own statements read them.
-pub struct Supplied {
-    /// What follows `FROM`.
-    pub source: String,
-    /// The number by which the caller knows each row.
-    pub numbers: Vec<u32>,
+/// How many rows each statement would change.
+pub struct Matches {
+    /// The rows of the table that have a given key, and other values than the given ones.
+    pub updated: u64,
+    /// For each group, its rows that match none.
+    pub inserted: Vec<u64>,
+    pub key_sum: Option<String>,
 }
 
 pub struct Findings {
@@ -29,8 +30,8 @@ pub struct Findings {
     /// How many rows of the table share a given row with another, since the key is not unique.
     pub surplus: u64,
     pub changed_columns: Vec<String>,
-    /// The positions of the first given rows that would be written.
-    pub first_written: Vec<usize>,
+    /// The numbers of the first given rows that would be written.
+    pub first_written: Vec<u64>,
 }
 
 #[derive(Deserialize)]
@@ -39,107 +40,103 @@ struct Differing {
     key_sum: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct New {
-    new_rows: u64,
-    with_identity: u64,
-}
-
-/// Two rows that have the same key, by their positions from 1.
+/// Two rows that have the same key, by their numbers.
 #[derive(Deserialize)]
 struct Twins {
     first_row: usize,
     last_row: usize,
 }
 
-impl Supplied {
-    pub async fn find(
-        &self,
-        target: &Target<'_>,
-        plan: &Plan,
-        transaction: &Transaction,
-    ) -> Result<Findings> {
-        let sql = self.queries(plan, transaction.key_hash(target));
-        let query = transaction.query(&sql, limits(target.database.policy(), SAMPLE_ROWS));
-        let written = rehearse(target, query).await.map_err(|it| it.error)?;
+/// `source` is what follows `FROM` in a query for the given rows.
+pub async fn find(
+    target: &Target<'_>,
+    plan: &Plan,
+    source: &str,
+    transaction: &Transaction,
+) -> Result<Findings> {
+    let sql = queries(plan, source, transaction.key_hash(target));
+    let query = transaction.query(&sql, limits(target.database.policy(), SAMPLE_ROWS));
+    let written = rehearse(target, query).await.map_err(|it| it.error)?;
 
-        let not_counted = || Error::internal("The server did not count the rows.");
-        let [differing, new, twins, matched, first] = &written.output.sets[..] else {
-            return Err(not_counted());
-        };
-        if let Some(twins) = twins.typed::<Twins>()?.pop() {
-            let [first, last] = [twins.first_row, twins.last_row].map(|n| self.numbers[n - 1]);
-            return Err(Error::invalid(
-                format!("Rows {first} and {last} have the same key."),
-                "Nothing was written. Give each key once.",
-            ));
-        }
-        let differing: Differing = differing.typed()?.pop().ok_or_else(not_counted)?;
-        let new: New = new.typed()?.pop().ok_or_else(not_counted)?;
-        let matched = numbers_in(matched);
-        let (&matched_rows, changes) = matched.split_first().ok_or_else(not_counted)?;
-        let changed = plan
-            .updated()
-            .into_iter()
-            .zip(changes)
-            .filter(|(_, change)| **change == 1);
-        Ok(Findings {
-            unchanged: matched_rows.saturating_sub(differing.found_rows),
-            surplus: (matched_rows + new.new_rows).saturating_sub(self.numbers.len() as u64),
-            changed_columns: changed
-                .map(|(at, _)| plan.columns()[at].name.clone())
-                .collect(),
-            first_written: numbers_in(first)
-                .into_iter()
-                .map(|number| number as usize - 1)
-                .collect(),
-            matches: Matches {
-                updated: differing.found_rows,
-                new_with_identity: new.with_identity,
-                other_new: new.new_rows - new.with_identity,
-                key_sum: differing.key_sum,
-            },
-        })
+    let not_counted = || Error::internal("The server did not count the rows.");
+    let [differing, new, twins, matched, first] = &written.output.sets[..] else {
+        return Err(not_counted());
+    };
+    if let Some(Twins {
+        first_row,
+        last_row,
+    }) = twins.typed()?.pop()
+    {
+        return Err(Error::invalid(
+            format!("Rows {first_row} and {last_row} have the same key."),
+            "Nothing was written. Give each key once.",
+        ));
     }
+    let differing: Differing = differing.typed()?.pop().ok_or_else(not_counted)?;
+    let (inserted, matched) = (numbers_in(new), numbers_in(matched));
+    let (&matched_rows, changes) = matched.split_first().ok_or_else(not_counted)?;
+    let changed = plan
+        .updated()
+        .into_iter()
+        .zip(changes)
+        .filter(|(_, change)| **change == 1);
+    let given_rows = plan.groups.iter().map(|group| group.rows).sum();
+    Ok(Findings {
+        unchanged: matched_rows.saturating_sub(differing.found_rows),
+        surplus: (matched_rows + inserted.iter().sum::<u64>()).saturating_sub(given_rows),
+        changed_columns: changed
+            .map(|(at, _)| plan.column(at).name.clone())
+            .collect(),
+        first_written: numbers_in(first),
+        matches: Matches {
+            updated: differing.found_rows,
+            inserted,
+            key_sum: differing.key_sum,
+        },
+    })
+}
 
-    /// `hash` is an expression for the hash of a key, if the commit will be tied to the rows that are found.
-    fn queries(&self, plan: &Plan, hash: Option<String>) -> String {
-        let (source, table) = (&self.source, plan.table.hinted(Lock::Nothing));
-        let (same, differs) = (plan.same_key(), plan.differs());
-        let key: Vec<String> = plan.key.iter().copied().map(given).collect();
-        let key_sum = hash.map_or("NULL".to_owned(), |hash| {
-            key_hash::as_text(&key_hash::sum(&hash))
-        });
-        let identity = plan.identity.map_or("NULL".to_owned(), given);
-        let change = |at: usize| {
-            format!(
-                ", MAX(CASE WHEN {} THEN 1 ELSE 0 END)",
-                plan.would_change(at)
-            )
-        };
-        let changes: String = plan.updated().into_iter().map(change).collect();
-        let is_new = format!("NOT EXISTS (SELECT 1 FROM {table} WHERE {same})");
+/// `hash` is an expression for the hash of a key, if the commit will be tied to the rows that are found.
+fn queries(plan: &Plan, source: &str, hash: Option<String>) -> String {
+    let table = plan.table.hinted(Lock::Nothing);
+    let (same, differs) = (plan.same_key(), plan.differs());
+    let key: Vec<String> = plan.key.iter().copied().map(given).collect();
+    let key_sum = hash.map_or("NULL".to_owned(), |hash| {
+        key_hash::as_text(&key_hash::sum(&hash))
+    });
+    let count = |group: &Group| match &plan.tests_for(group)[..] {
+        [] => "COUNT_BIG(*)".to_owned(),
+        tests => format!("COUNT_BIG(CASE WHEN {} THEN 1 END)", tests.join(" AND ")),
+    };
+    let counts: Vec<String> = plan.groups.iter().map(count).collect();
+    let change = |at: usize| {
         format!(
-            "SELECT COUNT_BIG(*) AS found_rows, {key_sum} AS key_sum FROM {table} \
-             WHERE EXISTS (SELECT 1 FROM {source} WHERE {differs}); \
-             SELECT COUNT_BIG(*) AS new_rows, COUNT_BIG(CAST({identity} AS bigint)) AS with_identity FROM {source} \
-             WHERE {is_new}; \
-             SELECT TOP (1) MIN(mcp_n) AS first_row, MAX(mcp_n) AS last_row FROM {source} WHERE {} IS NOT NULL \
-             GROUP BY {} HAVING COUNT(*) > 1 ORDER BY 1; \
-             SELECT COUNT_BIG(*){changes} FROM {source} JOIN {table} ON {same}; \
-             SELECT TOP ({SAMPLE_ROWS}) mcp_n FROM (SELECT mcp_n FROM {source} WHERE {is_new} \
-             UNION SELECT mcp_n FROM {source} JOIN {table} ON {differs}) AS written ORDER BY mcp_n;",
-            key.join(" IS NOT NULL AND "),
-            key.join(", "),
+            ", MAX(CASE WHEN {} THEN 1 ELSE 0 END)",
+            plan.would_change(at)
         )
-    }
+    };
+    let changes: String = plan.updated().into_iter().map(change).collect();
+    let is_new = format!("NOT EXISTS (SELECT 1 FROM {table} WHERE {same})");
+    format!(
+        "SELECT COUNT_BIG(*) AS found_rows, {key_sum} AS key_sum FROM {table} \
+         WHERE EXISTS (SELECT 1 FROM {source} WHERE {differs}); \
+         SELECT {} FROM {source} WHERE {is_new}; \
+         SELECT TOP (1) MIN(mcp_n) AS first_row, MAX(mcp_n) AS last_row FROM {source} WHERE {} IS NOT NULL \
+         GROUP BY {} HAVING COUNT(*) > 1 ORDER BY 1; \
+         SELECT COUNT_BIG(*){changes} FROM {source} JOIN {table} ON {same}; \
+         SELECT TOP ({SAMPLE_ROWS}) mcp_n FROM (SELECT mcp_n FROM {source} WHERE {is_new} \
+         UNION SELECT mcp_n FROM {source} JOIN {table} ON {differs}) AS written ORDER BY mcp_n;",
+        counts.join(", "),
+        key.join(" IS NOT NULL AND "),
+        key.join(", "),
+    )
 }
 
 /// For each of these given rows, the table's rows that have its key.
 pub async fn rows_matching(
     target: &Target<'_>,
     plan: &Plan,
-    rows: &[&Vec<ParamValue>],
+    rows: &[Numbered],
 ) -> Result<Vec<Vec<Vec<Value>>>> {
     let mut matches = vec![Vec::new(); rows.len()];
     if rows.is_empty() {
@@ -147,7 +144,7 @@ pub async fn rows_matching(
     }
     let columns = plan.columns();
     let key: Vec<&Column> = plan.key.iter().map(|&at| columns[at]).collect();
-    let key_of = |row: &&Vec<ParamValue>| plan.key.iter().map(|&at| row[at].clone()).collect();
+    let key_of = |(_, row): &Numbered| plan.key.iter().map(|&at| row[at].clone()).collect();
     let mut supply = Supply::inline();
     let source = supply.add(&key, rows.iter().map(key_of).collect());
     let value = |column: &&Column| column.exact(&quote(&column.name));

@@ -12,9 +12,10 @@ use crate::driver::{Meaning, WriteRequest, Written};
 use crate::error::Result;
 use crate::write::approval::Approved;
 use crate::write::attempt::Attempt;
-use crate::write::capture::{Captured, Depth};
+use crate::write::capture::{Capture, Depth};
 use crate::write::counting::{Counted, KeySum};
 use crate::write::outcome::{Outcome, Tally};
+use crate::write::packed_changes::PackedChanges;
 use crate::write::reports::Counts;
 use crate::write::row_change::CAPTURE_REFUSED;
 use crate::write::sample::{Keys, Returned};
@@ -109,8 +110,11 @@ impl CapturePlan<'_> {
         require_as_previewed(script, &counts, &written, expected)?;
 
         // The write has been applied, so nothing from here on may fail the call.
-        let captured = self.take_rows(&mut written);
-        let keys = captured.iter().filter_map(Keys::of).collect();
+        let captured = self.take_all_rows(&mut written);
+        let keys = captured
+            .iter()
+            .filter_map(|(capture, changes)| Keys::of(capture, changes))
+            .collect();
         let undoable = self.keep_undo(target, captured, &counts).await;
         let statements = match script.statements() {
             [_] => Vec::new(),
@@ -135,7 +139,7 @@ impl CapturePlan<'_> {
     async fn keep_undo(
         &self,
         target: &Target<'_>,
-        captured: Vec<Captured<'_>>,
+        captured: Vec<(&Capture<'_>, PackedChanges)>,
         counts: &Counts,
     ) -> Undoable {
         if counts.total() == 0 {

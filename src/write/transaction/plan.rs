@@ -5,6 +5,7 @@ use crate::driver::Written;
 use crate::write::capture::{Capture, Captured, Depth};
 use crate::write::counting::KeySum;
 use crate::write::key_hash;
+use crate::write::packed_changes::PackedChanges;
 use crate::write::reports::Counts;
 use crate::write::row_change::{CAPTURE_REFUSED, RowChange};
 use crate::write::target::Target;
@@ -37,7 +38,7 @@ impl<'a> CapturePlan<'a> {
         self.captures.iter().find(|capture| covers(capture, change))
     }
 
-    /// Each capture whose rows have all arrived, with them.
+    /// Each capture of a rehearsal, with its first rows.
     pub fn take_rows(&self, written: &mut Written) -> Vec<Captured<'_>> {
         let mut captured = Vec::new();
         for capture in &self.captures {
@@ -46,6 +47,14 @@ impl<'a> CapturePlan<'a> {
             }
         }
         captured
+    }
+
+    /// Each capture of a commit that got rows, with them, if they have all arrived.
+    pub fn take_all_rows(&self, written: &mut Written) -> Vec<(&Capture<'a>, PackedChanges)> {
+        let with_rows = |capture| Some((capture, Capture::take_all_rows(capture, written)?));
+        let all = self.captures.iter().filter_map(with_rows);
+        all.filter(|(_, changes)| !changes.lines.is_empty())
+            .collect()
     }
 
     /// Says so if the commit could change other rows than a run with these counts did.

@@ -10,6 +10,7 @@ use super::plan::CapturePlan;
 use crate::call::Rows;
 use crate::driver::{Meaning, Output};
 use crate::error::Result;
+use crate::files::import::ReadAs;
 use crate::tsql::may_vary;
 use crate::write::attempt::rehearse;
 use crate::write::capture::{Depth, SAMPLE_ROWS};
@@ -28,6 +29,8 @@ const MAY_VARY: &str = "Values that come from the clock, from chance or from a n
 pub struct Previewed {
     #[serde(flatten)]
     pub summary: Summary,
+    pub read_as: Option<ReadAs>,
+    pub create_table: Option<String>,
     #[serde(flatten)]
     undoable: Undoable,
     #[serde(flatten)]
@@ -194,6 +197,8 @@ impl CapturePlan<'_> {
             notices: notices.into_iter().flatten().collect(),
             details: Previewed {
                 summary: Summary::default(),
+                read_as: None,
+                create_table: None,
                 undoable: Undoable::foreseen(counts.total(), obstacle),
                 listing,
                 returned: Returned(Output::default()),

@@ -144,9 +144,9 @@ impl<'a> Scratch<'a> {
         let mut written = self.send(request).await?;
         let counts = counts_in(&written)?;
         require_as_previewed(&transaction.script, &counts, &written, previewed)?;
-        let captured = plan.take_rows(&mut written);
+        let captured = plan.take_all_rows(&mut written);
         self.reversal = None;
-        if captured.iter().any(|it| !it.rows.is_empty()) {
+        if !captured.is_empty() {
             self.reversal = Some(Reversal::of_captured(captured)?);
         }
         Ok(())

@@ -1,13 +1,13 @@
 //! What is stored of a commit: its steps in order, each with its rows as text.
 
-use std::collections::HashMap;
-use std::mem::take;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use crate::driver::Value;
+use crate::json;
 use crate::tsql::Action;
-use crate::write::capture::{Capture, Captured, ChangedRow};
+use crate::write::capture::Capture;
+use crate::write::packed_changes::{PackedChanges, Values};
 
 const VERSION: u32 = 1;
 
@@ -15,10 +15,10 @@ const VERSION: u32 = 1;
 pub type Row = Vec<Option<String>>;
 
 #[derive(Serialize, Deserialize)]
-pub struct Record {
+pub struct Record<R = Row> {
     v: u32,
     pub tables: Vec<Table>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<Step<R>>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -34,11 +34,11 @@ pub struct Table {
 
 /// Rows of one table that were all inserted, all updated or all deleted.
 #[derive(Serialize, Deserialize)]
-pub struct Step {
+pub struct Step<R = Row> {
     pub table: usize,
     pub event: Action,
-    pub before: Vec<Row>,
-    pub after: Vec<Row>,
+    pub before: Vec<R>,
+    pub after: Vec<R>,
 }
 
 impl Table {
@@ -69,49 +69,45 @@ impl Table {
     }
 }
 
-/// The tables that had rows changed, and those rows, each with its table's position.
-pub fn parts_of(captured: Vec<Captured>) -> (Vec<Table>, Vec<(usize, ChangedRow)>) {
-    let (mut tables, mut changed) = (Vec::new(), Vec::new());
-    for Captured { capture, rows } in captured.into_iter().filter(|it| !it.rows.is_empty()) {
-        changed.extend(rows.into_iter().map(|row| (tables.len(), row)));
-        tables.push(Table::of(capture));
+/// The record of these changes, as it is stored. Each table must have some.
+pub fn encode(changed: Vec<(Table, PackedChanges)>) -> String {
+    let (tables, changed): (Vec<Table>, Vec<PackedChanges>) = changed.into_iter().unzip();
+    // The rows of one run of a statement need not come together.
+    let mut runs: BTreeMap<(u64, usize), Step<Values>> = BTreeMap::new();
+    for (table, changes) in changed.iter().enumerate() {
+        for change in changes.changes() {
+            let place = (change.step, tables[table].rank(change.event));
+            let run = runs
+                .entry(place)
+                .or_insert_with(|| Step::new(table, change.event));
+            run.before.extend(change.before);
+            run.after.extend(change.after);
+        }
     }
-    (tables, changed)
+    let mut record = Record {
+        v: VERSION,
+        tables,
+        steps: Vec::new(),
+    };
+    // Of the latest step, the position of each row by the values that it has now. Its key may not be unique.
+    let mut positions = HashMap::new();
+    for run in runs.into_values() {
+        record.append(run, &mut positions);
+    }
+    json::encode(&record)
 }
 
 impl Record {
-    /// An error is the reason why there can be none.
-    pub fn of(
-        tables: Vec<Table>,
-        mut changed: Vec<(usize, ChangedRow)>,
-    ) -> Result<Self, &'static str> {
-        changed.sort_by_key(|(table, row)| (row.step, tables[*table].rank(row.event)));
-        let mut record = Self {
-            v: VERSION,
-            tables,
-            steps: Vec::new(),
-        };
-        // Of the latest step, the position of each row by the values that it has now. Its key may not be unique.
-        let mut positions = HashMap::new();
-        for rows in changed.chunk_by_mut(|(_, a), (_, b)| (a.step, a.event) == (b.step, b.event)) {
-            let (table, first) = &rows[0];
-            let mut step = Step::new(*table, first.event);
-            for (_, row) in rows {
-                step.add(row)?;
-            }
-            record.append(step, &mut positions);
-        }
-        Ok(record)
-    }
-
     pub fn decode(text: &str) -> Option<Self> {
         serde_json::from_str(text)
             .ok()
             .filter(|record: &Self| record.v == VERSION)
     }
+}
 
+impl<'a> Record<Values<'a>> {
     /// Joins it to the latest step if that is of the same kind.
-    fn append(&mut self, mut step: Step, positions: &mut HashMap<Row, usize>) {
+    fn append(&mut self, mut step: Step<Values<'a>>, positions: &mut HashMap<Values<'a>, usize>) {
         if self
             .steps
             .last()
@@ -133,7 +129,7 @@ impl Record {
             .map(|row| positions.remove(row))
             .collect();
         for ((before, after), earlier) in step.before.into_iter().zip(step.after).zip(earlier) {
-            positions.insert(after.clone(), earlier.unwrap_or(last.after.len()));
+            positions.insert(after, earlier.unwrap_or(last.after.len()));
             match earlier {
                 Some(position) => last.after[position] = after,
                 None => {
@@ -145,7 +141,7 @@ impl Record {
     }
 }
 
-impl Step {
+impl<R> Step<R> {
     fn new(table: usize, event: Action) -> Self {
         Self {
             table,
@@ -153,26 +149,5 @@ impl Step {
             before: Vec::new(),
             after: Vec::new(),
         }
-    }
-
-    /// Takes the values out of the row.
-    fn add(&mut self, row: &mut ChangedRow) -> Result<(), &'static str> {
-        for (values, side) in [
-            (take(&mut row.before), &mut self.before),
-            (take(&mut row.after), &mut self.after),
-        ] {
-            if !values.is_empty() {
-                side.push(values.into_iter().map(text_of).collect::<Result<_, _>>()?);
-            }
-        }
-        Ok(())
-    }
-}
-
-fn text_of(value: Value) -> Result<Option<String>, &'static str> {
-    match value {
-        Value::Inexact(_) | Value::Cut(_) => Err("one of its values cannot be read exactly"),
-        Value::Text(text) => Ok(Some(text)),
-        other => Ok(other.to_text().map(Into::into)),
     }
 }

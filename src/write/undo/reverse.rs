@@ -7,8 +7,9 @@ use crate::driver::ParamValue;
 use crate::error::{Code, Error, Result};
 use crate::rows::supply::{Supply, equal, given};
 use crate::tsql::{Action, ObjectName, quote};
-use crate::write::capture::Captured;
+use crate::write::capture::Capture;
 use crate::write::own_script::{Checked, Insert, OwnScript};
+use crate::write::packed_changes::PackedChanges;
 use crate::write::reports::Counts;
 
 const ROWS_DIFFER: &str = "Rows have changed since that write";
@@ -50,11 +51,18 @@ impl Reversal {
     }
 
     /// What would take back the rows of a commit, with no record kept.
-    pub(in crate::write) fn of_captured(captured: Vec<Captured>) -> Result<Self> {
-        let changing = captured.iter().filter(|it| !it.rows.is_empty());
-        let writables = changing.map(|it| it.capture.table.clone()).collect();
-        let (tables, changed) = record::parts_of(captured);
-        let record = Record::of(tables, changed).map_err(Error::internal)?;
+    pub(in crate::write) fn of_captured(captured: Vec<(&Capture, PackedChanges)>) -> Result<Self> {
+        if captured.iter().any(|(_, changes)| !changes.is_exact) {
+            return Err(Error::internal("A value was not read exactly."));
+        }
+        let writables = captured
+            .iter()
+            .map(|(capture, _)| capture.table.clone())
+            .collect();
+        let with_table = |(capture, changes)| (Table::of(capture), changes);
+        let stored = record::encode(captured.into_iter().map(with_table).collect());
+        let record =
+            Record::decode(&stored).ok_or_else(|| Error::internal("A record cannot be read."))?;
         Self::of(record, writables)
     }
 }

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::record::{self, Record};
+use super::record::{self, Record, Table};
 use crate::actors::{Handle, HandleKey, HandleKind};
 use crate::call::Call;
 use crate::error::{Code, Error, Result};
 use crate::json;
 use crate::sync::off_thread_if_large;
-use crate::write::capture::Captured;
+use crate::write::capture::Capture;
+use crate::write::packed_changes::PackedChanges;
 use crate::write::target::Target;
 
 /// Of the rows that one commit captures.
@@ -84,21 +85,28 @@ pub async fn would_not_be_kept(call: &Call, bytes: u64) -> Option<String> {
 }
 
 /// Stores what a commit captured, if that is all of its `rows`.
-pub async fn keep(target: &Target<'_>, captured: Vec<Captured<'_>>, rows: u64) -> Undoable {
+pub async fn keep(
+    target: &Target<'_>,
+    captured: Vec<(&Capture<'_>, PackedChanges)>,
+    rows: u64,
+) -> Undoable {
     if let Some(obstacle) = would_be_lost(target.call) {
         return Undoable::not(obstacle);
     }
-    let captured_rows: usize = captured.iter().map(|it| it.rows.len()).sum();
+    let captured_rows: usize = captured.iter().map(|(_, changes)| changes.count()).sum();
     if captured_rows as u64 != rows {
         return Undoable::not("the server did not give all of its rows");
     }
-    let (tables, changed) = record::parts_of(captured);
-    let names = tables.iter().map(|table| table.name.clone()).collect();
-    let encoding = move || Record::of(tables, changed).map(|record| json::encode(&record));
-    let encoded = match off_thread_if_large(100 * rows as usize, encoding).await {
-        Ok(encoded) => encoded,
-        Err(obstacle) => return Undoable::not(obstacle),
-    };
+    if captured.iter().any(|(_, changes)| !changes.is_exact) {
+        return Undoable::not("one of its values cannot be read exactly");
+    }
+    let with_table = |(capture, changes)| (Table::of(capture), changes);
+    let changed: Vec<_> = captured.into_iter().map(with_table).collect();
+    let names = changed
+        .iter()
+        .map(|(table, _)| table.name.clone())
+        .collect();
+    let encoded = off_thread_if_large(100 * rows as usize, move || record::encode(changed)).await;
     let key = HandleKey::new(&target.call.client.caller, HandleKind::Undo);
     let summary = Summary {
         undo_id: key.id.clone(),
