@@ -97,8 +97,11 @@ async fn a_file_gives_the_same_rows_however_it_was_saved() {
         (b"id,price\n1,1,5", "Row 2 has 3 cells"),
         (b"id,prise\n1,1", "Did you mean price"),
         (b"price\n1", "needs a value for id"),
-        (b"1,2\n3,4", "needs a header row"),
-        (b"id,item_name\n1,Caf\xe9", "not saved as UTF-8"),
+        (b"1,2\n3,4", "may be the header or the first row of data"),
+        (
+            b"id,item_name\n1,Caf\xe9",
+            "Row 2, column 2 is not valid UTF-8",
+        ),
         (b"id,price\n", "No values"),
     ] {
         save("bad.csv", bytes);
@@ -107,6 +110,13 @@ async fn a_file_gives_the_same_rows_however_it_was_saved() {
             expected,
         );
     }
+    save("bad.csv", b"Tea,x\nCake,y");
+    let mut by_position = import("im_items", "bad.csv");
+    by_position["columns"] = json!({"1": "item_name", "2": ""});
+    assert_mentions(
+        &mcp.call("modify_rows", by_position).await,
+        "Row 1 names no column",
+    );
     assert_mentions(
         &mcp.call("modify_rows", import("im_items", "../a.csv"))
             .await,
@@ -169,7 +179,7 @@ async fn a_long_file_loads_in_one_transaction_and_is_undone() {
     let (preview, upserted) = committed(&mcp, "modify_rows", upsert).await;
     assert_has(
         &preview,
-        json!({"rows_updated": 1_001, "rows_inserted": 1_000}),
+        json!({"rows_updated": 1, "rows_unchanged": 1_000, "rows_inserted": 1_000}),
     );
     applied(&mcp, "undo", json!({"undo_id": upserted["undo_id"]})).await;
     assert_eq!(totals().await, json!([[3_000, 3_000, 9_000]]));
@@ -240,7 +250,7 @@ async fn a_refusal_quotes_the_value_unless_it_is_masked() {
     for (text, expected) in [
         (
             "hours\tsalary\n1.000\t77.000",
-            "add a 0 to the decimals (the file has `1.000`). Row 2: salary has a mark",
+            "(the file has `1.000`). Row 2: salary has a mark",
         ),
         (
             "hours\tsalary\n1\t\"77\"000\"\"",
@@ -258,11 +268,65 @@ async fn a_refusal_quotes_the_value_unless_it_is_masked() {
 #[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
 async fn an_export_is_imported_as_the_same_rows() {
     let folder = tempfile::tempdir().unwrap();
-    let columns = "(id int, weight decimal(9, 3), ratio float, exact decimal(38, 18), note nvarchar(40), flag bit, seen datetime2(3))";
+    let typed = [
+        ("weight decimal(9, 3)", "1.000", "52.520"),
+        ("exact decimal(38, 18)", "2.5", "-3.333333333333333333"),
+        ("tiny tinyint", "0", "255"),
+        ("small smallint", "-32768", "1"),
+        ("big bigint", "9223372036854775807", "-1"),
+        ("cash money", "1.234", "-9223372036.5807"),
+        ("coins smallmoney", "1.500", "214748.3647"),
+        ("ratio float", "1.125", "3.3333333333333335E-300"),
+        ("rough real", "0.1", "3.4E38"),
+        ("flag bit", "1", "0"),
+        (
+            "note nvarchar(40)",
+            "N'x;=1+1 é😀'",
+            "N'list' + CHAR(10) + N'- one;''+@b'",
+        ),
+        ("phone varchar(20)", "'+49 30 1234'", "CHAR(39) + '=1'"),
+        ("word nvarchar(max)", "N'NULL'", "N' Total '"),
+        ("code char(6)", "'007'", "'1E5'"),
+        ("old ntext", "N'\"a\", b'", "N'_x000D_'"),
+        ("bytes varbinary(4)", "0x00FF", "0x01"),
+        (
+            "guid uniqueidentifier",
+            "'6F9619FF-8B86-D011-B42D-00C04FC964FF'",
+            "NULL",
+        ),
+        ("day date", "'0001-01-01'", "'2024-02-01'"),
+        ("clock time(6)", "'23:59:59.999999'", "'00:00'"),
+        (
+            "seen datetime2(3)",
+            "'2024-01-31T13:45:00.123'",
+            "'2024-02-01'",
+        ),
+        (
+            "legacy datetime",
+            "'2024-01-31T13:45:00.997'",
+            "'1900-03-01'",
+        ),
+        (
+            "minute smalldatetime",
+            "'2024-01-31T13:45:00'",
+            "'2079-06-06'",
+        ),
+        (
+            "zoned datetimeoffset(2)",
+            "'2024-01-31T09:00:00.25-05:00'",
+            "'2024-02-01T00:00:00Z'",
+        ),
+        ("doc xml", "N'<a b=\"1\">é</a>'", "NULL"),
+    ];
+    let [columns, first, second] = [
+        typed.map(|it| it.0),
+        typed.map(|it| it.1),
+        typed.map(|it| it.2),
+    ]
+    .map(|it| it.join(", "));
     let schema = format!(
-        "CREATE TABLE im_out {columns}; CREATE TABLE im_back {columns}; INSERT im_out VALUES \
-         (1, 1.000, 1.125, 2.5, N'x;=1+1', 1, '2024-01-31T13:45:00.123'), \
-         (2, 52.520, 3.3333333333333335, 3.333333333333333333, N'list' + CHAR(10) + N'- one;''+@b', 0, '2024-02-01')"
+        "CREATE TABLE im_out (id int, {columns}); CREATE TABLE im_back (id int, {columns}); \
+         INSERT im_out VALUES (1, {first}); INSERT im_out VALUES (2, {second}); INSERT im_out (id) VALUES (3)"
     );
     let settings = scratch(&schema).await;
     let mcp = settings
@@ -271,6 +335,7 @@ async fn an_export_is_imported_as_the_same_rows() {
         .await;
     for (file, list) in [
         ("a.csv", "*"),
+        ("a.jsonl", "*"),
         ("a.xlsx", "*"),
         ("b.csv", "weight"),
         ("c.csv", "note"),
@@ -278,14 +343,205 @@ async fn an_export_is_imported_as_the_same_rows() {
         let query = |table: &str| format!("SELECT {list} FROM {table} ORDER BY 1");
         mcp.call("export", json!({"query": query("im_out"), "file": file}))
             .await;
-        let (_, commit) = committed(&mcp, "modify_rows", import("im_back", file)).await;
+        let mut call = import("im_back", file);
+        if file.ends_with(".csv") {
+            call["unescape"] = true.into();
+        }
+        let (_, commit) = committed(&mcp, "modify_rows", call).await;
         assert_eq!(
             rows(&mcp, &query("im_back")).await,
             rows(&mcp, &query("im_out")).await,
             "{file}"
         );
-        assert_eq!(commit["rows_affected"], 2);
+        assert_eq!(commit["rows_affected"], 3);
         crate::support::live::execute(crate::support::live::SCRATCH, "DELETE im_back").await;
+    }
+    let lossy = json!({"query": "SELECT '' AS a UNION ALL SELECT NULL", "file": "d.xlsx", "sheets": ["Blanks"]});
+    assert_mentions(
+        &mcp.call("export", lossy).await["notice"],
+        "cannot tell from NULL: 1",
+    );
+    let read = mcp.call("read_file", json!({"file": "d.xlsx"})).await;
+    assert_eq!(read["read_as"]["sheet"], "Blanks");
+}
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn an_ordinary_file_loads_with_at_most_one_more_argument() {
+    let folder = tempfile::tempdir().unwrap();
+    let schema = "CREATE TABLE im_any (id int, name nvarchar(20), amount decimal(9, 3), stock int NOT NULL DEFAULT 7, \
+        flag bit, day date, seen datetimeoffset(0))";
+    let settings = scratch(schema).await;
+    let mcp = settings
+        .with("MSSQL_FILES_DIR", folder.path().display())
+        .start()
+        .await;
+    for (file, mut call, column, expected) in [
+        (
+            &b"id,name\n1,Caf\xe9"[..],
+            json!({"encoding": "windows-1252"}),
+            "name",
+            json!([["Café"]]),
+        ),
+        (
+            b"id,name,extra\n1,a,x",
+            json!({"columns": {"extra": ""}}),
+            "name",
+            json!([["a"]]),
+        ),
+        (
+            b",id,name\n0,1,a",
+            json!({"columns": {"1": ""}}),
+            "name",
+            json!([["a"]]),
+        ),
+        (
+            b"id,2024\n1,a",
+            json!({"columns": {"2024": "name"}}),
+            "name",
+            json!([["a"]]),
+        ),
+        (
+            b"id,Label\n1,a",
+            json!({"columns": {"Label": "name"}}),
+            "name",
+            json!([["a"]]),
+        ),
+        (
+            b"1,a,,2,,,",
+            json!({"header": false}),
+            "stock",
+            json!([[2]]),
+        ),
+        (
+            b"id,name\n1,a\n\nSource: the shop's till\n",
+            json!({}),
+            "name",
+            json!([["a"]]),
+        ),
+        (
+            b"id,name\r\n1,a\r\n\r\n(1 rows affected)\r\n\x1a",
+            json!({}),
+            "name",
+            json!([["a"]]),
+        ),
+        (
+            b"id,name\n1,NULL",
+            json!({"null_text": "NULL"}),
+            "name",
+            json!([[null]]),
+        ),
+        (b"id,stock\n1,\n2,3", json!({}), "stock", json!([[7], [3]])),
+        (
+            b"id,amount\n1,\"$1,234.50\"\n2,(12.50)",
+            json!({}),
+            "amount",
+            json!([["1234.500"], ["-12.500"]]),
+        ),
+        (
+            b"id,amount\n1,12.5%",
+            json!({}),
+            "amount",
+            json!([["0.125"]]),
+        ),
+        (
+            b"id,amount\n1,0.1235",
+            json!({"round": true}),
+            "amount",
+            json!([["0.124"]]),
+        ),
+        (
+            b"id,flag\n1,Yes\n2,no",
+            json!({}),
+            "flag",
+            json!([[true], [false]]),
+        ),
+        (
+            b"id,day\n1,Jan 1 2000\n2,31-Jan-2024",
+            json!({}),
+            "day",
+            json!([["2000-01-01"], ["2024-01-31"]]),
+        ),
+        (
+            b"id,seen\n1,2024-01-31T09:00:00-5:00",
+            json!({}),
+            "seen",
+            json!([["2024-01-31T09:00:00-05:00"]]),
+        ),
+    ] {
+        std::fs::write(folder.path().join("a.csv"), file).unwrap();
+        let plain = import("im_any", "a.csv");
+        if let Some(argument) = call.as_object().unwrap().keys().next() {
+            assert_mentions(
+                &mcp.call("modify_rows", plain.clone()).await,
+                &format!("`{argument}`"),
+            );
+        }
+        call.as_object_mut()
+            .unwrap()
+            .extend(plain.as_object().unwrap().clone());
+        let (_, commit) = committed(&mcp, "modify_rows", call).await;
+        let query = format!("SELECT {column} FROM im_any ORDER BY id");
+        assert_eq!(
+            rows(&mcp, &query).await,
+            expected,
+            "{}",
+            file.escape_ascii()
+        );
+        assert_eq!(commit["rows_affected"], expected.as_array().unwrap().len());
+        crate::support::live::execute(crate::support::live::SCRATCH, "DELETE im_any").await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn a_report_becomes_a_new_table_from_a_tool_or_a_shell() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("sales.xlsx");
+    std::fs::write(&path, crate::reading_files::report()).unwrap();
+    let settings = scratch("DROP TABLE IF EXISTS im_new, im_shell").await;
+    let mcp = settings
+        .clone()
+        .with("MSSQL_FILES_DIR", folder.path().display())
+        .start()
+        .await;
+    let mut call = import("im_new", "sales.xlsx");
+    call["create_table"] = true.into();
+    assert_mentions(&mcp.call("modify_rows", call.clone()).await, "`sheet`");
+    call["sheet"] = "Sales".into();
+    let (_, commit) = previewed(&mcp, "modify_rows", call.clone()).await;
+    assert_eq!(mcp.query("SELECT * FROM im_new").await["code"], "SQL_ERROR");
+    assert_has(
+        &mcp.call("modify_rows", commit).await,
+        json!({"committed": true, "rows_affected": 2}),
+    );
+    assert_mentions(&mcp.call("modify_rows", call).await, "exists already");
+
+    let command = [
+        "import",
+        path.to_str().unwrap(),
+        "im_shell",
+        "--sheet",
+        "sales",
+        "--create-table",
+        "--key",
+        "Zip",
+    ];
+    let (has_succeeded, preview, _) = settings.run(&command).await;
+    assert!(
+        !has_succeeded && preview.contains("committed: false"),
+        "{preview}"
+    );
+    let unasked = settings.with("MSSQL_REQUIRE_WRITE_PREVIEW", false);
+    let (has_succeeded, _, errors) = unasked
+        .run(&[&command[..], &["--confirmed"]].concat())
+        .await;
+    assert!(has_succeeded, "{errors}");
+    for table in ["im_new", "im_shell"] {
+        assert_eq!(
+            rows(&mcp, &format!("SELECT * FROM {table} ORDER BY Zip")).await,
+            json!([["Zürich", "08001", "1234.50"], ["East", "10001", "0.10"]])
+        );
     }
 }
 

@@ -54,6 +54,7 @@ mod plans;
 mod privacy;
 mod protocol;
 mod reading;
+mod reading_files;
 mod reloading;
 mod remembering;
 #[cfg(unix)]
