@@ -1,9 +1,10 @@
 //! Benchmarks against one engine, each of which prints a Markdown table. `benches/run` installs the peers first.
-//! An argument picks one of them: `peers`, `tools` or `export`.
+//! An argument picks one of them: `peers`, `tools`, `export` or `import`.
 
 mod beside_peers;
 mod engine;
 mod export;
+mod import;
 mod link;
 mod server;
 mod tools;
@@ -34,6 +35,9 @@ fn main() {
     }
     if is_wanted("export") {
         export::run(&engine, &servers[0]);
+    }
+    if is_wanted("import") {
+        import::run(&engine, &servers[0]);
     }
 }
 

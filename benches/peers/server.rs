@@ -41,6 +41,8 @@ pub enum Mode {
     OneReply,
     /// Every tool is turned on.
     AllTools,
+    /// A write may change a million rows.
+    Importing,
 }
 
 #[derive(Deserialize, Default)]
