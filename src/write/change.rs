@@ -44,7 +44,7 @@ pub enum Preview {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Details {
-    Previewed(Previewed),
+    Previewed(Box<Previewed>),
     Committed(Committed),
     Steps(migration::Steps),
 }
@@ -119,7 +119,7 @@ impl Change for Write {
                 previewed
             }
         };
-        Ok(previewed.map(Details::Previewed))
+        Ok(previewed.map(|details| Details::Previewed(Box::new(details))))
     }
 
     async fn commit(

@@ -190,6 +190,11 @@ async fn no_row_is_dropped_or_shifted_without_an_error() {
             json!({"decimal_mark": "."}),
             "another decimal mark",
         ),
+        (
+            "Top,Left,\nName,Job,Age\nAnn,cook,30",
+            json!({}),
+            "row 2 has words in every column",
+        ),
         ("a,b\n1,1.23457E+15", json!({}), "`1.23457E+15`"),
     ] {
         assert_mentions(&folder.read("a.csv", file, arguments).await, expected);

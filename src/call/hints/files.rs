@@ -78,6 +78,9 @@ impl From<ImportError> for Error {
             ImportError::UnsureHeader { .. } => {
                 "`header` true takes it for the header, and false for data."
             }
+            ImportError::TwoHeaders { .. } => {
+                "Give a `range` that starts with the header's row, as A5 does for row 5."
+            }
             ImportError::UnsureSeparator { .. } => {
                 "`separator` says which, or is none for a file of one column."
             }

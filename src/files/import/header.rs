@@ -38,6 +38,8 @@ pub struct Header {
     pub is_irregular: bool,
     /// The position and the text of a cell that makes it look like data.
     doubt: Option<(usize, String)>,
+    /// A later row that could as well be the header.
+    rival: Option<u32>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -103,7 +105,11 @@ impl Header {
         let first_of_table = (0..rows.len())
             .take(candidates)
             .find(|&at| !is_title(&rows[at..], widest));
-        let mut header = Self::at(&rows, best.or(first_of_table).unwrap_or(0), options);
+        let position = best.or(first_of_table).unwrap_or(0);
+        let mut header = Self::at(&rows, position, options);
+        if known_names == 0 && !starts_at_once {
+            header.rival = rival_of(&rows[position..], widest);
+        }
         header.known_names = known_names;
         if known_names > 0 || options.has_header == Some(true) || options.is_export == Some(true) {
             header.doubt = None;
@@ -116,6 +122,12 @@ impl Header {
     }
 
     pub fn require_sure(&self) -> Result<()> {
+        if let Some(rival) = self.rival {
+            return Err(ImportError::TwoHeaders {
+                row: self.row,
+                rival,
+            });
+        }
         match self.doubt.clone() {
             None => Ok(()),
             Some((position, text)) => Err(ImportError::UnsureHeader {
@@ -139,6 +151,7 @@ impl Header {
             fitting_rows: 0,
             is_irregular: false,
             doubt: None,
+            rival: None,
         }
     }
 
@@ -180,6 +193,7 @@ impl Header {
                 .iter()
                 .any(|row| row.width == own.width),
             doubt: has_no_words.map(|(position, text, _)| (*position, text.clone())),
+            rival: None,
         }
     }
 
@@ -237,13 +251,25 @@ fn sample(lines: impl Iterator<Item = Result<Line>>) -> (Vec<Sampled>, Option<Im
     (rows, None)
 }
 
+fn is_prose(row: &Sampled) -> bool {
+    row.cells.iter().all(|(_, _, is_prose)| *is_prose)
+}
+
+/// If the first of these rows has gaps, the last row of words before the first values may be the real header.
+fn rival_of(rows: &[Sampled], widest: usize) -> Option<u32> {
+    let first_values = rows.iter().position(|row| !is_prose(row))?;
+    let [own, .., last] = &rows[..first_values] else {
+        return None;
+    };
+    (own.cells.len() < widest && last.cells.len() == widest).then_some(last.number)
+}
+
 /// Whether the first of these rows stands above the table. `widest` is the most cells that any row fills.
 fn is_title(rows: &[Sampled], widest: usize) -> bool {
     let [own, next, ..] = rows else {
         return false;
     };
     let filled = own.cells.len();
-    let is_prose = |row: &Sampled| row.cells.iter().all(|(_, _, is_prose)| *is_prose);
     // pandas gives its index no name.
     let lacks_only_first = filled + 1 == widest
         && own.cells[0].0 == 1
