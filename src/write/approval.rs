@@ -124,6 +124,10 @@ impl Consent {
                  in a terminal, or set MSSQL_REQUIRE_WRITE_PREVIEW=false and pass `confirmed`."
                     .to_owned()
             }
+            // The command goes on to ask its user, who never sees the token.
+            Consent::Token { .. } if call.client.ends_with_call && call.client.confirmation == Confirmation::NotAsked => {
+                "A preview: nothing was written.".to_owned()
+            }
             Consent::Token { dry_run, .. } => {
                 let without = if *dry_run {
                     " and without `dry_run`"
