@@ -242,6 +242,12 @@ mod tests {
             ("a.csv", "a,b\n1,12.5%", "decimal(9,2)", None),
             ("a.csv", "a,b\n1,Yes", "bit", Some(ParamValue::Bit(true))),
             ("a.jsonl", r#"{"b":"1.500"}"#, "money", text("1.5")),
+            (
+                "a.jsonl",
+                r#"{"b":1.00000000000000000001}"#,
+                "decimal(38,20)",
+                text("1.00000000000000000001"),
+            ),
             // These are as mssql_export writes them.
             ("a.csv", "a,b\r\n1,52.520", "decimal(9,3)", text("52.52")),
             ("a.csv", "b\r\n1.000", "decimal(9,3)", text("1")),
