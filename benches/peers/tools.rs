@@ -114,7 +114,9 @@ impl Job {
         command.stdin(Stdio::null());
         timed(|| {
             let output = command.output().unwrap();
-            assert!(output.status.success(), "{}: {output:?}", self.name);
+            // A write that was only previewed ends with code 3.
+            let has_worked = matches!(output.status.code(), Some(0 | 3));
+            assert!(has_worked, "{}: {output:?}", self.name);
         })
     }
 
