@@ -20,10 +20,17 @@ pub struct Ddl {
     pub is_lenient: bool,
     /// The name that `sp_rename` gives.
     pub new_name: Option<String>,
+    /// Whether `sp_rename` is told that its target is a column.
+    pub renames_column: bool,
     /// The object that `ALTER SCHEMA` takes into its schema.
     pub transferred: Option<ObjectName>,
     /// Whether it is a module whose body runs SQL that it builds, or runs as another user.
     pub has_unread_powers: bool,
+    /// The procedures that a module calls by a name which starts with `sp_`. Only the catalog can tell that they are
+    /// not the server's own.
+    pub prefixed_callees: Vec<ObjectName>,
+    /// The column of its target that an extended property is for.
+    pub described_column: Option<String>,
     pub dropped_columns: Vec<String>,
     pub altered_column: Option<String>,
     /// Indexes, or constraints of the table, that it drops.
@@ -38,8 +45,11 @@ impl Ddl {
             targets: Vec::new(),
             is_lenient: false,
             new_name: None,
+            renames_column: false,
             transferred: None,
             has_unread_powers: false,
+            prefixed_callees: Vec::new(),
+            described_column: None,
             dropped_columns: Vec::new(),
             altered_column: None,
             dropped_parts: Vec::new(),
@@ -78,6 +88,7 @@ impl Ddl {
                 module_body::check(outline, strays, ddl, later)?;
                 checked.has_unread_powers =
                     module.runs_as_another || module_body::has_unread_powers(outline);
+                checked.prefixed_callees = module_body::prefixed_callees(later);
             }
             Detail::Module(_) => require_one_query(statement, later, strays)?,
             _ => {

@@ -30,6 +30,8 @@ pub struct Dml {
     /// False where a CTE or a derived table could give the table's columns other names.
     pub is_direct: bool,
     pub has_top: bool,
+    /// Whether it is an UPDATE or a DELETE with nothing that picks its rows.
+    pub is_unfiltered: bool,
     /// Whether it has `NEXT VALUE FOR`, or is an `INSERT … VALUES`, whose defaults may. SQL Server
     /// allows no `TOP` beside that.
     pub may_use_sequence: bool,
@@ -101,9 +103,6 @@ impl Dml {
         let has_filter = dml.filter.is_some()
             || dml.has_join_condition
             || cte.is_some_and(|cte| outline.find(cte.body, &["WHERE ON"]).is_some());
-        if matches!(dml.action, Action::Update | Action::Delete) && !has_filter {
-            return Err(Reason::UnfilteredWrite.at(statement.verb));
-        }
 
         let (target, is_direct) = match cte.and_then(|cte| table_behind(outline, cte)) {
             Some((table, is_direct)) => (table.name.object(), is_direct),
@@ -116,6 +115,7 @@ impl Dml {
             events: dml.events.clone(),
             is_direct,
             has_top: dml.has_top,
+            is_unfiltered: matches!(dml.action, Action::Update | Action::Delete) && !has_filter,
             may_use_sequence: matches!(dml.rows, Some(InsertedRows::Values(_)))
                 || outline
                     .find(statement.span, &["NEXT", "VALUE", "FOR"])
@@ -139,6 +139,12 @@ impl Dml {
                 edits: Edits::default(),
             },
         })
+    }
+
+    /// The same statement, which is sent with these edits.
+    pub(super) fn edited(mut self, edits: Edits) -> Self {
+        self.text.edits = edits;
+        self
     }
 
     pub fn inserts(&self) -> bool {

@@ -7,6 +7,7 @@
 mod ddl;
 mod ddl_procedures;
 mod dml;
+mod lock_waits;
 mod module_body;
 mod names;
 mod postgres;
@@ -20,7 +21,11 @@ mod strays;
 
 pub use ddl::Ddl;
 pub use dml::{Dml, OwnOutput, Selection};
+pub use lock_waits::refusal_of_long_wait;
 pub use names::{Allowlist, TableReference};
+pub use postgres::refusal_on_babelfish;
 pub use read::{Batch, Conditions, Part, Read, Rewrite};
 pub use refusal::{Reason, Refusal};
-pub use script::{Effect, Piece, Reach, Script, ScriptBatch, Statement};
+pub use script::{
+    Effect, Hole, Nested, OWN_TRANSACTIONS, Piece, Reach, Script, ScriptBatch, Statement,
+};

@@ -28,6 +28,9 @@ pub enum Refusal {
         place: Place,
         reason: Reason,
     },
+    /// A text that an `EXEC` runs breaks a rule. The inner place is within that text.
+    #[error("In the text that the EXEC at {place} runs: {inner}")]
+    Nested { place: Place, inner: Box<Refusal> },
     /// In the order of the text. There may be more than are listed.
     #[error("{}", in_words(.0))]
     Several(Vec<Refusal>),
@@ -60,7 +63,6 @@ pub enum Reason {
     // These are refused in a read.
     NotAStatement,
     NoToolRunsThis,
-    SwitchesTrigger,
     ChangesRows,
     ChangesSchema,
     SelectInto,
@@ -90,6 +92,9 @@ pub enum Reason {
     DynamicSql,
     OutsideDataSource,
     SessionOption,
+    LongLockWait {
+        most_milliseconds: u64,
+    },
     TransactionControl,
     Jump,
     ShowOrDescribe,
@@ -104,12 +109,19 @@ pub enum Reason {
     Savepoint,
     ProcedureInScript,
     NeedsOwnBatch,
+    AlwaysStops,
     ReturnBeforeSharing,
     TooMuchSharing {
         most: usize,
     },
 
     // These are refused in a change to the schema.
+    ProcedureInMigration,
+    ReseedsOldTable,
+    UnreadText,
+    NotOneName,
+    TransactionInText,
+    NestedTooDeeply,
     NotOneSchemaChange,
     NotAllowedInModule,
     ParameterInDdl,
@@ -130,7 +142,7 @@ impl Refusal {
 
     pub fn place(&self) -> Option<Place> {
         match self {
-            Self::At { place, .. } => Some(*place),
+            Self::At { place, .. } | Self::Nested { place, .. } => Some(*place),
             Self::Several(offences) => offences.first()?.place(),
             Self::TooLong { .. } | Self::Empty | Self::NoChange | Self::Ambiguous => None,
         }

@@ -8,7 +8,7 @@ pub const MAX_BATCHES: usize = 1_000;
 pub fn checked_batches(text: &str) -> Result<Batches> {
     let batches = Batches::of(text)?;
     for (earlier, separator) in batches.separators().enumerate() {
-        let reason = if separator.has_count {
+        let reason = if separator.repeats {
             Reason::RepeatedBatch
         } else if earlier == MAX_BATCHES {
             Reason::TooManyBatches { most: MAX_BATCHES }

@@ -34,7 +34,7 @@ pub fn reason_for(stray: Starter) -> Reason {
     } else if stray.is("SET") {
         Reason::SessionOption
     } else if stray.is("ENABLE DISABLE TRIGGER") {
-        Reason::SwitchesTrigger
+        Reason::DatabaseOrServerTrigger
     } else if stray.is("GOTO :") {
         Reason::Jump
     } else if stray.is("OPENROWSET OPENQUERY OPENDATASOURCE") {

@@ -23,7 +23,7 @@ pub struct NameChange {
 /// Of tables, modules and synonyms.
 pub fn definitions_in(outline: &Outline) -> Vec<Definition<'_>> {
     let mut definitions = Vec::new();
-    let mut is_certain = true;
+    let mut is_certain = !outline.is_nested();
     for statement in outline.statements() {
         let may_skip = matches!(
             statement.kind,

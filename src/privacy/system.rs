@@ -37,7 +37,8 @@ const PROCEDURES: &str = "sp_column_privileges sp_columns sp_databases sp_dataty
     sp_helpstats sp_helptext sp_helptrigger sp_helpuser sp_pkeys sp_server_info sp_spaceused \
     sp_special_columns sp_sproc_columns sp_statistics sp_stored_procedures sp_table_privileges \
     sp_tables sp_who sp_who2 sp_getapplock sp_releaseapplock sp_addextendedproperty \
-    sp_updateextendedproperty sp_dropextendedproperty";
+    sp_updateextendedproperty sp_dropextendedproperty sp_recompile sp_refreshview \
+    sp_refreshsqlmodule";
 /// These are found without a schema.
 const OLD_VIEWS: &str = "syscolumns syscomments sysconstraints sysdatabases sysfiles sysforeignkeys \
     syslanguages sysobjects systypes sysusers";

@@ -18,8 +18,8 @@ pub struct Batches {
 #[derive(Clone, Copy)]
 pub struct Separator {
     index: usize,
-    /// Whether a number after it says how often its batch is to run.
-    pub has_count: bool,
+    /// Whether a number after it has its batch run more or less often than once.
+    pub repeats: bool,
 }
 
 /// Where a batch begins.
@@ -44,7 +44,7 @@ impl Batches {
         let indexes = (0..tokens.len()).filter(|&index| is_batch_separator(tokens, index));
         indexes.map(|index| Separator {
             index,
-            has_count: tokens.is_number(index + 1) && !tokens.starts_line(index + 1),
+            repeats: has_count(tokens, index) && tokens.text(index + 1) != "1",
         })
     }
 
@@ -67,7 +67,8 @@ impl Iterator for Batches {
         let separator =
             (start.token..tokens.len()).find(|&index| is_batch_separator(tokens, index));
         let (outline, end) = start.cut_at(tokens, separator.unwrap_or(tokens.len()));
-        self.next = separator.map(|index| Start {
+        let last = separator.map(|index| index + usize::from(has_count(tokens, index)));
+        self.next = last.map(|index| Start {
             token: index + 1,
             byte: tokens.bytes(index).end,
             ..end
@@ -118,4 +119,8 @@ impl Start {
         let batch = tokens.slice(self.token..end, bytes, self.lines_before);
         (Outline::of_tokens(batch), rest)
     }
+}
+
+fn has_count(tokens: &Tokens, separator: usize) -> bool {
+    tokens.is_number(separator + 1) && !tokens.starts_line(separator + 1)
 }

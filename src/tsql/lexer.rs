@@ -10,6 +10,8 @@ type Result<T> = std::result::Result<T, Unreadable>;
 
 pub const MAX_NESTING: u16 = 256;
 const CONTINUATIONS: [&str; 2] = ["\\\n", "\\\r\n"];
+const SQLCMD_COMMANDS: &str =
+    "connect ed error exit help list listvar on out perftrace quit r reset serverlist setvar xml";
 /// Characters that some engines take as the end of a line, and others do not.
 const AMBIGUOUS_LINE_ENDS: [char; 6] = ['\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}'];
 
@@ -129,6 +131,10 @@ impl<'a> Lexer<'a> {
                 self.at += 2;
                 TokenKind::Symbol
             }
+            ':' if let Some(command) = self.sqlcmd_command() => {
+                let found = format!("The sqlcmd command `:{command}`");
+                return Err(self.refuse(start, &found, Flaw::SqlcmdCommand));
+            }
             '!' if rest.starts_with("!!") => {
                 return Err(self.refuse(start, "The sqlcmd command `!!`", Flaw::SqlcmdCommand));
             }
@@ -146,6 +152,15 @@ impl<'a> Lexer<'a> {
             }
         };
         Ok(Some(kind))
+    }
+
+    /// The word after this colon, if the two start a line as a command of sqlcmd does.
+    fn sqlcmd_command(&self) -> Option<&'a str> {
+        let before = self.text[..self.at].trim_end_matches([' ', '\t', '\u{feff}']);
+        let starts_line = before.is_empty() || before.ends_with('\n');
+        let word = self.rest()[1..].split(|c| !is_word_part(c)).next()?;
+        let is_command = self.open_groups.is_empty() && keywords::listed(word, SQLCMD_COMMANDS);
+        (starts_line && is_command).then_some(word)
     }
 
     /// Whether a code fence starts here, or a code span around the whole text. Later in the text,

@@ -24,6 +24,7 @@ mod outline;
 mod scanner;
 mod sources;
 mod span;
+mod sqlcmd;
 mod starters;
 mod statement;
 mod table_places;
@@ -53,19 +54,24 @@ pub use lexical::{
 pub use mention::{Lead, Mention, Role, UnnamedRead};
 pub use name::{
     Name, ObjectName, contains_pattern, is_temporary, literal, name_parts, quote, quote_if_needed,
+    text_expression,
 };
 pub use outline::Outline;
 pub use sources::{Rows, Source};
 pub use span::Span;
+pub use sqlcmd::without_sqlcmd;
 pub use starters::starters_in;
 pub use statement::{
-    Action, Argument, Callee, Ddl, Definition, Detail, Dml, Doubt, Exec, Flow, InsertedRows,
-    IntoClause, Isolation, Kind, Module, Parameter, Rename, Setting, Statement, Step, Subject,
-    Value, Verb,
+    Action, Argument, Callee, Ddl, Definition, Detail, Dml, Doubt, Exec, Flow, Fragment,
+    InsertedRows, IntoClause, Isolation, Kind, Module, Parameter, Rename, Setting, Statement, Step,
+    Subject, Value, Verb,
 };
 pub use tree::{
     Branch, Call, Change, Constant, Entry, Expr, Form, Item, Join, Operator, Pivot, Query, Select,
     Table, Test, Tree, Work,
 };
-pub use values::{literals, may_vary, sets_snapshot, variables_in, with_lists, with_nulls};
+pub use values::{
+    literals, may_vary, sets_snapshot, variables_in, with_col_length_as_query, with_lists,
+    with_nulls,
+};
 pub use word::{Starter, Word};

@@ -155,6 +155,15 @@ pub fn literal(text: &str) -> String {
     format!("N'{}'", text.replace('\'', "''"))
 }
 
+/// An expression for exactly this text. One literal would lose a backslash at the end of a line, with the line break.
+pub fn text_expression(text: &str) -> String {
+    let parts = literal(text)
+        .replace("\\\n", "\\' + N'\n")
+        .replace("\\\r", "\\' + N'\r");
+    // Strings that are joined are cut at 4,000 characters, unless one of them is of this type.
+    format!("CAST(N'' AS nvarchar(max)) + {parts}")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -21,6 +21,7 @@ pub struct Outline {
     statements: Vec<Statement>,
     pub(super) found: Names,
     names: OnceLock<HashSet<String>>,
+    is_nested: bool,
 }
 
 impl std::fmt::Debug for Outline {
@@ -43,7 +44,21 @@ impl Outline {
             statements,
             tokens,
             names: OnceLock::new(),
+            is_nested: false,
         }
+    }
+
+    /// For the text that another batch runs by `EXEC`.
+    pub fn of_nested(text: &str) -> Result<Self, Unreadable> {
+        Ok(Self {
+            is_nested: true,
+            ..Self::of(text)?
+        })
+    }
+
+    /// Whether another batch decides if it runs at all.
+    pub fn is_nested(&self) -> bool {
+        self.is_nested
     }
 
     pub fn statements(&self) -> &[Statement] {
@@ -225,6 +240,13 @@ impl Outline {
     /// How many lines of the script come before its first.
     pub fn lines_before(&self) -> u32 {
         self.tokens.lines_before()
+    }
+
+    /// How many lines start in it, and in the spacing and comments before it.
+    pub fn line_breaks(&self, span: Span) -> u32 {
+        let start = self.tokens.bytes(span.start).start;
+        let end = self.tokens.bytes(span.last().start).end.max(start);
+        self.lines_just_before(span) + self.tokens.line_breaks(start..end)
     }
 
     /// How many lines start in the spacing and comments before it.

@@ -12,7 +12,7 @@ use super::locks::HintPlace;
 use super::mention::{Lead, Mention, Names, Role, UnnamedRead};
 use super::name::Name;
 use super::span::Span;
-use super::statement::{Statement, callee_at, target_at};
+use super::statement::{Ddl, Statement, Verb, callee_at, target_at};
 use super::table_places;
 use super::tokens::{Tokens, before};
 
@@ -281,13 +281,17 @@ impl Scanner<'_> {
         if !matches!(role, Some(Role::Source | Role::Target)) && self.could_be_table(&name) {
             role = Some(Role::Unsure);
         }
-        let lead = match expected {
+        let mut lead = match expected {
             Some(expected) => expected.lead,
             None if role == Some(Role::Other) => lead_of_object(tokens, span.start),
             None => Lead::None,
         };
         if lead == Lead::DoubleColon && name.parts.len() == 1 {
             name.parts.insert(0, "sys".to_owned());
+        }
+        if role == Some(Role::Other) && name.parts.len() > 1 && self.is_index_behind_table(span) {
+            name.parts.pop();
+            lead = Lead::On;
         }
         // A table whose last part is a reserved word still has a server and a database.
         let is_table = matches!(role, Some(Role::Source | Role::Target | Role::Unsure));
@@ -318,6 +322,17 @@ impl Scanner<'_> {
             None if parts.len() == 1 || is_method(parts) => Some(Role::PossibleFunction),
             None => Some(Role::Function),
         }
+    }
+
+    /// Whether it is written `table.index` or `table.statistics`, as a `DROP` may.
+    fn is_index_behind_table(&self, name: Span) -> bool {
+        let started = self
+            .statements
+            .partition_point(|it| it.span.start <= name.start);
+        let drops_part = |ddl: &Ddl| ddl.verb == Verb::Drop && !ddl.parts.is_empty();
+        let statement = self.statements[..started].last();
+        statement.and_then(Statement::ddl).is_some_and(drops_part)
+            && !self.tokens.follows(name.start, "ON")
     }
 
     fn follows_new_synonym(&self) -> bool {

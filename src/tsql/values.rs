@@ -100,6 +100,25 @@ pub fn with_nulls(sql: &str, names: &[&str]) -> String {
     edits.print_all(&tokens, Layout::Sent)
 }
 
+/// The text with a query of the catalog in place of each call of `COL_LENGTH`.
+pub fn with_col_length_as_query(sql: &str) -> String {
+    let Ok(tokens) = lex(sql) else {
+        return sql.to_owned();
+    };
+    let mut edits = Edits::default();
+    for index in 0..tokens.len() {
+        if tokens.reads(index, &["COL_LENGTH", "("])
+            && !tokens.follows(index, ".")
+            && let [table, _column] = &tokens.items_in_group(index + 1)[..]
+        {
+            let query = "(SELECT max_length FROM sys.columns WHERE object_id = OBJECT_ID";
+            edits.replace(Span::at(index), query);
+            edits.replace(Span::at(table.end), ") AND name = ");
+        }
+    }
+    edits.print_all(&tokens, Layout::AsWritten)
+}
+
 /// Whether a text draws on the clock, on chance or on a counter, and so may not give the same twice.
 pub fn may_vary(text: &str) -> bool {
     const VARYING: &str = "NEWID NEWSEQUENTIALID RAND CRYPT_GEN_RANDOM GETDATE GETUTCDATE SYSDATETIME \

@@ -113,6 +113,11 @@ impl Starter<'_> {
         self.tokens.depth(self.index) > 0
     }
 
+    /// Whether one of these words comes next.
+    pub fn is_before(self, choices: &str) -> bool {
+        self.tokens.is(self.index + 1, choices)
+    }
+
     /// As in a cursor's `FOR UPDATE`.
     pub fn follows_for(self) -> bool {
         self.tokens.follows(self.index, "FOR")

@@ -13,15 +13,16 @@ fn rows(sql: &str) -> Result<Script, Refusal> {
     Script::check(sql, Reach::Rows, None)
 }
 
-fn schema(sql: &str) -> Result<Script, Refusal> {
+pub fn schema(sql: &str) -> Result<Script, Refusal> {
     Script::check(sql, Reach::Schema, None)
 }
 
 /// Each lasting change as `line:verb target`, with a `?` if it may not run.
-fn listed(script: &Script) -> String {
+pub fn listed(script: &Script) -> String {
     let mut listed = Vec::new();
     for statement in script.statements() {
         let change = match &statement.effect {
+            Effect::Call { procedure, .. } => format!("call {procedure}"),
             Effect::Rows(dml) => format!("{:?} {}", dml.action, dml.target),
             Effect::Schema { ddl, .. } => format!("{:?} {}", ddl.verb, ddl.targets[0]),
         };
@@ -115,8 +116,6 @@ fn a_schema_change_is_of_a_known_kind() {
             "DROP DATABASE d",
             "EXEC sp_rename 'd', 'e', 'DATABASE'",
             "EXEC sp_rename @objtype = 'database', @objname = 'd', @newname = 'e'",
-            "DECLARE @a sysname EXEC sp_rename @a, 'e'",
-            "EXEC dbo.sp_rename 'a', 'b'",
             "DROP TABLE t EXEC ('DROP DATABASE d')",
             "CREATE SYNONYM s FOR far.other.dbo.t",
             "CREATE TYPE p EXTERNAL NAME a.b",
@@ -128,15 +127,11 @@ fn a_schema_change_is_of_a_known_kind() {
             "CREATE LOGIN l WITH PASSWORD = 'x'",
             "ALTER ROLE db_owner ADD MEMBER u",
             "CREATE EXTERNAL TABLE t (a int)",
-            "DROP TABLE t; DELETE s",
-            "ALTER TABLE t DROP COLUMN a IF EXISTS (SELECT 1) DELETE s",
-            "ALTER TABLE t ADD a int DISABLE TRIGGER ALL ON s",
             "CREATE SCHEMA s GRANT CONTROL ON SCHEMA::s TO public",
             "CREATE VIEW v AS SELECT 1 a DELETE t",
             "CREATE VIEW v AS SELECT 1 a SELECT 2",
-            "CREATE PROC p AS EXEC @name",
             "CREATE PROC p AS EXEC master..xp_cmdshell 'dir'",
-            "CREATE PROC p AS EXEC sp_addrolemember 'db_owner', 'u'",
+            "CREATE PROC p AS EXEC sys.sp_addrolemember 'db_owner', 'u'",
             "CREATE PROC p AS ALTER ROLE db_owner ADD MEMBER u",
             "CREATE TRIGGER g ON t AFTER INSERT AS GRANT CONTROL TO public",
             "CREATE TRIGGER g ON ALL SERVER FOR LOGON AS ROLLBACK",

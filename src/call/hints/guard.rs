@@ -23,6 +23,7 @@ fn advice(refusal: &Refusal) -> String {
             "Put names in brackets, and end each statement with a semicolon.".to_owned()
         }
         Refusal::At { reason, .. } => hint_for(reason),
+        Refusal::Nested { inner, .. } => advice(inner),
         Refusal::Several(offences) => {
             let mut hints = Vec::new();
             for hint in offences.iter().map(advice) {
@@ -47,8 +48,13 @@ fn hint_for(reason: &Reason) -> String {
             "If it is a comment, put a space after the `--`. Write an ODBC escape in braces: {fn \
              PI()}."
         }
-        Reason::Unreadable(Flaw::SqlcmdVariable) => "Write its value in its place.",
-        Reason::Unreadable(Flaw::SqlcmdCommand) => "Send T-SQL only.",
+        Reason::Unreadable(Flaw::SqlcmdVariable) => {
+            "Write its value in its place. A migration may give it by a :setvar line, and the environment is never read."
+        }
+        Reason::Unreadable(Flaw::SqlcmdCommand) => {
+            "Of sqlcmd's commands, only :setvar with a plain value and :on error exit run, in mssql_execute_ddl. \
+             Put a file's text in place of :r, and pick a server by `connection`."
+        }
         Reason::Unreadable(Flaw::Markdown) => {
             "Send the SQL alone, without the code fence around it."
         }
@@ -91,9 +97,6 @@ fn hint_for(reason: &Reason) -> String {
         }
 
         Reason::NotAStatement => "Check the spelling, and the semicolon before it.",
-        Reason::SwitchesTrigger => {
-            "To turn a trigger off or on, use ALTER TABLE … DISABLE TRIGGER or ENABLE TRIGGER."
-        }
         Reason::NoToolRunsThis => {
             "No tool of this server runs that statement, so the user must run it elsewhere. If the \
              word is a name, put it in brackets."
@@ -119,7 +122,7 @@ fn hint_for(reason: &Reason) -> String {
              OUTPUT … INTO a #temporary table."
         }
         Reason::InsertExec => {
-            "INSERT … EXEC does not run here. Select the same rows from the sys views."
+            "INSERT … EXEC takes only a system procedure that reads, such as sp_tables. Use INSERT … SELECT."
         }
         Reason::ReachesFurther => {
             "This reaches another table. Change only the #temporary table's own columns and constraints."
@@ -143,7 +146,7 @@ fn hint_for(reason: &Reason) -> String {
             "Each database has a session of its own, which would lack the SET options above. Send \
              each database's part in a call of its own, or use three-part names."
         }
-        Reason::RepeatedBatch => "GO takes no count here. Use a WHILE loop.",
+        Reason::RepeatedBatch => "GO takes no count here but 1. Use a WHILE loop.",
         Reason::TooManyBatches { most } => &format!("A script may have {most} batches. Split it."),
         Reason::Misspelt { keyword } => &format!("Did you mean {keyword}?"),
         Reason::ProcedureCall => {
@@ -166,6 +169,9 @@ fn hint_for(reason: &Reason) -> String {
             "This option would change how the text is read, end the transaction or lift a limit. \
              Leave it out. For a plan, call mssql_explain_query."
         }
+        Reason::LongLockWait { most_milliseconds } => &format!(
+            "A lock may be awaited for {most_milliseconds} ms. Only the user can raise that, by MSSQL_LOCK_TIMEOUT."
+        ),
         Reason::TransactionControl => {
             "Leave it out: the whole text already runs in one transaction, which is rolled back."
         }
@@ -192,9 +198,12 @@ fn hint_for(reason: &Reason) -> String {
         }
         Reason::Savepoint => "The script is one transaction, kept or undone whole. Leave it out.",
         Reason::ProcedureInScript => {
-            "Procedures run only through mssql_execute_procedure, and dynamic SQL not at all. \
-             mssql_execute_ddl takes sp_rename and the extended property procedures, with plain \
-             values."
+            "A procedure runs through mssql_execute_procedure, or in a migration. In place of \
+             dynamic SQL, send the statement itself."
+        }
+        Reason::AlwaysStops => {
+            "SET NOEXEC ON would end the script here, every time. For a check of its syntax, leave \
+             it out and read the preview."
         }
         Reason::NeedsOwnBatch => {
             "A view, procedure, function, trigger or schema needs a batch of its own. Put GO before \
@@ -207,14 +216,35 @@ fn hint_for(reason: &Reason) -> String {
             "At most {most} batches may make temporary tables for later ones. Make them in one batch."
         ),
 
+        Reason::ProcedureInMigration => {
+            "Of the system procedures, a migration may call those that read, rename, refresh or \
+             describe objects. Others reach beyond the schema, so the user must run them elsewhere. \
+             An allowed procedure must be in this database, with a name that does not start with sp_."
+        }
+        Reason::ReseedsOldTable => {
+            "A rollback may not take a new seed back, so DBCC CHECKIDENT runs only on a table that \
+             this migration has just made, named in the same way. The user must run it elsewhere."
+        }
+        Reason::UnreadText => {
+            "The text that this would run cannot be read beforehand. Write it in the EXEC itself, \
+             with a variable only for a name: EXEC(N'ALTER TABLE t DROP CONSTRAINT ' + @name). Or \
+             look the names up with mssql_query, and send the statements."
+        }
+        Reason::NotOneName => {
+            "In a built text, a variable may stand only for the whole name of a schema, a table or \
+             a part of one, in a statement that changes it. Pass values to sp_executesql as \
+             parameters, or look the names up with mssql_query and send the statements."
+        }
+        Reason::TransactionInText => "Begin and end transactions outside the EXEC.",
+        Reason::NestedTooDeeply => "Texts may run inside one another three deep. Flatten them.",
         Reason::NotOneSchemaChange => {
             "This tool takes CREATE, ALTER and DROP of tables, indexes, views, procedures, \
              functions, triggers, schemas, sequences, types, synonyms and statistics, and TRUNCATE \
              TABLE. The user must run anything else elsewhere."
         }
         Reason::NotAllowedInModule => {
-            "A module's body may not hold system procedures other than sp_executesql and the \
-             application locks, nor grants, server commands, outside data sources, or DDL other \
+            "A module's body may not hold system procedures other than sp_executesql, \
+             sp_sequence_get_range and the application locks, nor grants, server commands, outside data sources, or DDL other \
              than for tables and indexes. A DBA must create this one by hand."
         }
         Reason::ParameterInDdl => "DDL takes no parameters. Write the value in place.",

@@ -10,8 +10,7 @@ use crate::guard::names::sources_in;
 use crate::guard::refusal::Reason;
 use crate::text::same_name;
 use crate::tsql::{
-    Action, Dml, Doubt, InsertedRows, Mention, Outline, Role, Rows, Span, Statement, Word,
-    may_be_same,
+    Action, Dml, Doubt, Mention, Outline, Role, Rows, Span, Statement, Word, may_be_same,
 };
 
 /// In bytes. No name is longer.
@@ -27,11 +26,9 @@ struct Change<'a> {
     target: &'a str,
 }
 
+/// The `EXEC` of an `INSERT … EXEC` is a statement of its own, with its own rules.
 pub fn check(outline: &Outline, statement: &Statement, dml: &Dml) -> Result<(), Reason> {
     let target = dml.target.last();
-    if matches!(dml.rows, Some(InsertedRows::Procedure(_))) {
-        return Err(Reason::InsertExec);
-    }
     if matches!(dml.doubt, Some(Doubt::MisplacedSet(_))) || target.len() > LONGEST_NAME {
         return Err(Reason::NotAStatement);
     }

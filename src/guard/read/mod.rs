@@ -13,13 +13,12 @@ use std::sync::Arc;
 pub use self::part::{Batch, Conditions, Part, Rewrite};
 pub(super) use self::proof::Proof;
 use super::names::{Allowlist, TableReference, first_of_our_reports, tables_in};
-use super::postgres;
 use super::refusal::{Offence, Reason, Refusal, Result};
 use super::second_opinion::{self, Expected};
 use super::separators::{MAX_BATCHES, checked_batches};
 use super::strays::Strays;
 use crate::text::same_name;
-use crate::tsql::{Action, InsertedRows, Kind, Outline, Statement};
+use crate::tsql::{Action, Kind, Outline, Statement};
 
 /// A script that the guard has accepted. Nothing else can build one.
 #[derive(Debug, Clone)]
@@ -86,11 +85,6 @@ impl Read {
             .collect()
     }
 
-    /// The refusal that it gets on Babelfish, if it may call a function whose effect lasts.
-    pub fn refusal_on_babelfish(&self) -> Option<Refusal> {
-        self.outlines().find_map(postgres::refusal_on_babelfish)
-    }
-
     pub fn outlines(&self) -> impl Iterator<Item = &Outline> {
         let batches = self.parts.iter().flat_map(Part::batches);
         batches.map(|batch| &*batch.outline)
@@ -132,15 +126,8 @@ impl Builder<'_> {
         let statements = outline.statements();
         let strays = Strays::of(&outline);
         let mut proof = Proof::new(&outline, &strays, self.allowlist);
-        let mut is_insert_source = false;
         for statement in statements {
-            // The INSERT is refused for it, whichever procedure it is.
-            if !is_insert_source {
-                proof.add(statement);
-            }
-            is_insert_source = statement
-                .dml()
-                .is_some_and(|dml| matches!(dml.rows, Some(InsertedRows::Procedure(_))));
+            proof.add(statement);
         }
         for &(keyword, database) in &proof.uses {
             if !self.switch_to(database) {

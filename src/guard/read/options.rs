@@ -1,6 +1,7 @@
 //! The `SET` options that only shape one call. None may change how the text is lexed, end the
 //! transaction or lift a limit.
 
+use crate::guard::lock_waits::lock_wait;
 use crate::guard::refusal::Reason;
 use crate::tsql::{Isolation, Setting, listed};
 
@@ -19,12 +20,16 @@ pub fn shapes_results(setting: &Setting) -> Result<bool, Reason> {
         Setting::Value { name, value } if name == "DEADLOCK_PRIORITY" && value == "LOW" => {
             Ok(false)
         }
-        Setting::Value { name, value } if name == "LOCK_TIMEOUT" && value == "0" => Ok(false),
+        // Only the connection's settings tell whether it is too long.
+        _ if lock_wait(setting).is_some() => Ok(false),
         Setting::Isolation(
             Isolation::ReadUncommitted | Isolation::ReadCommitted | Isolation::Snapshot,
         ) => Ok(true),
         Setting::IdentityInsert { table, .. } if table.is_temporary() => Ok(false),
-        Setting::Statistics(names) if names.iter().all(|name| listed(name, "IO TIME")) => Ok(true),
+        Setting::Statistics { is_on: false, .. } => Ok(false),
+        Setting::Statistics { names, .. } if names.iter().all(|name| listed(name, "IO TIME")) => {
+            Ok(true)
+        }
         Setting::Switches { names, is_on } => {
             let mut shapes_results = false;
             for name in names {

@@ -106,7 +106,7 @@ impl<'a> Proof<'a> {
             }
             Kind::Raise(_) => Err(Reason::WritesToLog),
             Kind::Transaction { .. } => Err(Reason::TransactionControl),
-            Kind::OtherDefinition(_) => Err(Reason::NoToolRunsThis),
+            Kind::OtherDefinition(_) | Kind::Reseed(_) => Err(Reason::NoToolRunsThis),
             // It is refused as a stray, whose word tells the reason.
             Kind::Unknown if !self.strays.within(statement.verb).is_empty() => Ok(()),
             Kind::Unknown => Err(why_unknown(outline, statement)),

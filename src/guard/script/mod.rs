@@ -1,30 +1,43 @@
 //! Proof that each lasting change in a script is known: each statement is proved to be a read, one
 //! change to rows, or one change to the schema.
 
+mod built;
+mod calls;
+mod current;
+mod options;
 mod parts;
 mod sharing;
+mod tokens;
 mod walk;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use self::parts::Contents;
-pub use self::parts::{Effect, Piece, Reach, ScriptBatch, Statement};
+pub use self::parts::{Effect, Hole, Nested, Piece, Reach, ScriptBatch, Statement};
+pub use self::tokens::OWN_TRANSACTIONS;
+use self::tokens::check_tokens;
 use self::walk::Walk;
 use super::dml::Dml;
-use super::names::{self, Allowlist, TableReference};
-use super::postgres;
-use super::refusal::{Reason, Refusal, Result, Verdict};
+use super::names::{Allowlist, TableReference};
+use super::refusal::Result;
 use super::separators::checked_batches;
-use crate::tsql::{Outline, fold};
+use crate::tsql::{Isolation, Outline, without_sqlcmd};
 
 /// A script that the guard has accepted. Nothing else can build one.
 #[derive(Debug, Clone)]
 pub struct Script {
     text: String,
+    reach: Reach,
     contents: Contents,
 }
 
 impl Script {
     pub fn check(text: &str, reach: Reach, allowlist: Allowlist) -> Result<Self> {
-        let batches = checked_batches(text)?;
+        let batches = match reach {
+            Reach::Rows => checked_batches(text)?,
+            Reach::Schema => checked_batches(&without_sqlcmd(text)?)?,
+        };
         let text = batches.sql();
         let outlines: Vec<Outline> = batches
             .filter(|batch| batch.first_statement().is_some())
@@ -38,6 +51,7 @@ impl Script {
         }
         Ok(Self {
             text,
+            reach,
             contents: walk.finish()?,
         })
     }
@@ -63,6 +77,7 @@ impl Script {
         positioned.filter_map(|(position, statement)| Some((position, statement.dml()?)))
     }
 
+    /// A procedure that it calls counts too.
     pub fn changes_schema(&self) -> bool {
         self.contents
             .statements
@@ -75,18 +90,38 @@ impl Script {
         self.contents.changes_session
     }
 
-    /// Whether it has a `BEGIN TRANSACTION` or a `COMMIT` of its own.
+    /// Whether it begins, commits or counts transactions of its own.
     pub fn has_transaction(&self) -> bool {
         self.contents.has_transaction
     }
 
-    pub fn has_loop(&self) -> bool {
-        self.outlines().any(|outline| outline.has_word("WHILE"))
+    /// Whether a `ROLLBACK` takes back only what followed its `BEGIN TRANSACTION`, as it does in SSMS. In a script
+    /// that only changes rows, it takes back everything.
+    pub fn may_roll_back_a_part(&self) -> bool {
+        self.reach == Reach::Schema && self.has_transaction() && self.contents.may_roll_back
     }
 
-    /// Whether it sets snapshot isolation, outside any module that it defines.
-    pub fn sets_snapshot(&self) -> bool {
-        self.contents.sets_snapshot
+    /// Whether the statement at this position has run and stays, once the script has committed.
+    pub fn is_sure_to_last(&self, position: usize) -> bool {
+        !self.statements()[position].is_conditional && !self.may_roll_back_a_part()
+    }
+
+    pub fn calls_procedure(&self) -> bool {
+        self.statements().iter().any(|it| it.procedure().is_some())
+    }
+
+    /// Whether it calls `xp_logevent`, which is not sent.
+    pub fn writes_to_log(&self) -> bool {
+        self.contents.writes_to_log
+    }
+
+    pub fn has_loop(&self) -> bool {
+        self.outlines().iter().any(|it| it.has_word("WHILE"))
+    }
+
+    /// Those that it sets, outside any module that it defines.
+    pub fn isolation_levels(&self) -> &BTreeSet<Isolation> {
+        &self.contents.isolation_levels
     }
 
     pub fn tables(&self) -> &[TableReference] {
@@ -100,50 +135,26 @@ impl Script {
 
     pub fn placeholders(&self) -> usize {
         self.outlines()
+            .iter()
             .map(|outline| outline.placeholders().count())
             .sum()
     }
 
-    /// The refusal that it gets on Babelfish, if it may call a function whose effect lasts.
-    pub fn refusal_on_babelfish(&self) -> Option<Refusal> {
-        self.outlines().find_map(postgres::refusal_on_babelfish)
+    /// Of each batch, and of each text that one runs by `EXEC`.
+    pub fn outlines(&self) -> Vec<&Outline> {
+        let scopes = self.batches().iter().flat_map(ScriptBatch::with_nested);
+        scopes.map(|scope| &*scope.outline).collect()
     }
 
-    fn outlines(&self) -> impl Iterator<Item = &Outline> {
-        self.batches().iter().map(|batch| &*batch.outline)
+    /// The same, as the privacy rules must see them. Whatever a batch runs may use a module that another of its
+    /// texts defines, so those come first.
+    pub fn outlines_to_judge(&self) -> Vec<Arc<Outline>> {
+        let mut outlines = Vec::new();
+        for batch in self.batches() {
+            let mut scopes = batch.with_nested();
+            scopes.sort_by_key(|scope| !scope.pieces.is_empty());
+            outlines.extend(scopes.iter().map(|scope| scope.outline_to_judge.clone()));
+        }
+        outlines
     }
-}
-
-/// The rules that hold even inside a module's body.
-fn check_tokens(outline: &Outline, reach: Reach) -> Verdict {
-    if let Some(placeholder) = outline
-        .placeholders()
-        .next()
-        .filter(|_| reach == Reach::Schema)
-    {
-        return Err(Reason::ParameterInDdl.at(placeholder));
-    }
-    // This could end the mode in which a preview checks syntax.
-    if let Some(option) = outline.find(outline.all(), &["PARSEONLY"]) {
-        return Err(Reason::SessionOption.at(option));
-    }
-    if let Some(name) = names::first_of_our_reports(outline) {
-        return Err(Reason::ReservedName.at(name));
-    }
-    let words = outline.words(outline.all()).map(|word| word.span());
-    let variables = outline
-        .variables(outline.all())
-        .map(|variable| variable.span());
-    let reserved = words
-        .chain(variables)
-        .filter(|&name| is_reserved(&outline.name(name)));
-    reserved
-        .min()
-        .map_or(Ok(()), |name| Err(Reason::ReservedName.at(name)))
-}
-
-/// Whether it could reach the variables and tables in which rows are counted and captured.
-fn is_reserved(name: &str) -> bool {
-    let is_local = !name.starts_with(|c: char| c.is_ascii_alphanumeric());
-    is_local && fold(name).starts_with("mcp_")
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::parts::ScriptBatch;
 use crate::guard::refusal::{Reason, Refusal, Verdict};
-use crate::tsql::{Flow, Lead, Outline, is_temporary};
+use crate::tsql::{Flow, Lead, Outline, Subject, Verb, is_temporary};
 
 /// Each such batch adds two to the 32 levels that SQL Server lets calls nest.
 const MAX_SHARING_BATCHES: usize = 8;
@@ -28,16 +28,26 @@ impl Sharing {
             if !is_temporary(&name) {
                 continue;
             }
-            let maker = self.makers.entry(name.to_lowercase()).or_insert(own);
-            if outline
-                .mention_at(word.span())
-                .is_some_and(|it| it.lead == Lead::CreateTable)
+            let name = name.to_lowercase();
+            let statements = outline.statements();
+            let statement =
+                &statements[statements.partition_point(|it| it.span.is_before(word.span()))];
+            let lead = outline.mention_at(word.span()).map(|it| it.lead);
+            let maker = self.makers.entry(name.clone()).or_insert(own);
+            // One that may not run is usually there in case the table is missing.
+            if lead == Some(Lead::CreateTable) && !statement.is_conditional && !outline.is_nested()
             {
                 *maker = own;
             }
             if let Some(batch) = earlier.get_mut(*maker).filter(|batch| !batch.shares_tables) {
                 batch.shares_tables = true;
                 self.sharing_batches += 1;
+            }
+            if statement
+                .ddl()
+                .is_some_and(|ddl| (ddl.verb, ddl.subject) == (Verb::Drop, Subject::Table))
+            {
+                self.makers.remove(&name);
             }
             if self.sharing_batches > MAX_SHARING_BATCHES {
                 let most = MAX_SHARING_BATCHES;

@@ -2,20 +2,27 @@
 
 use std::sync::Arc;
 
-use super::parts::{Contents, Effect, Piece, Reach, ScriptBatch, Statement};
+use super::built::Built;
+use super::calls::{self, Call};
+use super::current::{Current, Parent};
+use super::options::{Treatment, treatment_of};
+use super::parts::{Contents, Effect, Nested, Piece, Reach, ScriptBatch, Statement};
 use super::sharing::{Sharing, refusal_of_early_return};
+use super::tokens::{check_tokens, own_transaction_count};
 use crate::guard::ddl::Ddl;
-use crate::guard::ddl_procedures;
 use crate::guard::dml::Dml;
 use crate::guard::names::{self, Allowlist, TableReference, tables_in};
 use crate::guard::read::Proof;
 use crate::guard::refusal::{Offence, Reason, Refusal, Result, Verdict};
 use crate::guard::second_opinion::{self, RowChange};
 use crate::guard::spelling::misspelt_keyword;
-use crate::guard::strays::Strays;
 use crate::tsql::{
-    self, Edits, Flow, IntoClause, Isolation, Kind, Outline, Setting, Span, Step, Subject, Verb,
+    self, Edits, Exec, Flow, InsertedRows, IntoClause, Kind, ObjectName, Outline, Setting, Span,
+    Step, Subject, Verb,
 };
+
+/// How many texts may run inside one another. Each doubles the quotes of those within it.
+const MOST_NESTED: usize = 3;
 
 pub(super) struct Walk<'a> {
     reach: Reach,
@@ -26,20 +33,11 @@ pub(super) struct Walk<'a> {
     open_transaction: Option<(Arc<Outline>, Span)>,
 }
 
-/// The batch that is being walked.
-struct Current<'a> {
-    outline: &'a Arc<Outline>,
-    strays: Strays<'a>,
-    batch: ScriptBatch,
-    /// The line on which its text so far ends.
-    line: u32,
-}
-
 /// What becomes of one statement.
 enum Fate {
     Sent,
     Changes(Box<Effect>),
-    LeftOut,
+    Runs(Built),
     Replaced(Piece),
 }
 
@@ -55,17 +53,11 @@ impl<'a> Walk<'a> {
     }
 
     pub fn add_batch(&mut self, outline: Arc<Outline>) -> Result<()> {
-        let mut current = Current::new(&outline, self.contents.batches.last());
-        let first = outline.first_statement();
-        match first.zip(first.and_then(tsql::Statement::ddl)) {
-            Some((heading, ddl)) if self.reach == Reach::Schema && ddl.fills_batch() => {
-                let checked = Ddl::check(&outline, heading, ddl, &current.strays, self.allowlist);
-                let ddl = checked.map_err(|offence| offence.refusal(&outline))?;
-                self.add_whole_batch(&mut current, heading, ddl);
-            }
-            _ => self.add_statements(&mut current)?,
-        }
-        self.contents.batches.push(current.batch);
+        let mut current = Current::new(&outline, self.contents.statements.len(), None);
+        let previous = self.contents.batches.last();
+        current.batch.identity_insert = previous.and_then(|batch| batch.identity_insert.clone());
+        let batch = self.walk(current)?;
+        self.contents.batches.push(batch);
         Ok(())
     }
 
@@ -87,13 +79,47 @@ impl<'a> Walk<'a> {
         Ok(self.contents)
     }
 
-    /// Nothing may be added to such a text, so it has no pieces.
-    fn add_whole_batch(&mut self, current: &mut Current, heading: &tsql::Statement, ddl: Ddl) {
+    fn walk(&mut self, mut current: Current) -> Result<ScriptBatch> {
         let outline = current.outline;
+        let first = outline.first_statement();
+        match first.zip(first.and_then(tsql::Statement::ddl)) {
+            Some((heading, ddl)) if self.reach == Reach::Schema && ddl.fills_batch() => {
+                let checked = self.add_whole_batch(&mut current, heading, ddl);
+                checked.map_err(|offence| offence.refusal(outline))?;
+            }
+            _ => self.add_statements(&mut current)?,
+        }
+        if !current.without_nested.is_empty() {
+            let text = outline.whole_sql(&current.without_nested);
+            let read = match current.parent {
+                Some(_) => Outline::of_nested,
+                None => Outline::of,
+            };
+            current.batch.outline_to_judge = read(&text)?.into();
+        }
+        Ok(current.batch)
+    }
+
+    /// Nothing may be added to such a text, so it has no pieces.
+    fn add_whole_batch(
+        &mut self,
+        current: &mut Current,
+        heading: &tsql::Statement,
+        ddl: &tsql::Ddl,
+    ) -> Verdict {
+        let outline = current.outline;
+        // A module's body may call whatever a name there means.
+        if let Some(&hole) = current.holes_in(outline.all()).first()
+            && ddl.module().is_some()
+        {
+            return Err(Reason::NotOneName.at(hole));
+        }
+        let ddl = Ddl::check(outline, heading, ddl, &current.strays, self.allowlist)?;
         let sql = outline.whole_sql(&Edits::default());
         current.batch.sql = sql.clone();
-        let text = outline.sql(heading.span.through(outline.all()));
-        self.note_change(current, heading, &text, Effect::Schema { ddl, sql });
+        let span = heading.span.through(outline.all());
+        self.note_change(current, heading, span, Effect::Schema { ddl, sql });
+        Ok(())
     }
 
     fn add_statements(&mut self, current: &mut Current) -> Result<()> {
@@ -107,22 +133,46 @@ impl<'a> Walk<'a> {
                 .variables(outline.all())
                 .any(|it| it.text().eq_ignore_ascii_case(global))
         };
-        current.batch.reads_row_count = reads("@@ROWCOUNT") || outline.has_word("ROWCOUNT_BIG");
+        current.batch.reads_row_count |= reads("@@ROWCOUNT") || outline.has_word("ROWCOUNT_BIG");
         current.batch.reads_identity = reads("@@IDENTITY") || outline.has_word("SCOPE_IDENTITY");
         self.contents.changes_session |= outline.has_word("CURSOR IDENTITY_INSERT RAND");
 
         let statements = outline.statements();
+        let mut is_insert_source = false;
         for (position, statement) in statements.iter().enumerate() {
-            let fate = self.fate_of(current, statement).map_err(refusal)?;
-            let is_row_change =
-                matches!(&fate, Fate::Changes(effect) if matches!(**effect, Effect::Rows(_)));
-            if is_row_change && !is_confirmed(outline, statement) {
-                return Err(Refusal::Ambiguous);
+            let mut edits = own_transaction_count(outline, statement);
+            self.contents.has_transaction |= !edits.is_empty();
+            let fate = self
+                .fate_of(current, statement, &mut edits)
+                .map_err(refusal)?;
+            require_fitting(current, statement, &fate, is_insert_source)?;
+            is_insert_source = statement
+                .dml()
+                .is_some_and(|dml| matches!(dml.rows, Some(InsertedRows::Procedure(_))));
+
+            let piece = match fate {
+                Fate::Sent => None,
+                Fate::Changes(effect) => {
+                    self.note_change(current, statement, statement.span, *effect);
+                    Some(Piece::Change(self.contents.statements.len() - 1))
+                }
+                Fate::Runs(built) => Some(self.nested(current, statement, built)?),
+                Fate::Replaced(piece) => Some(piece),
+            };
+            self.contents.may_roll_back |=
+                matches!(piece, Some(Piece::Rollback)) && current.open_catches == 0;
+            let next = statements.get(position + 1);
+            let before_else = next.is_some_and(|next| next.is_flow(Flow::Else));
+            match piece {
+                Some(piece) => current.replace(statement, piece, before_else),
+                None => current.send(statement, &edits),
             }
-            let before_else = statements
-                .get(position + 1)
-                .is_some_and(|next| next.is_flow(Flow::Else));
-            self.write(current, statement, fate, before_else);
+            if statement.is_flow(Flow::BeginCatch) {
+                current.batch.pieces.push(Piece::Catch);
+                current.open_catches += 1;
+            } else if outline.starts_with(statement.verb, &["END", "CATCH"]) {
+                current.open_catches = current.open_catches.saturating_sub(1);
+            }
         }
         // Each rule has refused the strays in its own statement, and this holds them to that.
         if current.strays.within(outline.all()).is_empty() {
@@ -132,86 +182,110 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Adds a statement to the text of its batch.
-    fn write(
+    /// Walks the text that an `EXEC` runs, as a batch of its own.
+    fn nested(
         &mut self,
         current: &mut Current,
         statement: &tsql::Statement,
-        fate: Fate,
-        before_else: bool,
-    ) {
-        let outline = current.outline;
-        let whole = || outline.sql(statement.with_semicolons());
-        let nothing = nothing(current.batch.pieces.len());
-        match fate {
-            Fate::Sent => current.send(whole()),
-            Fate::Changes(effect) => {
-                let position = self.contents.statements.len();
-                current.batch.pieces.push(Piece::Change {
-                    position,
-                    before_else,
-                });
-                let text = outline.sql(statement.span);
-                self.note_change(current, statement, &text, *effect);
-                current.line += line_breaks_of(&text).len() as u32;
-                current.batch.sql += &text;
-                if !statement.semicolons.is_empty() {
-                    current.batch.sql.push(';');
-                }
-                current.send(line_breaks_of(&outline.sql(statement.semicolons)));
-            }
-            Fate::LeftOut => current.send(line_breaks_of(&whole()) + &nothing),
-            Fate::Replaced(piece) => {
-                current.send(line_breaks_of(&whole()));
-                current.batch.sql += &nothing;
-                current.batch.pieces.push(piece);
-            }
+        built: Built,
+    ) -> Result<Piece> {
+        let outer = current.outline;
+        let at_exec = |reason: Reason| reason.at(statement.verb).refusal(outer);
+        let inside = |inner: Refusal| Refusal::Nested {
+            place: outer.place(statement.verb),
+            inner: inner.into(),
+        };
+        let depth = current.parent.as_ref().map_or(0, |parent| parent.depth) + 1;
+        if depth > MOST_NESTED {
+            return Err(at_exec(Reason::NestedTooDeeply));
         }
-        if statement.is_flow(Flow::BeginCatch) {
-            current.batch.pieces.push(Piece::Catch);
+        let outline = Arc::new(Outline::of_nested(&built.text).map_err(|it| inside(it.into()))?);
+        let holes = built
+            .checked_places(&outline)
+            .map_err(|offence| match offence {
+                Some(offence) => inside(offence.refusal(&outline)),
+                None => at_exec(Reason::NotOneName),
+            })?;
+        check_tokens(&outline, self.reach).map_err(|it| inside(it.refusal(&outline)))?;
+        if holes.is_empty() {
+            current.without_nested.replace(statement.span, " PRINT '' ");
         }
+        if outline.first_statement().is_none() {
+            return Ok(Piece::Nothing);
+        }
+
+        let lines = current.lines_of(statement.span);
+        let line = lines.start() - current.batch.lines_before;
+        let parent = Parent {
+            lines,
+            is_conditional: current.is_conditional(statement),
+            depth,
+            holes,
+        };
+        let mut inner = Current::new(&outline, self.contents.statements.len(), Some(parent));
+        inner.batch.reads_row_count = current.batch.reads_row_count;
+        inner.batch.lines_before = current.batch.lines_before;
+        let scope = self.walk(inner).map_err(inside)?;
+        if scope.pieces.is_empty() && built.parameters.is_some() {
+            return Err(at_exec(Reason::ParameterInDdl));
+        }
+        Ok(Piece::Nested(Box::new(Nested {
+            scope,
+            holes: built.holes,
+            parameters: built.parameters,
+            line,
+            line_breaks: outer.line_breaks(statement.span)
+                - outer.lines_just_before(statement.span),
+        })))
     }
 
     fn note_change(
         &mut self,
         current: &Current,
         statement: &tsql::Statement,
-        text: &str,
+        span: Span,
         effect: Effect,
     ) {
-        let first_line = current.line + current.outline.lines_just_before(statement.span);
+        let renames_unknown = matches!(&effect, Effect::Schema { ddl, .. } if ddl.verb == Verb::Rename && ddl.targets.is_empty());
         self.contents.statements.push(Statement {
             effect,
             batch: self.contents.batches.len(),
-            lines: first_line..=current.line + line_breaks_of(text).len() as u32,
-            is_conditional: statement.is_conditional,
+            lines: current.lines_of(span),
+            is_conditional: current.is_conditional(statement),
+            has_unknown_name: renames_unknown || !current.holes_in(span).is_empty(),
         });
     }
 
-    fn fate_of(&mut self, current: &mut Current, statement: &tsql::Statement) -> Verdict<Fate> {
+    fn fate_of(
+        &mut self,
+        current: &mut Current,
+        statement: &tsql::Statement,
+        edits: &mut Edits,
+    ) -> Verdict<Fate> {
         let outline = current.outline;
         let may_change_schema = self.reach == Reach::Schema;
         match &statement.kind {
+            Kind::Transaction { .. } if current.parent.is_some() => {
+                return Err(Reason::TransactionInText.at(statement.verb));
+            }
             &Kind::Transaction { step, is_plain } => {
                 return self.transaction(outline, statement, step, is_plain);
             }
             Kind::Use(database) => {
                 self.contents.databases.push(database.clone());
-                return Ok(if statement.is_branch {
-                    Fate::Replaced(Piece::EmptyBranch)
-                } else {
-                    Fate::LeftOut
-                });
+                return Ok(Fate::Replaced(Piece::Nothing));
             }
             Kind::Set(setting) => return self.option(current, statement, setting),
+            Kind::Exec(exec) if may_change_schema => {
+                return self.call(current, statement, exec, edits);
+            }
             Kind::Exec(exec) if exec.is_bare => {
                 let reason = misspelt_keyword(exec).unwrap_or(Reason::NotAStatement);
                 return Err(reason.at(statement.verb));
             }
-            Kind::Exec(exec) => {
-                let ddl = ddl_procedures::schema_change_of(exec).filter(|_| may_change_schema);
-                let ddl = ddl.ok_or(Reason::ProcedureInScript.at(statement.verb))?;
-                return Ok(schema_change(outline, statement, ddl));
+            Kind::Exec(_) => return Err(Reason::ProcedureInScript.at(statement.verb)),
+            Kind::Reseed(table) if may_change_schema => {
+                return self.reseed(outline, statement, table.as_ref());
             }
             Kind::Unknown if current.strays.within(statement.verb).is_empty() => {
                 return Err(Reason::NotAStatement.at(statement.verb));
@@ -239,8 +313,14 @@ impl<'a> Walk<'a> {
             }
             Kind::Dml(dml) if !dml.target.is_local() => {
                 let dml = Dml::check(outline, statement, dml, &current.strays, self.allowlist)?;
+                // A migration may have to fill a whole column.
+                if dml.is_unfiltered && !may_change_schema {
+                    return Err(Reason::UnfilteredWrite.at(statement.verb));
+                }
                 self.note_tables(outline, statement, &dml);
-                Ok(Fate::Changes(Effect::Rows(dml).into()))
+                Ok(Fate::Changes(
+                    Effect::Rows(dml.edited(edits.clone())).into(),
+                ))
             }
             Kind::Query { into: Some(into) }
                 if offence.at == into.keyword && offence.reason == Reason::SelectInto =>
@@ -278,6 +358,72 @@ impl<'a> Walk<'a> {
             tables.push(TableReference { name, alias: None });
         }
         self.contents.tables.append(&mut tables);
+    }
+
+    fn call(
+        &mut self,
+        current: &Current,
+        statement: &tsql::Statement,
+        exec: &Exec,
+        edits: &mut Edits,
+    ) -> Verdict<Fate> {
+        let outline = current.outline;
+        if let Some(stray) = current.strays.within(statement.span).first() {
+            return Err(Reason::NotOneSchemaChange.at(stray.span()));
+        }
+        if let Some(built) = Built::of(outline, statement, exec) {
+            return built.map(Fate::Runs);
+        }
+        names::require_all_allowed(outline, statement.span, self.allowlist)?;
+        let call = calls::judge(outline, statement, exec, edits);
+        match call.map_err(|reason| reason.at(statement.verb))? {
+            Call::Changes(effect) => Ok(Fate::Changes(effect.into())),
+            Call::Harmless => {
+                self.contents.changes_session = true;
+                Ok(Fate::Sent)
+            }
+            Call::WritesToLog => {
+                self.contents.writes_to_log = true;
+                Ok(Fate::Replaced(Piece::Nothing))
+            }
+            Call::MayOnlyRead => {
+                let mut proof = Proof::new(outline, &current.strays, self.allowlist);
+                proof.add(statement);
+                if !proof.offences.is_empty() {
+                    return Err(Reason::ProcedureInMigration.at(statement.verb));
+                }
+                *edits = proof.edits;
+                Ok(Fate::Sent)
+            }
+        }
+    }
+
+    /// A rollback is not known to take a new seed back, but it does take back the table that has it.
+    fn reseed(
+        &self,
+        outline: &Outline,
+        statement: &tsql::Statement,
+        table: Option<&ObjectName>,
+    ) -> Verdict<Fate> {
+        let is_new = |table: &&ObjectName| {
+            let earlier = self.contents.statements.iter().rev();
+            let mut changes = earlier.filter_map(|it| Some((it.ddl()?, it.is_conditional)));
+            let deciding = changes.find(|(ddl, _)| {
+                let moves = ddl.verb == Verb::Rename || ddl.subject == Subject::Schema;
+                moves
+                    || (ddl.subject == Subject::Table
+                        && ddl.verb == Verb::Create
+                        && ddl.targets[0] == **table)
+            });
+            deciding.is_some_and(|(ddl, is_conditional)| {
+                ddl.subject == Subject::Table && !is_conditional
+            })
+        };
+        let table = table.filter(is_new);
+        let table = table.ok_or(Reason::ReseedsOldTable.at(statement.verb))?;
+        let mut ddl = Ddl::new(Verb::Alter, Subject::Table);
+        ddl.targets.push(table.clone());
+        Ok(schema_change(outline, statement, ddl))
     }
 
     /// The script is one transaction already, so its own statements only say how that should end.
@@ -320,15 +466,22 @@ impl<'a> Walk<'a> {
         setting: &Setting,
     ) -> Verdict<Fate> {
         let refused = Err(Reason::SessionOption.at(statement.verb));
+        match treatment_of(setting) {
+            Treatment::AsInRead => {}
+            Treatment::Refused => return refused,
+            Treatment::LeftOut => return Ok(Fate::Replaced(Piece::Nothing)),
+            Treatment::Stops if !current.is_conditional(statement) && !statement.is_in_block => {
+                return Err(Reason::AlwaysStops.at(statement.verb));
+            }
+            Treatment::Stops => return Ok(Fate::Replaced(Piece::Stop)),
+        }
         match setting {
-            // The first would let errors pass, and the second would cut changes short.
-            Setting::Switches {
-                names,
-                is_on: false,
-            } if names.iter().any(|name| name == "XACT_ABORT") => return refused,
-            Setting::Value { name, .. } if name == "ROWCOUNT" => return refused,
-            Setting::Isolation(level) => {
-                self.contents.sets_snapshot |= *level == Isolation::Snapshot
+            &Setting::Isolation(level) => {
+                self.contents.isolation_levels.insert(level);
+                if !statement.is_conditional {
+                    current.batch.isolation = Some(level);
+                }
+                return Ok(Fate::Replaced(Piece::Isolation(level)));
             }
             Setting::IdentityInsert { table, is_on } => {
                 let table = names::target(table, self.allowlist)?;
@@ -367,31 +520,32 @@ impl<'a> Walk<'a> {
     }
 }
 
-impl<'a> Current<'a> {
-    fn new(outline: &'a Arc<Outline>, previous: Option<&ScriptBatch>) -> Self {
-        Self {
-            outline,
-            strays: Strays::of(outline),
-            batch: ScriptBatch {
-                outline: outline.clone(),
-                sql: String::new(),
-                lines_before: outline.lines_before(),
-                pieces: Vec::new(),
-                options: Vec::new(),
-                identity_insert: previous.and_then(|batch| batch.identity_insert.clone()),
-                shares_tables: false,
-                reads_row_count: false,
-                reads_identity: false,
-            },
-            line: outline.lines_before() + 1,
-        }
+/// Refuses a statement whose fate does not suit its place.
+fn require_fitting(
+    current: &Current,
+    statement: &tsql::Statement,
+    fate: &Fate,
+    is_insert_source: bool,
+) -> Result<()> {
+    let outline = current.outline;
+    if is_insert_source && !matches!(fate, Fate::Sent) {
+        return Err(Reason::InsertExec.at(statement.verb).refusal(outline));
     }
-
-    fn send(&mut self, text: String) {
-        self.line += line_breaks_of(&text).len() as u32;
-        self.batch.sql += &text;
-        self.batch.pieces.push(Piece::Text(text));
+    let effect = match fate {
+        Fate::Changes(effect) => Some(&**effect),
+        _ => None,
+    };
+    // Elsewhere the guard has proved something by a name, as that a table is temporary.
+    let takes_any_name = effect.is_some() && statement.exec().is_none();
+    if let Some(&hole) = current.holes_in(statement.span).first()
+        && !takes_any_name
+    {
+        return Err(Reason::NotOneName.at(hole).refusal(outline));
     }
+    if matches!(effect, Some(Effect::Rows(_))) && !is_confirmed(outline, statement) {
+        return Err(Refusal::Ambiguous);
+    }
+    Ok(())
 }
 
 fn is_confirmed(outline: &Outline, statement: &tsql::Statement) -> bool {
@@ -407,15 +561,4 @@ fn is_confirmed(outline: &Outline, statement: &tsql::Statement) -> bool {
 fn schema_change(outline: &Outline, statement: &tsql::Statement, ddl: Ddl) -> Fate {
     let sql = outline.sql(statement.span);
     Fate::Changes(Effect::Schema { ddl, sql }.into())
-}
-
-/// Keeps the syntax whole where a statement was taken out. It must not run as the body of an `IF`,
-/// where Babelfish would put the `ELSE` in its place.
-fn nothing(number: usize) -> String {
-    format!(" DECLARE @mcp_nothing{number} bit;")
-}
-
-/// Errors must still name the caller's own lines.
-fn line_breaks_of(text: &str) -> String {
-    text.matches('\n').collect()
 }

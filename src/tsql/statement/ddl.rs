@@ -121,6 +121,33 @@ pub fn read(extent: &mut Extent, start: usize, heading: Heading) -> Ddl {
     ddl
 }
 
+/// `DISABLE TRIGGER a, b ON table` and its opposite, which do what `ALTER TABLE` can.
+pub fn read_trigger_switch(extent: &mut Extent, start: usize) -> Option<Ddl> {
+    let tokens = extent.tokens;
+    if !tokens.reads(start, &["ENABLE DISABLE", "TRIGGER"]) {
+        return None;
+    }
+    let on = (start + 2..).find(|&at| !tokens.is_name(at) && !tokens.is(at, "ALL . ,"))?;
+    if !tokens.is(on, "ON") || !tokens.is_name(on + 1) {
+        return None;
+    }
+    let table = Name::read(tokens, on + 1);
+    extent.claim(start);
+    extent.claim(start + 1);
+    extent.take_until(table.span.end);
+    Some(Ddl {
+        verb: Verb::Alter,
+        subject: Subject::Table,
+        heading: Span::of(start..start + 2),
+        is_lenient: false,
+        rest: Span::of(table.span.end..table.span.end),
+        targets: vec![table],
+        parts: Vec::new(),
+        part_without_table: None,
+        detail: Detail::Other,
+    })
+}
+
 fn read_targets(extent: &mut Extent, ddl: &mut Ddl) {
     let tokens = extent.tokens;
     let is_drop = ddl.verb == Verb::Drop;
@@ -129,7 +156,9 @@ fn read_targets(extent: &mut Extent, ddl: &mut Ddl) {
         ddl.subject == Subject::Index || (is_statistics && ddl.verb == Verb::Create);
     let mut index = extent.end;
     loop {
-        if names_table_after_on {
+        // The old form is `DROP INDEX table.index`.
+        let is_part_last = is_drop && (is_statistics || tokens.is(index + 1, "."));
+        if names_table_after_on && !is_part_last {
             if !tokens.is(index + 1, "ON") {
                 ddl.part_without_table = Some(Span::at(index));
                 return;
@@ -139,7 +168,7 @@ fn read_targets(extent: &mut Extent, ddl: &mut Ddl) {
         }
         let mut target = Name::read(tokens, index);
         index = target.span.end;
-        if is_statistics && is_drop {
+        if is_part_last && (is_statistics || names_table_after_on) {
             ddl.parts.extend(target.parts.pop());
         }
         ddl.targets.push(target);
@@ -260,8 +289,8 @@ pub fn is_in_table_clause(tokens: &Tokens, index: usize) -> bool {
     const SETS_ON_CHANGE: [&str; 4] = ["ON", "DELETE UPDATE", "SET", "NULL DEFAULT"];
     let previous = before(index, 1);
     let earlier = before(index, 2);
-    let is_if_exists =
-        tokens.reads(previous, &["COLUMN CONSTRAINT", "IF", "EXISTS"]) && tokens.is_name(index + 2);
+    let is_if_exists = tokens.reads(previous, &["COLUMN CONSTRAINT INDEX", "IF", "EXISTS"])
+        && tokens.is_name(index + 2);
     is_if_exists
         || tokens.reads(previous, &["ON", "DELETE UPDATE", "CASCADE"])
         || tokens.reads(previous, &["ON", "DELETE UPDATE", "NO", "ACTION"])

@@ -26,6 +26,8 @@ pub enum Callee {
     /// `EXEC (…)`, which `AT` sends to a linked server.
     Text {
         is_remote: bool,
+        /// What it joins with `+`. `None` if it has anything but strings and variables, or anything after them.
+        fragments: Option<Vec<Fragment>>,
     },
     /// A variable holds the procedure's name.
     Variable,
@@ -34,6 +36,13 @@ pub enum Callee {
         is_login: bool,
         is_caller: bool,
     },
+}
+
+#[derive(Debug, Clone)]
+pub enum Fragment {
+    Text(String),
+    /// With its `@`.
+    Variable(String),
 }
 
 #[derive(Debug)]
@@ -70,6 +79,25 @@ impl Exec {
             Callee::Procedure(name) => Some(name),
             _ => None,
         }
+    }
+
+    /// The name in lower case, if it starts with `sp_` or `xp_` and is written so that the server looks among its own
+    /// procedures first.
+    pub fn system_name(&self) -> Option<String> {
+        let name = match &self.procedure()?.parts[..] {
+            [name] => name,
+            [schema, name] if listed(schema, "sys dbo") => name,
+            _ => return None,
+        };
+        let name = name.to_ascii_lowercase();
+        (name.starts_with("sp_") || name.starts_with("xp_")).then_some(name)
+    }
+
+    /// The argument for a parameter, which is given by its name or at this position.
+    pub fn argument(&self, position: usize, parameter: &str) -> Option<&Argument> {
+        let mut arguments = self.arguments.iter();
+        let named = arguments.find(|it| it.name.as_deref() == Some(parameter));
+        named.or(self.arguments.get(position).filter(|it| it.name.is_none()))
     }
 
     /// Its arguments as those of `sp_rename`. `None` unless each is a plain string.
@@ -132,6 +160,7 @@ pub fn read(extent: &mut Extent, start: usize) -> Exec {
     } else if tokens.is(first, "(") {
         Callee::Text {
             is_remote: tokens.find_outermost(first..extent.end, "AT").is_some(),
+            fragments: read_fragments(tokens, first..extent.end),
         }
     } else if tokens.is_name(first) || tokens.is(first, ".") {
         let name = Name::read(tokens, first);
@@ -152,6 +181,27 @@ pub fn read(extent: &mut Extent, start: usize) -> Exec {
             .collect(),
         has_options: options.is_some(),
     }
+}
+
+fn read_fragments(tokens: &Tokens, group: Range<usize>) -> Option<Vec<Fragment>> {
+    let closing = group.end - 1;
+    if tokens.after_group(group.start) != group.end || !tokens.is(closing, ")") {
+        return None;
+    }
+    let mut fragments = Vec::new();
+    for index in (group.start + 1..group.end).step_by(2) {
+        if !tokens.is(index + 1, "+") && index + 1 != closing {
+            return None;
+        }
+        fragments.push(if tokens.is_string(index) {
+            Fragment::Text(tokens.string(index))
+        } else if tokens.is_variable(index) {
+            Fragment::Variable(tokens.text(index).to_owned())
+        } else {
+            return None;
+        });
+    }
+    Some(fragments)
 }
 
 impl Argument {

@@ -5,6 +5,7 @@ use super::dml::{Dml, IntoClause};
 use super::exec::Exec;
 use super::setting::Setting;
 use crate::tsql::cte::Cte;
+use crate::tsql::name::ObjectName;
 use crate::tsql::span::Span;
 
 /// Blocks are flat: `BEGIN`, `END`, `ELSE` and an `IF` with its condition are each a statement.
@@ -49,6 +50,8 @@ pub enum Kind {
         /// False where more than a name follows, as in a distributed or a marked one.
         is_plain: bool,
     },
+    /// `DBCC CHECKIDENT`, with its table unless a variable names that.
+    Reseed(Option<ObjectName>),
     Use(String),
     Flow(Flow),
     /// `RAISERROR`, with the words after its `WITH` in upper case.

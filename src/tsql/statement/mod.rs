@@ -13,7 +13,7 @@ pub use ddl::{Ddl, Definition, Detail};
 pub use dml::{Action, Dml, Doubt, InsertedRows, IntoClause};
 pub(super) use dml::{after_target, assigned_in, listed_columns, target_at};
 pub(super) use exec::callee_at;
-pub use exec::{Argument, Callee, Exec, Rename, Value};
+pub use exec::{Argument, Callee, Exec, Fragment, Rename, Value};
 pub(super) use heading::Heading;
 pub use heading::{Subject, Verb};
 pub use kind::{Flow, Kind, Statement, Step};
@@ -22,6 +22,7 @@ pub use setting::{Isolation, Setting};
 
 use self::extent::{Extent, opens_query};
 use super::cte::CteList;
+use super::name::ObjectName;
 use super::span::Span;
 use super::tokens::Tokens;
 
@@ -93,6 +94,9 @@ fn read_kind(extent: &mut Extent, verb: usize) -> Kind {
     {
         return read_definition(extent, verb);
     }
+    if let Some(ddl) = ddl::read_trigger_switch(extent, verb) {
+        return Kind::Ddl(ddl.into());
+    }
     if let Some(action) = Action::at(tokens, verb) {
         return Kind::Dml(dml::read(extent, verb, action).into());
     }
@@ -120,6 +124,7 @@ fn read_kind(extent: &mut Extent, verb: usize) -> Kind {
         "BREAK" | "CONTINUE" | "PRINT" | "READTEXT" => to_its_end(extent, Kind::Flow(Flow::Other)),
         "THROW" if !tokens.is(next, ".") => to_its_end(extent, Kind::Flow(Flow::Other)),
         "RAISERROR" if tokens.is(next, "(") => read_raiserror(extent, verb),
+        "DBCC" if tokens.reads(next, &["CHECKIDENT", "("]) => read_reseed(extent, verb),
         "USE" => read_use(extent, verb),
         _ if verb == 0 && tokens.is_name(0) && !tokens.is_starter(0) => {
             Kind::Exec(exec::read(extent, 0))
@@ -273,6 +278,19 @@ fn read_raiserror(extent: &mut Extent, verb: usize) -> Kind {
             .map(|index| tokens.text(index).to_ascii_uppercase())
             .collect(),
     )
+}
+
+fn read_reseed(extent: &mut Extent, verb: usize) -> Kind {
+    let tokens = extent.tokens;
+    let after_arguments = tokens.after_group(verb + 2);
+    extent.take_until(tokens.skip_sequence(after_arguments, &["WITH", "NO_INFOMSGS"]));
+    let table = verb + 3;
+    Kind::Reseed(if tokens.is_string(table) {
+        Some(ObjectName::parse(&tokens.string(table)))
+    } else {
+        let (parts, _) = tokens.dotted_name(table);
+        tokens.is_name(table).then(|| ObjectName::from_parts(parts))
+    })
 }
 
 fn read_use(extent: &mut Extent, verb: usize) -> Kind {

@@ -14,7 +14,10 @@ pub enum Setting {
         is_on: bool,
     },
     /// `STATISTICS a, b ON`
-    Statistics(Vec<String>),
+    Statistics {
+        names: Vec<String>,
+        is_on: bool,
+    },
     Isolation(Isolation),
     IdentityInsert {
         table: Name,
@@ -28,7 +31,8 @@ pub enum Setting {
     Unknown,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+/// From the weakest to the strongest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Isolation {
     ReadUncommitted,
     ReadCommitted,
@@ -44,6 +48,13 @@ const LEVELS: [(&[&str], Isolation); 5] = [
     (&["REPEATABLE", "READ"], Isolation::RepeatableRead),
     (&["SERIALIZABLE"], Isolation::Serializable),
 ];
+
+impl Isolation {
+    pub fn statement(self) -> String {
+        let (words, _) = LEVELS[self as usize];
+        format!("SET TRANSACTION ISOLATION LEVEL {}", words.join(" "))
+    }
+}
 
 impl Setting {
     /// `words` are all that follow the `SET`.
@@ -71,7 +82,7 @@ impl Setting {
             let table = Name::read(tokens, start + 1);
             (table.span.end == last).then_some(Self::IdentityInsert { table, is_on })
         } else if is_switched && tokens.is(start, "STATISTICS") {
-            names_from(start + 1).map(Self::Statistics)
+            names_from(start + 1).map(|names| Self::Statistics { names, is_on })
         } else if is_switched {
             names_from(start).map(|names| Self::Switches { names, is_on })
         } else {
