@@ -18,6 +18,10 @@ pub enum Halt {
     TransactionLost,
     /// A module that a migration replaces is not as it was previewed.
     ModuleChanged,
+    /// A script reached its `SET NOEXEC ON`.
+    GaveUp,
+    /// A variable in a built text holds something other than one name.
+    NotOneName,
 }
 
 impl Halt {

@@ -28,6 +28,8 @@ pub enum Ability {
     /// `DELETE`. An `UPDATE` whose `FROM` gives its table an alias can then change every row.
     CaptureAnyWrite,
     ChangeIsolationInTransaction,
+    /// After a call of `COL_LENGTH`, Babelfish has lost the parameters of every scope around it.
+    KeepParametersPastColLength,
     /// Babelfish would make a lasting procedure whose name starts with `#`.
     MakeTemporaryProcedures,
     /// `ALTER COLUMN` takes `NULL` and `NOT NULL`.
@@ -40,6 +42,13 @@ pub enum Ability {
     BindDefaults,
     /// PostgreSQL binds every view to what it reads.
     LeaveViewsUnbound,
+}
+
+/// What a catalog view gives as its `definition`.
+pub enum Expression {
+    Check,
+    Default,
+    Formula,
 }
 
 impl From<Option<String>> for Engine {
@@ -78,6 +87,45 @@ impl Engine {
                  WHERE a.pid = s.session_id AND a.wait_event = 'ClientWrite')"
             }
         }
+    }
+
+    /// Babelfish fails the whole query on an expression that it cannot print, so such a one is given as NULL.
+    pub fn definition_column(self, expression: Expression) -> String {
+        let of_column = |table: &str, column: &str| {
+            format!(
+                "(SELECT pg_catalog.pg_get_expr(a.adbin, a.adrelid) FROM pg_catalog.pg_attrdef AS a \
+                 WHERE a.adrelid = {table} AND a.adnum = {column})"
+            )
+        };
+        let in_postgres = match (self, expression) {
+            (Self::SqlServer, _) => return "definition".to_owned(),
+            (_, Expression::Check) => "pg_catalog.pg_get_constraintdef(object_id)".to_owned(),
+            (_, Expression::Default) => of_column("parent_object_id", "parent_column_id"),
+            (_, Expression::Formula) => of_column("object_id", "column_id"),
+        };
+        format!(
+            "CASE WHEN {in_postgres} LIKE '%COALESCE(%' OR {in_postgres} LIKE '%CASE%WHEN %' \
+             THEN NULL ELSE definition END AS definition"
+        )
+    }
+
+    /// `has_filter` and `filter`, for `sys.indexes AS i`. Babelfish's own view shows no filter at all.
+    pub fn index_filter_columns(self) -> &'static str {
+        match self {
+            Self::SqlServer => "i.has_filter, i.filter_definition AS filter",
+            Self::Babelfish => {
+                "CAST((SELECT COUNT(*) FROM pg_catalog.pg_index AS x JOIN pg_catalog.pg_class AS c ON c.oid = x.indexrelid \
+                 WHERE x.indrelid = i.object_id AND c.relname = i.name AND x.indpred IS NOT NULL) AS bit) AS has_filter, \
+                 (SELECT CAST(pg_catalog.pg_get_expr(x.indpred, x.indrelid) AS nvarchar(4000)) FROM pg_catalog.pg_index AS x \
+                 JOIN pg_catalog.pg_class AS c ON c.oid = x.indexrelid WHERE x.indrelid = i.object_id AND c.relname = i.name) AS filter"
+            }
+        }
+    }
+
+    /// Whether the catalog gave this expression with PostgreSQL's operators, as Babelfish does for `LIKE` and some casts.
+    pub fn is_foreign_expression(self, text: &str) -> bool {
+        let mut code = text.split('\'').step_by(2);
+        self == Self::Babelfish && code.any(|part| part.contains("~~") || part.contains("::"))
     }
 
     /// The name that an index was made with.

@@ -83,12 +83,17 @@ impl Call {
 
     /// For a tool that is about to give away what only `mssql_query` could otherwise read.
     pub fn require_query_tool(&self, work: &str) -> Result<()> {
-        if self.snapshot.settings.tools.has("mssql_query") {
+        self.require_tool("mssql_query", work)
+    }
+
+    /// For a tool that is about to do another's work.
+    pub fn require_tool(&self, tool: &str, work: &str) -> Result<()> {
+        if self.snapshot.settings.tools.has(tool) {
             return Ok(());
         }
         Err(Error::new(
             Code::QueryRefused,
-            format!("{work} needs mssql_query, which is turned off."),
+            format!("{work} needs {tool}, which is turned off."),
             "Only the user can turn it on, with MSSQL_TOOLS or in the caller's role.",
         ))
     }

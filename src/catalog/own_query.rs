@@ -14,6 +14,7 @@ use super::own_texts::OWN_TEXTS;
 use super::request::Request;
 use super::schema_index::{LINKS, PRIMARY_KEYS};
 use super::scope::Scope;
+use super::system_procedures::SYSTEM_PROCEDURES;
 use super::table_rows::{DESCRIPTIONS, ROW_COUNTS, SIZES};
 use super::writable::WRITE_RIGHTS;
 use crate::driver::{Param, Server};
@@ -76,6 +77,7 @@ pub fn own_queries(server: &Server) -> Vec<OwnQuery> {
         MODULES_TO_LEARN.sql,
         RECORDED_QUERIES.sql,
         OWN_TEXTS.sql,
+        SYSTEM_PROCEDURES.sql,
         DEPENDENCIES.sql,
         WRITE_RIGHTS.sql,
         WRITABLE_TABLES.sql,

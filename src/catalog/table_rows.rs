@@ -15,7 +15,7 @@ use crate::error::Result;
 pub(super) const TABLES: Query<TableRow> = query!(catalog, "tables", in_scope);
 /// The answer to `TABLES`, without the tables whose history is hidden.
 pub(super) const TEMPORAL: Query<Temporal> = Query::of(TABLES.sql);
-pub(super) const DESCRIPTIONS: Query<DescriptionRow> = query!(catalog, "descriptions", in_scope);
+pub const DESCRIPTIONS: Query<DescriptionRow> = query!(catalog, "descriptions", in_scope);
 pub const ROW_COUNTS: Query<Amount> = query!(catalog, "row_counts", in_scope);
 pub(super) const SIZES: Query<Amount> = query!(catalog, "sizes", in_scope);
 
@@ -58,7 +58,7 @@ pub enum TemporalKind {
 }
 
 #[derive(Deserialize)]
-pub(super) struct DescriptionRow {
+pub struct DescriptionRow {
     pub object_id: i32,
     /// It is 0 for the object's own.
     pub column_id: i32,

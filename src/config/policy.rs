@@ -1,12 +1,13 @@
 //! What a connection may do, and within which limits. Top-level values are every connection's
 //! defaults.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use super::name_list::is_among;
 use super::privacy::Privacy;
 use super::section::Section;
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::text::same_name;
 
 pub const MAX_TIMEOUT_SECONDS: u64 = 300;
@@ -118,6 +119,17 @@ impl Policy {
 
     pub fn allows_database(&self, name: &str) -> bool {
         is_among(name, &self.databases)
+    }
+
+    pub fn refusal_of_procedure(&self, name: &impl Display) -> Error {
+        let allowed = self.allowed_procedures.join(", ");
+        Error::new(
+            Code::QueryRefused,
+            format!("{name} is not an allowed procedure."),
+            format!(
+                "Only the user can add to MSSQL_ALLOWED_PROCEDURES, which here is: [{allowed}]."
+            ),
+        )
     }
 
     pub fn allows_procedure(&self, schema: &str, name: &str) -> bool {

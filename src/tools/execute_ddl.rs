@@ -22,6 +22,8 @@ arguments! {
     name: Option<String> = Kind::Text,
     /// Each find must match its text once
     edits: Vec<Map<String, Value>> = Kind::Objects(edit_schema),
+    /// In place of a statement: adds or updates the description of each table or table.column
+    descriptions: Vec<Map<String, Value>> = Kind::Objects(description_schema),
     /// Have the preview run it and roll back, which takes its locks
     rehearse: bool = Kind::Flag,
     /// Only preview, even with a token
@@ -48,6 +50,14 @@ fn edit_schema() -> Value {
     })
 }
 
+fn description_schema() -> Value {
+    json!({
+        "type": "object",
+        "properties": {"name": {"type": "string"}, "text": {"type": "string"}},
+        "required": ["name", "text"],
+    })
+}
+
 async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
     let consent = Consent::Token {
         token: arguments.preview_token.take(),
@@ -59,22 +69,30 @@ async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
 
 async fn check(call: &Call, arguments: Arguments) -> Result<Write> {
     let database = call.database()?;
-    let text = match (arguments.statement, arguments.name, &arguments.edits[..]) {
-        (Some(statement), None, []) => statement,
-        (None, Some(name), edits @ [_, ..]) => {
+    let Arguments {
+        statement,
+        name,
+        edits,
+        descriptions,
+        ..
+    } = arguments;
+    let text = match (statement, name, &edits[..], &descriptions[..]) {
+        (Some(statement), None, [], []) => statement,
+        (None, None, [], [_, ..]) => migration::describing(database, &descriptions).await?,
+        (None, Some(name), edits @ [_, ..], []) => {
             let module =
                 names::resolve(call.database()?, &name, &Schema::default(), Wanted::Any).await?;
             migration::edit(database, &module, edits).await?
         }
         _ => {
             return Err(Error::invalid(
-                "This takes either `statement`, or `name` with `edits`.",
-                "Give one or the other.",
+                "This takes `statement`, or `name` with `edits`, or `descriptions`.",
+                "Give just one of the three.",
             ));
         }
     };
     let script = check::script(database, &text, Reach::Schema).await?;
-    let (transaction, migration) = Migration::prepare(database, script, arguments.rehearse).await?;
+    let (transaction, migration) = Migration::prepare(call, script, arguments.rehearse).await?;
     Ok(Write {
         transaction,
         preview: Preview::Migration(migration),

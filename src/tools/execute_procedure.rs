@@ -84,14 +84,7 @@ async fn check(call: &Call, arguments: &Arguments) -> Result<Execution> {
         .policy()
         .allows_procedure(&object.schema, &object.name)
     {
-        let allowed = database.policy().allowed_procedures.join(", ");
-        return Err(Error::new(
-            Code::QueryRefused,
-            format!("{name} is not an allowed procedure."),
-            format!(
-                "Only the user can add to MSSQL_ALLOWED_PROCEDURES, which here is: [{allowed}]."
-            ),
-        ));
+        return Err(database.policy().refusal_of_procedure(&name));
     }
     let mut gaps = Gaps::default();
     let (arguments, module) = together!(

@@ -69,8 +69,7 @@ impl Change for Write {
     }
 
     fn batches(&self) -> Result<Vec<Arc<Outline>>> {
-        let batches = self.transaction.script.batches();
-        Ok(batches.iter().map(|batch| batch.outline.clone()).collect())
+        Ok(self.transaction.script.outlines_to_judge())
     }
 
     fn may_change_schema(&self) -> bool {

@@ -8,19 +8,19 @@ use std::sync::Arc;
 
 use super::capture::Capture;
 use super::reports::{BATCH, COUNTS, Counts, FAILURE, KEY_SUM};
-use super::wrapper::{NESTED_DEPTH, ROLLBACK, report_if_ended, rolled_back};
+use super::wrapper::{BEGIN_NESTED, NESTED_DEPTH, ROLLBACK, report_if_ended, rolled_back};
+use super::{built_text, own_transactions};
 use crate::driver::{Leftover, Limits, Param, REPORT, Scoped, Staged, WriteRequest};
-use crate::guard::{Effect, Piece, Script, ScriptBatch};
+use crate::guard::{Effect, Nested, Piece, Script, ScriptBatch};
 use crate::halt::Halt;
-use crate::tsql::literal;
+use crate::quirks::{Ability, Engine};
+use crate::tsql::{Isolation, literal, with_col_length_as_query};
 
 const SHARED: [(&str, &str); 3] = [
     ("@mcp_total", "bigint"),
     ("@mcp_counts", "varchar(max)"),
     ("@mcp_rolled_back", "bit"),
 ];
-/// How many of the script's own transactions await their `COMMIT`.
-const OPEN: (&str, &str) = ("@mcp_unfinished", "int");
 const KEYS: (&str, &str) = ("@mcp_keys", "varchar(50)");
 /// An insert into a table with no identity sets @@IDENTITY to NULL, which spares the session a reset.
 const FORGET_IDENTITY: &str = " DECLARE @mcp_none TABLE (n int); INSERT INTO @mcp_none VALUES (0);";
@@ -43,6 +43,7 @@ pub struct Counted<'a> {
     /// False only if the catalog shows that no change can reach a trigger.
     pub may_fire_triggers: bool,
     pub limits: Limits,
+    pub engine: Engine,
 }
 
 /// An expression that stands for the keys of the rows which the script updates or deletes.
@@ -86,9 +87,18 @@ impl<'a> Counted<'a> {
         if let Some(keys) = expected_keys {
             condition += &format!(" AND @mcp_keys = {}", literal(keys));
         }
+        let all_rows = self.for_each_capture(Capture::all_rows);
+        if self.script.calls_procedure() {
+            let work = |call: &str| {
+                format!(
+                    "{BEGIN_NESTED} {call} IF {condition} BEGIN COMMIT; COMMIT; END ELSE ROLLBACK;"
+                )
+            };
+            return self.request(NESTED_DEPTH, work, &all_rows);
+        }
         let work =
             |call: &str| format!("BEGIN TRANSACTION; {call} IF {condition} COMMIT; ELSE ROLLBACK;");
-        self.request(1, work, &self.for_each_capture(Capture::all_rows))
+        self.request(1, work, &all_rows)
     }
 
     /// For a lone statement that refuses to run inside a transaction.
@@ -106,10 +116,14 @@ impl<'a> Counted<'a> {
         let mut call = scoped.call.clone();
         let mut reports =
             format!("SELECT @mcp_counts AS {REPORT}{COUNTS}, @mcp_rolled_back AS rolled_back");
-        let mut failure_reports = failure_report("CAST(NULL AS int)");
+        let mut failure_reports = failure_report("CAST(NULL AS int)", 0);
         if self.script.has_transaction() {
             declared += ", @mcp_unfinished int = 0";
             reports += ", @mcp_unfinished AS unfinished";
+        }
+        if self.script.may_roll_back_a_part() {
+            declared += ", @mcp_saved varchar(max) = '', @mcp_undone bit = 0";
+            reports += ", @mcp_undone AS undone";
         }
         if self.key_sum.is_some() {
             declared += &format!(", {} {}", KEYS.0, KEYS.1);
@@ -143,11 +157,19 @@ impl<'a> Counted<'a> {
         );
         let request = WriteRequest::new(scoped, wrapper.trim_end(), leftover, self.limits)
             .reading(self.staged);
-        if self.script.sets_snapshot() {
-            request.in_snapshot()
-        } else {
-            request
+        let levels = self.script.isolation_levels();
+        match levels.last() {
+            Some(strongest) if !self.changes_isolation() => {
+                request.after(&format!("{}; ", strongest.statement()))
+            }
+            _ if levels.contains(&Isolation::Snapshot) => request.in_snapshot(),
+            _ => request,
         }
+    }
+
+    /// Where it cannot, the whole script runs at the strongest level that it sets.
+    fn changes_isolation(&self) -> bool {
+        self.engine.can(Ability::ChangeIsolationInTransaction)
     }
 
     fn for_each_capture(&self, sql: fn(&Capture<'a>) -> String) -> String {
@@ -156,9 +178,17 @@ impl<'a> Counted<'a> {
 
     /// The variables that every scope passes back.
     fn shared(&self) -> Vec<(&'static str, &'static str)> {
-        let open = self.script.has_transaction().then_some(OPEN);
-        let keys = matches!(self.key_sum, Some(KeySum::Before(_))).then_some(KEYS);
-        SHARED.into_iter().chain(open).chain(keys).collect()
+        let mut shared = SHARED.to_vec();
+        if self.script.has_transaction() {
+            shared.push(own_transactions::COUNT);
+        }
+        if self.script.may_roll_back_a_part() {
+            shared.extend([own_transactions::SAVED_COUNTS, own_transactions::UNDONE]);
+        }
+        if matches!(self.key_sum, Some(KeySum::Before(_))) {
+            shared.push(KEYS);
+        }
+        shared
     }
 
     fn scoped(&self) -> Scoped {
@@ -191,6 +221,9 @@ impl<'a> Counted<'a> {
         let batches = self.script.batches();
         let mut calls = String::new();
         for (position, batch) in batches.iter().enumerate().skip(first) {
+            if batch.pieces.is_empty() {
+                calls += &self.note_of_running(batch.first_change);
+            }
             calls += &format!(
                 " SELECT {position} AS {REPORT}{BATCH}; EXEC sp_executesql @mcp_batch{position}"
             );
@@ -200,19 +233,27 @@ impl<'a> Counted<'a> {
                 } else {
                     0
                 };
-                calls += &self.arguments(later);
+                let (declared, passed) = self.arguments(later);
+                calls += &format!(", N'{declared}'{passed}");
             }
             calls += ";";
             if batch.shares_tables {
                 break;
             }
-            calls.extend(batch.options.iter().map(|option| format!(" {option};")));
+            let isolation = batch.isolation.filter(|_| self.changes_isolation());
+            let options = batch
+                .options
+                .iter()
+                .cloned()
+                .chain(isolation.map(Isolation::statement));
+            calls.extend(options.map(|option| format!(" {option};")));
         }
         calls
     }
 
-    /// What a batch's scope is given: the caller's values, the texts of `later` batches, and the counts.
-    fn arguments(&self, later: std::ops::Range<usize>) -> String {
+    /// What a scope is given: the caller's values, the texts of `later` batches, and the counts. They come as a list
+    /// of declarations, and as values that each follow a comma.
+    fn arguments(&self, later: std::ops::Range<usize>) -> (String, String) {
         let values = self
             .callers_params
             .iter()
@@ -228,7 +269,7 @@ impl<'a> Counted<'a> {
             declared.push(format!("{name} {sql_type}{output}"));
             passed += &format!(", {name} = {name}{output}");
         }
-        format!(", N'{}'{passed}", declared.join(", "))
+        (declared.join(", "), passed)
     }
 
     fn batch(&self, number: usize) -> String {
@@ -237,40 +278,101 @@ impl<'a> Counted<'a> {
         if batch.pieces.is_empty() {
             return batch.sql.clone();
         }
-        let mut text = "DECLARE @mcp_at int = 0, @mcp_rows bigint, @mcp_void int, \
-            @mcp_identity numeric(38, 0); BEGIN TRY "
-            .to_owned();
+        let mut opening = String::new();
         if let Some(previous) = earlier.last() {
-            text += &identity_insert(previous, "ON");
+            opening += &identity_insert(previous, "ON");
         }
         if let Some(KeySum::Before(sum)) = &self.key_sum {
-            text += &format!("SELECT @mcp_keys = {sum}; ");
+            opening += &format!("SELECT @mcp_keys = {sum}; ");
         }
+        self.scope(batch, &opening, "\n", 0)
+    }
+
+    /// A batch's pieces between two texts of ours. `lines_before` are those of the batch that it is nested in.
+    fn scope(
+        &self,
+        batch: &ScriptBatch,
+        opening: &str,
+        closing: &str,
+        lines_before: u32,
+    ) -> String {
+        let mut text = "DECLARE @mcp_at int = 0, @mcp_rows bigint, @mcp_void int, \
+            @mcp_identity numeric(38, 0); "
+            .to_owned();
+        if batch.pieces.iter().any(|it| matches!(it, Piece::Nested(_))) {
+            text += built_text::VARIABLES;
+        }
+        text += &format!("BEGIN TRY {opening}");
         for piece in &batch.pieces {
-            match piece {
-                Piece::Text(part) => text += part,
+            let statement = match piece {
+                Piece::Text(part) if self.engine.lacks(Ability::KeepParametersPastColLength) => {
+                    with_col_length_as_query(part)
+                }
+                Piece::Text(part) => part.clone(),
                 // The transaction is doomed by now, so the first error is the one to report.
-                Piece::Catch => text += " ;THROW; ",
-                Piece::Begin => text += " SET @mcp_unfinished = @mcp_unfinished + 1; ",
-                // A COMMIT may have had no BEGIN, as after `IF @@TRANCOUNT = 0`.
-                Piece::Commit => {
-                    text += " SET @mcp_unfinished = @mcp_unfinished - SIGN(@mcp_unfinished); ";
+                Piece::Catch => ";THROW; ".to_owned(),
+                Piece::Begin => own_transactions::begin(self.script),
+                Piece::Commit => own_transactions::commit(),
+                Piece::Rollback => own_transactions::rollback(self.script),
+                Piece::Stop => {
+                    let stop = Halt::GaveUp.statement("The script reached its SET NOEXEC ON.");
+                    format!("BEGIN {stop} END")
                 }
-                Piece::EmptyBranch => text += " SET @mcp_at = 0; ",
-                Piece::Rollback => text += " SET @mcp_rolled_back = 1; ",
-                &Piece::Change {
-                    position,
-                    before_else,
-                } => {
-                    text += &format!(" BEGIN {} END", self.change(position, batch));
-                    text += if before_else { " " } else { "; " };
-                }
+                Piece::Isolation(level) if self.changes_isolation() => level.statement(),
+                Piece::Isolation(_) | Piece::Nothing => "SET @mcp_at = 0".to_owned(),
+                &Piece::Change(position) => format!("BEGIN {} END", self.change(position, batch)),
+                Piece::Nested(nested) => format!("BEGIN {} END", self.nested(nested, batch)),
+            };
+            if !matches!(piece, Piece::Text(_)) {
+                text.push(' ');
+            }
+            text += &statement;
+        }
+        let report = failure_report("@mcp_at", lines_before);
+        text + &format!("{closing}END TRY BEGIN CATCH {report} THROW; END CATCH;")
+    }
+
+    /// Runs a nested text in a scope of its own, in as many lines as its `EXEC` took.
+    fn nested(&self, nested: &Nested, outer: &ScriptBatch) -> String {
+        let Nested { scope, holes, .. } = nested;
+        let mut sql;
+        if scope.pieces.is_empty() {
+            let position = scope.first_change;
+            sql = format!(
+                "{} SET @mcp_at = {}; {} EXEC sp_executesql @mcp_text; SET @mcp_at = 0;",
+                self.note_of_running(position),
+                position + 1,
+                built_text::assembled(&scope.sql, holes),
+            );
+        } else {
+            let closing = " ;SET @mcp_last = ROWCOUNT_BIG(); ";
+            let text = self.scope(scope, "", closing, nested.line - 1);
+            let (mut declared, mut passed) = self.arguments(0..0);
+            declared += ", @mcp_last bigint OUTPUT";
+            passed += ", @mcp_last = @mcp_rows OUTPUT";
+            if let Some((own_declared, own_passed)) = &nested.parameters {
+                declared = format!("{own_declared}, {declared}");
+                passed.insert_str(0, own_passed);
+            }
+            sql = format!(
+                "SET @mcp_rows = 0; {} EXEC sp_executesql @mcp_text, {}{passed};",
+                built_text::assembled(&text, holes),
+                literal(&declared),
+            );
+            if outer.reads_row_count {
+                sql += &self.restoring_row_count();
             }
         }
-        text + &format!(
-            "\nEND TRY BEGIN CATCH {} THROW; END CATCH;",
-            failure_report("@mcp_at")
-        )
+        let lacking = (nested.line_breaks as usize).saturating_sub(sql.matches('\n').count());
+        sql + &"\n".repeat(lacking)
+    }
+
+    /// Enters a statement that has no rows to count among the counts, if it is not sure to run and to last.
+    fn note_of_running(&self, position: usize) -> String {
+        if self.script.is_sure_to_last(position) {
+            return String::new();
+        }
+        format!(" SET @mcp_counts = @mcp_counts + '{position}:0,';")
     }
 
     fn change(&self, position: usize, batch: &ScriptBatch) -> String {
@@ -292,11 +394,14 @@ impl<'a> Counted<'a> {
             (_, Some(Form::Count(query))) => {
                 return format!("{query}; {mark} SET @mcp_total = @mcp_total + @mcp_rows; {stop}");
             }
-            // A mark would change @@ROWCOUNT, and the rows of a SELECT … INTO have no bound to restore.
-            (Effect::Schema { sql, .. }, None) if batch.reads_row_count => {
-                return format!("{sql};");
+            (Effect::Schema { sql, .. } | Effect::Call { sql, .. }, None) => {
+                let note = self.note_of_running(position);
+                // A mark would change @@ROWCOUNT, and the rows of a SELECT … INTO have no bound to restore.
+                if batch.reads_row_count {
+                    return format!("{note}{sql};");
+                }
+                return format!("{mark}{note} {sql}; SET @mcp_at = 0;");
             }
-            (Effect::Schema { sql, .. }, None) => return format!("{mark} {sql}; SET @mcp_at = 0;"),
             (Effect::Rows(_), None) => unreachable!("each change to rows has a form"),
         };
         // Anything before the statement would change what it finds in @@ROWCOUNT.
@@ -359,6 +464,10 @@ fn identity_insert(batch: &ScriptBatch, state: &str) -> String {
     format!(" IF OBJECT_ID({name}) IS NOT NULL SET IDENTITY_INSERT {table} {state}; ")
 }
 
-fn failure_report(statement: &str) -> String {
-    format!("SELECT {statement} AS {REPORT}{FAILURE}, ERROR_LINE() AS line, @mcp_total AS total;")
+fn failure_report(statement: &str, lines_before: u32) -> String {
+    let line = match lines_before {
+        0 => "ERROR_LINE()".to_owned(),
+        lines => format!("ERROR_LINE() + {lines}"),
+    };
+    format!("SELECT {statement} AS {REPORT}{FAILURE}, {line} AS line, @mcp_total AS total;")
 }

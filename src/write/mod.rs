@@ -6,13 +6,14 @@
 //! | `change` | `Write`, which is every change but a procedure: a transaction and the way to preview it |
 //! | `row_edit`, `bulk/`, `by_key/`, `migration/`, `undo/` | Each makes one kind of `Write` |
 //! | `transaction/` | Runs a script with a rollback, or commits it, and reads the reply |
-//! | `own_script`, `counting`, `capture`, `wrapper`, `procedure` | The T-SQL that is sent |
+//! | `own_script`, `counting`, `own_transactions`, `built_text`, `capture`, `wrapper`, `procedure` | The T-SQL that is sent |
 //! | `effects`, `orphans` | What it would set off, and what it would leave behind |
 //! | `reports`, `packed_changes`, `aftermath`, `screen` | What came back, and how much of it may be told |
 
 mod aftermath;
 mod approval;
 mod attempt;
+mod built_text;
 pub mod bulk;
 pub mod by_key;
 mod capture;
@@ -24,6 +25,7 @@ pub mod migration;
 mod orphans;
 mod outcome;
 mod own_script;
+mod own_transactions;
 mod packed_changes;
 pub mod procedure;
 mod protocol;

@@ -24,6 +24,7 @@ pub const ENDED: &str = "_ended";
 pub const KEPT: &str = "_kept";
 
 /// The rows that each statement changed, each time that it ran and changed any. As text, it is `0:3,1:1,`.
+/// Any other statement that might not have lasted is listed with no rows, each time that it ran.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Counts(Vec<Run>);
@@ -43,6 +44,9 @@ pub struct Ending {
     /// Whether it reached a `ROLLBACK` of its own.
     #[serde(default)]
     pub rolled_back: bool,
+    /// Whether a migration went back to where its own transaction began, and then went on.
+    #[serde(default)]
+    pub undone: bool,
     /// How many of its own transactions it left without a `COMMIT`.
     #[serde(default)]
     pub unfinished: u64,

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::renames::Renamed;
 use crate::call::table_parts;
 use crate::catalog::module::Module;
 use crate::catalog::table::Table;
@@ -50,6 +51,30 @@ pub async fn in_target(
         "definition": module.definition.filter(|_| !ddl.defines_module()),
         "used_by": usage.used_by(),
     })))
+}
+
+/// Adds to `reply` what uses a name that is about to change. `sp_rename` mends none of that.
+pub async fn add_users(
+    source: &impl Source,
+    renamed: &Renamed,
+    reply: &mut Value,
+    gaps: &mut Gaps,
+) -> Result<()> {
+    let object = &renamed.object;
+    let usage = Usage::load(source, object, gaps);
+    let users = match &renamed.part {
+        None => usage.await?.used_by(),
+        Some(part) => {
+            let (usage, table) = together!(source, usage, Table::load(source, object.clone()))?;
+            match find_column(object, &table.columns, part) {
+                Ok(column) => usage.of_column(&table, column),
+                // It is an index, or an earlier statement makes it.
+                Err(_) => return Ok(()),
+            }
+        }
+    };
+    reply["used_by"] = json!(users);
+    Ok(())
 }
 
 fn in_table(ddl: &Ddl, table: &Table, usage: &Usage) -> Value {

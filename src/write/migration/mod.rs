@@ -2,13 +2,16 @@
 //! unless a rehearsal is asked for.
 
 mod at_stake;
+mod descriptions;
 mod module_change;
+mod procedures;
 mod renames;
 mod steps;
 mod targets;
 
 use futures_util::FutureExt;
 
+pub use self::descriptions::describing;
 pub use self::module_change::edit;
 pub use self::steps::Steps;
 use self::targets::{Definition, Targets};
@@ -18,6 +21,7 @@ use super::sample::Returned;
 use super::target::Target;
 use super::transaction::{Committed, Transaction};
 use super::wording::Basis;
+use crate::call::Call;
 use crate::catalog::{Gaps, Named, objects_in_statements};
 use crate::db::Database;
 use crate::db::rows::limits;
@@ -27,6 +31,10 @@ use crate::guard::{Script, Statement};
 use crate::identity::Digest;
 
 const UNREAD_POWERS: &str = "A module here runs SQL that it builds, or runs as another user. What it will do was not checked.";
+const NESTED_SYNTAX: &str =
+    "The server reads a text in an EXEC only when it runs. `rehearse` runs it.";
+const LOG_LEFT_OUT: &str =
+    "Its call of xp_logevent is left out, since no rollback takes back a line in the server's log.";
 const UNCOUNTED: &str = "Its changes to rows were not counted, and the row cap applies at the commit. `rehearse` counts them.";
 
 pub struct Migration {
@@ -36,10 +44,13 @@ pub struct Migration {
 
 impl Migration {
     pub async fn prepare(
-        database: &Database,
+        call: &Call,
         script: Script,
         rehearses: bool,
     ) -> Result<(Transaction, Self)> {
+        let database = call.database()?;
+        procedures::require_allowed_calls(call, &script).await?;
+        procedures::require_users_callees(database, &script).await?;
         let names = Targets::names_in(database, &script).await?;
         let (found, mut transaction) = together!(
             database,
@@ -65,7 +76,7 @@ impl Migration {
     }
 
     pub(super) async fn in_words(&self, script: &Script) -> String {
-        let mut words = String::new();
+        let mut words = steps::risks_in_words(script);
         for definition in self.targets.definitions(script) {
             // A long script is shown only in part, so what it destroys is named here.
             if definition.may_lose_data() && script.statements().len() > 1 {
@@ -101,6 +112,9 @@ impl Migration {
         syntax?;
         self.targets.check(target, script).await?;
         details?;
+        if !self.rehearses && script.outlines().iter().any(|it| it.is_nested()) {
+            of_syntax.add("syntax", NESTED_SYNTAX, None);
+        }
         effects.gaps.extend([of_syntax.0, of_details.0].concat());
 
         let mut outcome = if self.rehearses {
@@ -121,6 +135,9 @@ impl Migration {
         }
         for module in self.targets.replaced_modules(script) {
             notices.extend(module_change::side_effects(module));
+        }
+        if script.writes_to_log() {
+            notices.push(LOG_LEFT_OUT.to_owned());
         }
         if !self.rehearses && script.row_changes().next().is_some() {
             notices.push(UNCOUNTED.to_owned());

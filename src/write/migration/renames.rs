@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::catalog::Named;
+use crate::catalog::{Named, Object};
 use crate::guard::{Ddl, Statement};
 use crate::text::same_name;
 use crate::tsql::{ObjectName, name_parts};
@@ -14,6 +14,14 @@ pub struct Origin {
     pub objects: Vec<Option<Named>>,
     /// The statement, if it names a column, an index or a constraint that has another name now.
     pub with_present_names: Option<Ddl>,
+    /// What it renames, if that is or belongs to an object which exists now.
+    pub renamed: Option<Renamed>,
+}
+
+pub struct Renamed {
+    pub object: Object,
+    /// The column, index or statistics of that table, if it is not the object itself.
+    pub part: Option<String>,
 }
 
 /// The renames so far, the latest last.
@@ -103,7 +111,22 @@ impl<'a> Renames<'a> {
         Origin {
             objects,
             with_present_names: has_changed.then_some(present),
+            renamed: self.renamed_by(ddl),
         }
+    }
+
+    fn renamed_by(&self, ddl: &Ddl) -> Option<Renamed> {
+        let parts = old_name(ddl);
+        let table = as_table(&parts).and_then(|name| self.find(&name));
+        let object = as_object(&parts).and_then(|name| self.find(&name));
+        // Three parts are far more often a column's name than an object's with its database.
+        let (holder, part) = match (object, table) {
+            (Some(object), _) if parts.len() < 3 => (object, None),
+            (_, Some(table)) => (table, parts.last().cloned()),
+            (object, None) => (object?, None),
+        };
+        let object = holder.object.clone();
+        Some(Renamed { object, part })
     }
 
     fn note(&mut self, ddl: &Ddl, is_conditional: bool) {
@@ -115,16 +138,13 @@ impl<'a> Renames<'a> {
         let (Some(old), Some(new)) = (parts.last(), &ddl.new_name) else {
             return;
         };
-        let table = as_table(&parts).and_then(|name| self.find(&name));
-        let object = as_object(&parts).and_then(|name| Some((self.find(&name)?, name)));
-        match object {
-            // Three parts are far more often a column's name than an object's with its database.
-            Some((holder, old)) if parts.len() < 3 || table.is_none() => {
-                let schema = old.schema.as_deref().unwrap_or(&holder.object.schema);
+        match (self.renamed_by(ddl), as_object(&parts)) {
+            (Some(Renamed { object, part: None }), Some(old)) => {
+                let schema = old.schema.as_deref().unwrap_or(&object.schema);
                 self.note_move(&old, ObjectName::in_schema(schema, new), is_conditional);
             }
-            _ => self.parts.push(RenamedPart {
-                table: table.map(|it| it.object.id),
+            (of_table, _) => self.parts.push(RenamedPart {
+                table: of_table.map(|it| it.object.id),
                 old: old.clone(),
                 new: new.clone(),
             }),

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::renames::{self, Origin};
-use crate::catalog::{Named, Wanted};
+use super::renames::{self, Origin, Renamed};
+use crate::catalog::{Named, Scope, Wanted, columns_of, find_column};
 use crate::db::{Database, names};
 use crate::error::{Error, Result};
 use crate::guard::{Ddl, Effect, Script, Statement};
@@ -23,6 +23,7 @@ pub struct Definition<'a> {
     pub ddl: &'a Ddl,
     pub sql: &'a str,
     pub origin: &'a Origin,
+    pub has_unknown_name: bool,
 }
 
 /// What the statements so far have done to the schema. Names are kept in lower case, and without their schema.
@@ -30,6 +31,8 @@ pub struct Definition<'a> {
 struct Progress {
     made: HashSet<String>,
     removed: HashSet<String>,
+    /// Whether anything but a description may have changed.
+    has_changed_any: bool,
     has_moved_any: bool,
     has_dropped_table: bool,
 }
@@ -68,6 +71,7 @@ impl Targets {
                     ddl,
                     sql,
                     origin: &self.origins[position],
+                    has_unknown_name: statement.has_unknown_name,
                 });
             }
         }
@@ -83,11 +87,14 @@ impl Targets {
     /// Follows what each statement makes and drops. Where an `IF` or a rename leaves doubt, it passes.
     pub async fn check(&self, target: &Target<'_>, script: &Script) -> Result<()> {
         let mut progress = Progress::default();
-        for statement in script.statements() {
+        for (statement, origin) in script.statements().iter().zip(&self.origins) {
             let verb = verb_on_whole_target(statement);
-            if let Some(ddl) = statement.ddl() {
-                progress.note_statement(ddl);
+            if let Some(ddl) = statement.ddl().filter(|_| !statement.is_conditional) {
+                let line = Some(*statement.lines.start());
+                let outcome = require_named_part(target.database, &progress, ddl, origin).await;
+                outcome.map_err(|error| Error { line, ..error })?;
             }
+            progress.note_statement(statement);
             for name in targets_of(statement) {
                 if progress.is_sure_of(statement, name) {
                     let line = Some(*statement.lines.start());
@@ -139,14 +146,22 @@ impl<'a> Definition<'a> {
     }
 
     pub fn may_lose_data(&self) -> bool {
-        matches!(self.ddl.verb, Verb::Drop | Verb::Truncate)
+        let removes = matches!(self.ddl.verb, Verb::Drop | Verb::Truncate);
+        (removes && self.ddl.subject != Subject::Property)
             || self.ddl.altered_column.is_some()
             || !self.ddl.dropped_columns.is_empty()
     }
 }
 
 impl Progress {
-    fn note_statement(&mut self, ddl: &Ddl) {
+    fn note_statement(&mut self, statement: &Statement) {
+        let has_unknown_target =
+            statement.has_unknown_name && targets_of(statement).iter().any(is_variable);
+        self.has_moved_any |= has_unknown_target || statement.procedure().is_some();
+        let Some(ddl) = statement.ddl() else {
+            return;
+        };
+        self.has_changed_any |= ddl.subject != Subject::Property;
         match (ddl.verb, ddl.subject) {
             (Verb::Rename, _) | (Verb::Alter, Subject::Schema) => self.has_moved_any = true,
             (Verb::Drop, Subject::Table | Subject::View) => self.has_dropped_table = true,
@@ -179,11 +194,56 @@ impl Progress {
     }
 }
 
-/// `None` for a change to a table's rows, indexes or statistics.
+/// Refuses to rename or describe what is not there, unless an earlier statement may have made it.
+async fn require_named_part(
+    database: &Database,
+    progress: &Progress,
+    ddl: &Ddl,
+    origin: &Origin,
+) -> Result<()> {
+    if progress.has_changed_any || progress.has_moved_any {
+        return Ok(());
+    }
+    let described = origin.objects.first().and_then(Option::as_ref);
+    let (table, column) = match (
+        &origin.renamed,
+        described.zip(ddl.described_column.as_ref()),
+    ) {
+        (
+            Some(Renamed {
+                object,
+                part: Some(part),
+            }),
+            _,
+        ) if ddl.renames_column => (object, part),
+        (None, _) if ddl.renames_column => {
+            let table = renames::objects_in(ddl)
+                .pop()
+                .unwrap_or(ObjectName::parse(""));
+            let index = names::index(database).await.map(|index| index.value);
+            return Err(names::not_found(
+                &index.unwrap_or_default(),
+                &table,
+                Wanted::TableOrView,
+            ));
+        }
+        (_, Some((table, column))) => (&table.object, column),
+        _ => return Ok(()),
+    };
+    let columns = columns_of(database, Scope::One(table.id)).await?;
+    find_column(table, &columns, column).map(|_| ())
+}
+
+/// Whether it is written as a built text shows a variable.
+fn is_variable(name: &ObjectName) -> bool {
+    name.name.starts_with('@') || name.schema.as_ref().is_some_and(|it| it.starts_with('@'))
+}
+
+/// `None` for a change to a table's rows, indexes, statistics or properties.
 fn verb_on_whole_target(statement: &Statement) -> Option<Verb> {
     let ddl = statement.ddl()?;
     match ddl.subject {
-        Subject::Index | Subject::Statistics => None,
+        Subject::Index | Subject::Statistics | Subject::Property => None,
         _ => Some(ddl.verb),
     }
 }
@@ -192,7 +252,7 @@ fn verb_on_whole_target(statement: &Statement) -> Option<Verb> {
 fn targets_of(statement: &Statement) -> &[ObjectName] {
     match &statement.effect {
         Effect::Rows(dml) if dml.is_direct => std::slice::from_ref(&dml.target),
-        Effect::Rows(_) => &[],
+        Effect::Rows(_) | Effect::Call { .. } => &[],
         Effect::Schema { ddl, .. } => match ddl.subject {
             Subject::Schema | Subject::Type | Subject::Object => &[],
             _ => &ddl.targets,

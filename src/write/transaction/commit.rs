@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 
-use super::failure::{counts_in, require_as_previewed, should_retry_without_clauses};
+use super::failure::{
+    counts_in, notice_if_undone, require_as_previewed, should_retry_without_clauses,
+};
 use super::forms::Top;
 use super::listing::Changed;
 use super::plan::CapturePlan;
@@ -80,7 +82,11 @@ impl CapturePlan<'_> {
         let Transaction {
             script, binding, ..
         } = self.transaction;
-        if script.changes_schema() && script.statements().len() == 1 && !script.has_transaction() {
+        if script.changes_schema()
+            && script.statements().len() == 1
+            && !script.has_transaction()
+            && !script.calls_procedure()
+        {
             let counted = self.counted_for_commit(target, expected);
             return Some(Fallback {
                 request: counted.without_transaction(),
@@ -124,9 +130,11 @@ impl CapturePlan<'_> {
         if script.row_changes().next().is_none() {
             tally.rows = None;
         }
+        let mut notices = Vec::from_iter(notice_if_undone(&written));
+        notices.extend(Rows::notices(&written.output));
         Ok(Outcome {
             tally,
-            notices: Rows::notices(&written.output),
+            notices,
             details: Committed {
                 undoable,
                 keys,

@@ -127,7 +127,7 @@ pub(super) fn counts_in(written: &Written) -> Result<Counts> {
         let cause = Error::internal("The server did not report the row count.");
         return Err(outcome_unknown(cause));
     };
-    let what_it_did = if ending.rolled_back {
+    let what_it_did = if ending.rolled_back || (ending.undone && ending.counts.runs().is_empty()) {
         "reached its own ROLLBACK"
     } else if ending.unfinished > 0 {
         "ended without reaching its COMMIT"
@@ -140,6 +140,13 @@ pub(super) fn counts_in(written: &Written) -> Result<Counts> {
     }
     let hint = "Check the condition that leads there.";
     Err(Error::new(Code::SqlError, message, hint))
+}
+
+/// Says so if a migration took back a part of itself, and went on.
+pub(super) fn notice_if_undone(written: &Written) -> Option<String> {
+    let notice = "The script reached its own ROLLBACK, which took back all since its BEGIN TRANSACTION. \
+        The rest of it stands, as it would in SSMS.";
+    Ending::read(written)?.undone.then(|| notice.to_owned())
 }
 
 /// The wrapper has made the same comparison, so an error means that it rolled back.
@@ -165,7 +172,7 @@ pub(super) fn require_as_previewed(
 fn difference(script: &Script, now: &Counts, previewed: &Counts) -> String {
     let (now, previewed) = (now.by_statement(script), previewed.by_statement(script));
     let Some(position) = (0..now.len()).find(|&at| now[at] != previewed[at]) else {
-        return "A loop's passes now touch other numbers of rows than those".to_owned();
+        return "Its branches and loops now do other things than those".to_owned();
     };
     let subject = match script.statements() {
         [_] => "The write".to_owned(),
@@ -227,6 +234,18 @@ fn only_statement_on(line: u32, batch: usize, statements: &[Statement]) -> Optio
 }
 
 fn with_advice(error: Error, script: &Script) -> Error {
+    match error.halt {
+        Some(Halt::GaveUp) => {
+            return error.with_hint("Nothing was written. Check the condition that leads there.");
+        }
+        Some(Halt::NotOneName) => {
+            return error.with_hint(
+                "Nothing was written. Set it with QUOTENAME, and give a schema a variable of its own. \
+                 A name may not be NULL, nor start with # or mcp_.",
+            );
+        }
+        _ => {}
+    }
     if error.meaning() == Some(Meaning::RefusesTransaction) {
         return error.with_hint(
             "Nothing was written. That statement cannot run in a transaction, so send it alone.",

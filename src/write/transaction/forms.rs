@@ -38,8 +38,10 @@ impl CapturePlan<'_> {
             captures: &self.captures,
             key_sum: self.key_sum.clone(),
             row_limit,
-            may_fire_triggers: transaction.changes().any(|it| it.may_fire_triggers()),
+            may_fire_triggers: transaction.script.calls_procedure()
+                || transaction.changes().any(|it| it.may_fire_triggers()),
             limits: limits(target.database.policy(), DEFAULT_ROWS),
+            engine: target.server.engine,
         }
     }
 }

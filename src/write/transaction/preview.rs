@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Transaction;
-use super::failure::{counts_in, should_retry_without_clauses};
+use super::failure::{counts_in, notice_if_undone, should_retry_without_clauses};
 use super::forms::Top;
 use super::listing::{Changed, Listing};
 use super::plan::CapturePlan;
@@ -95,6 +95,7 @@ impl Transaction {
         self.add_samples(&mut changed, plan.take_rows(&mut written));
 
         let mut notices = plan.notices_on_unshown_rows(&changed);
+        notices.extend(notice_if_undone(&written));
         if may_vary(self.script.text()) {
             notices.push(MAY_VARY.to_owned());
         }
