@@ -4,13 +4,32 @@
 
 use serde::Deserialize;
 
-use super::query::{Query, query};
+use super::query::{Query, query, sql_file};
 use super::row::{Variant, impl_row};
+use crate::quirks::Expression;
 
-pub const DEFAULTS: Query<ColumnDefault> = query!(catalog, "defaults", in_scope);
-pub const COMPUTED_COLUMNS: Query<Computed> = query!(catalog, "computed_columns", in_scope);
+pub const DEFAULTS: Query<ColumnDefault> = Query::new("defaults", |server, scope| {
+    format!(
+        sql_file!(catalog, "defaults"),
+        definition = server.engine.definition_column(Expression::Default),
+        in_scope = scope.condition()
+    )
+});
+pub const COMPUTED_COLUMNS: Query<Computed> = Query::new("computed_columns", |server, scope| {
+    format!(
+        sql_file!(catalog, "computed_columns"),
+        definition = server.engine.definition_column(Expression::Formula),
+        in_scope = scope.condition()
+    )
+});
 pub const IDENTITIES: Query<Identity> = query!(catalog, "identities", in_scope);
-pub const CHECKS: Query<Check> = query!(catalog, "checks", in_scope);
+pub const CHECKS: Query<Check> = Query::new("checks", |server, scope| {
+    format!(
+        sql_file!(catalog, "checks"),
+        definition = server.engine.definition_column(Expression::Check),
+        in_scope = scope.condition()
+    )
+});
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]

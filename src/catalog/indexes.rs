@@ -4,13 +4,19 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::query::{Query, query};
+use super::query::{Query, query, sql_file};
 use super::request::Answers;
 use super::row::impl_row;
 use crate::error::Result;
 use crate::tsql::quote_if_needed;
 
-pub const INDEXES: Query<Index> = query!(catalog, "indexes", in_scope);
+pub const INDEXES: Query<Index> = Query::new("indexes", |server, scope| {
+    format!(
+        sql_file!(catalog, "indexes"),
+        filter = server.engine.index_filter_columns(),
+        in_scope = scope.condition()
+    )
+});
 pub const INDEX_COLUMNS: Query<IndexColumn> = query!(catalog, "index_columns", in_scope);
 
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -1,3 +1,3 @@
-SELECT object_id, column_id, definition, is_persisted
+SELECT object_id, column_id, {definition}, is_persisted
 FROM sys.computed_columns
 WHERE object_id {in_scope};

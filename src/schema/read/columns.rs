@@ -31,7 +31,7 @@ impl Reader<'_> {
     ) -> Result<Part, Opaque> {
         let mut formulas = self.by_object.computed.of(row.object_id);
         let computed = formulas.find(|it| it.column_id == row.id);
-        let text = self.readable(computed.and_then(|it| it.definition.as_ref()))?;
+        let text = self.expression(computed.and_then(|it| it.definition.as_ref()))?;
         let storage = if !computed.is_some_and(|it| it.is_persisted) {
             ""
         } else if row.is_nullable {

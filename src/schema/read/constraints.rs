@@ -15,7 +15,7 @@ impl Reader<'_> {
         column: &Column,
         row: &ColumnDefault,
     ) -> Result<Part, Opaque> {
-        let text = self.readable(row.definition.as_ref())?;
+        let text = self.expression(row.definition.as_ref())?;
         let column_id = owner.id.column(&column.name);
         let body = Body::Default(Default {
             name: name_of(&row.name, row.is_system_named),
@@ -34,7 +34,7 @@ impl Reader<'_> {
     }
 
     pub fn check(&self, owner: &Arc<Owner>, row: &Check) -> Result<Part, Opaque> {
-        let text = self.readable(row.definition.as_ref())?;
+        let text = self.expression(row.definition.as_ref())?;
         let constraint = Constraint {
             name: name_of(&row.name, row.is_system_named),
             clause: format!(

@@ -56,7 +56,7 @@ impl Reader<'_> {
             .collect();
         let mut clause = format!("({})", column_list(&names));
         if row.has_filter {
-            clause += &format!(" WHERE {}", self.readable(row.definition.as_ref())?);
+            clause += &format!(" WHERE {}", self.expression(row.definition.as_ref())?);
         }
         if row.no_recompute {
             clause += " WITH NORECOMPUTE";
@@ -111,7 +111,7 @@ impl Reader<'_> {
         };
         let filter = row
             .has_filter
-            .then(|| self.readable(row.filter.as_ref()))
+            .then(|| self.expression(row.filter.as_ref()))
             .transpose()?;
         let options = options(row);
         let clause = format!(

@@ -75,8 +75,20 @@ impl<'a> Reader<'a> {
                 Err("it names an object that the privacy rules hide".to_owned())
             }
             Some(text) => Ok(text),
-            None => Err("a definition is encrypted, or hidden from this login".to_owned()),
+            None => Err(
+                "a definition is encrypted, or the server does not show it to this login"
+                    .to_owned(),
+            ),
         }
+    }
+
+    /// The same, for a check, a default, a formula or a filter.
+    pub fn expression<'t>(&self, text: Option<&'t String>) -> Result<&'t str, Opaque> {
+        let text = self.readable(text)?;
+        if self.rows.engine.is_foreign_expression(text) {
+            return Err("the server does not give one of its expressions as T-SQL".to_owned());
+        }
+        Ok(text)
     }
 
     /// The columns, functions and sequences that an expression uses.

@@ -49,7 +49,7 @@ fn what_cannot_be_done_safely_or_compared_is_named() {
         assert_mentions(&comparison["not_scripted"], reason);
     }
     for what in [
-        "encrypted, or hidden",
+        "encrypted, or the server does not show",
         "SECURITY_POLICY",
         "the partitioning of IX_Open",
     ] {
