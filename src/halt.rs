@@ -22,6 +22,8 @@ pub enum Halt {
     GaveUp,
     /// A variable in a built text holds something other than one name.
     NotOneName,
+    /// A script reads `@@ROWCOUNT` after an `EXEC` that gave too many rows for it to be set again.
+    RowCountLost,
 }
 
 impl Halt {

@@ -354,12 +354,24 @@ impl<'a> Counted<'a> {
                 declared = format!("{own_declared}, {declared}");
                 passed.insert_str(0, own_passed);
             }
+            // Only this scope can catch an error in compiling the text.
+            let mark = if nested.changes_any {
+                scope.first_change + 1
+            } else {
+                0
+            };
             sql = format!(
-                "SET @mcp_rows = 0; {} EXEC sp_executesql @mcp_text, {}{passed};",
+                "SELECT @mcp_rows = 0, @mcp_at = {mark}; {} EXEC sp_executesql @mcp_text, {}{passed}; SET @mcp_at = 0;",
                 built_text::assembled(&text, holes),
                 literal(&declared),
             );
             if outer.reads_row_count {
+                let stop = Halt::RowCountLost
+                    .statement("The EXEC gave more rows than @@ROWCOUNT can show here.");
+                sql += &format!(
+                    " IF @mcp_rows > {} {stop}",
+                    10u64.pow(self.restorable_digits())
+                );
                 sql += &self.restoring_row_count();
             }
         }
@@ -437,9 +449,13 @@ impl<'a> Counted<'a> {
         text
     }
 
+    fn restorable_digits(&self) -> u32 {
+        self.row_limit.max(1).ilog10() + 1
+    }
+
     /// Nothing can set @@ROWCOUNT but a statement that touches that many rows.
     fn restoring_row_count(&self) -> String {
-        let digits = 0..=self.row_limit.max(1).ilog10();
+        let digits = 0..self.restorable_digits();
         let sources: Vec<String> = digits
             .map(|digit| format!("{TEN_ROWS} AS d{digit} (n)"))
             .collect();

@@ -72,6 +72,8 @@ fn the_boilerplate_of_deployment_tools_passes() {
             "IF 1 = 0 CREATE TABLE n (a int) DBCC CHECKIDENT (n)",
             "CREATE TABLE n (a int) DROP TABLE n EXEC sp_rename 't', 'n' DBCC CHECKIDENT (n)",
             "CREATE TABLE n (a int) DBCC CHECKIDENT (n) GRANT CONTROL TO public",
+            "BEGIN TRAN DROP TABLE n CREATE TABLE n (a int) ROLLBACK DBCC CHECKIDENT (n)",
+            "EXEC('CREATE TABLE ' + @t + ' (a int)') EXEC('DBCC CHECKIDENT (' + @t + ')')",
             "DBCC SHRINKFILE (1)",
             "CREATE PROC p AS DBCC FREEPROCCACHE",
         ],
@@ -133,6 +135,7 @@ fn a_variable_stands_only_for_a_name_that_the_guard_has_no_need_of() {
         "EXEC('ALTER SCHEMA ' + @s + ' TRANSFER a.t')",
         "EXEC('CREATE TABLE t (a int) WITH (SYSTEM_VERSIONING = ON (HISTORY_TABLE = ' + @s + '.h))')",
         "EXEC('INSERT ' + @s + '.' + @t + ' (a) VALUES (1)')",
+        "EXEC('DROP INDEX ' + @s + '.t.' + @i)",
         "EXEC('CREATE INDEX i ON ' + @t + ' (a)')",
     ] {
         let script = schema(text).unwrap_or_else(|refusal| panic!("{text}: {refusal}"));
@@ -155,10 +158,30 @@ fn a_variable_stands_only_for_a_name_that_the_guard_has_no_need_of() {
             "EXEC('UPDATE #t SET a = 1 FROM Orders ' + @alias)",
             "EXEC('WITH ' + @c + ' AS (SELECT * FROM s) UPDATE t SET a = 1 OUTPUT 1 INTO #log')",
             "EXEC('SELECT 1 AS ' + @c)",
+            "EXEC('DROP TABLE [' + @a + ']; EXEC(''SELECT 1 AS ['' + ''@a]'')')",
+            "EXEC('DELETE ' + @alias + ' FROM Other.dbo.t AS x')",
+            "EXEC('UPDATE t SET ' + @key + ' = 0')",
+            "EXEC('DROP INDEX ' + @d + '.s.t.i')",
             "EXEC('CREATE PROC p AS EXEC ' + @p)",
             "EXEC('EXEC(''DROP TABLE ' + @t + ''')')",
         ],
     );
+}
+
+#[test]
+fn only_a_change_that_runs_once_may_be_sent_without_a_transaction() {
+    for (text, is_one) in [
+        ("IF 1 = 1 DROP TABLE t", true),
+        ("WHILE 1 = 1 EXEC('DROP TABLE ' + @t)", false),
+        ("DROP TABLE t IF 1 = 1 SET NOEXEC ON", false),
+        ("EXEC dbo.p", false),
+    ] {
+        assert_eq!(
+            schema(text).unwrap().is_one_schema_change(),
+            is_one,
+            "{text}"
+        );
+    }
 }
 
 #[test]
@@ -177,7 +200,7 @@ const SURROUNDINGS: &[&str] = &[
     "IF 1 = 1 EXEC('%')",
     "EXEC(N'' + '%') ELSE PRINT 1",
     "EXEC sp_executesql N'%'",
-    "EXEC('DROP TABLE ' + @t + ' %')",
+    "EXEC('DROP TABLE ' + @t) $",
     "IF @@ERROR <> 0 SET NOEXEC ON $",
     "DISABLE TRIGGER a ON t $",
     "DROP INDEX t.i $",

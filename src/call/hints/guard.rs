@@ -226,13 +226,13 @@ fn hint_for(reason: &Reason) -> String {
              this migration has just made, named in the same way. The user must run it elsewhere."
         }
         Reason::UnreadText => {
-            "The text that this would run cannot be read beforehand. Write it in the EXEC itself, \
-             with a variable only for a name: EXEC(N'ALTER TABLE t DROP CONSTRAINT ' + @name). Or \
+            "The text that this would run cannot be read beforehand. Write it in the EXEC itself, with \
+             no status or options, and a variable only for a name: EXEC(N'ALTER TABLE t DROP CONSTRAINT ' + @name). Or \
              look the names up with mssql_query, and send the statements."
         }
         Reason::NotOneName => {
-            "In a built text, a variable may stand only for the whole name of a schema, a table or \
-             a part of one, in a statement that changes it. Pass values to sp_executesql as \
+            "In a built text, a variable may stand only for one whole name: in CREATE, ALTER or DROP, \
+             or as the table of an INSERT, UPDATE or DELETE. Pass values to sp_executesql as \
              parameters, or look the names up with mssql_query and send the statements."
         }
         Reason::TransactionInText => "Begin and end transactions outside the EXEC.",

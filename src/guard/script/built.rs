@@ -150,8 +150,15 @@ fn could_reach_further(outline: &Outline, word: Word) -> bool {
     let is_table = mention.is_some_and(|it| {
         it.role == Role::Target || (it.role == Role::Other && it.lead != Lead::None)
     });
+    let is_object = mention.is_some_and(|it| matches!(it.role, Role::Target | Role::Other));
     let is_called = word.has_parentheses() || mention.is_some_and(|it| it.has_parentheses);
-    word.with_later_parts().len() > 2
+    // A mention leaves out the index of `DROP INDEX schema.table.index`.
+    let parts_from_here = match mention {
+        Some(it) if it.name.span.first() == span => it.name.parts.len(),
+        _ => word.with_later_parts().len(),
+    };
+    parts_from_here > 2
+        || (word.follows_dot() && !is_object)
         || (is_called && !is_table)
         || outline.ctes().iter().any(|cte| cte.name == span)
 }

@@ -106,6 +106,12 @@ impl Script {
         !self.statements()[position].is_conditional && !self.may_roll_back_a_part()
     }
 
+    /// Whether it changes the schema by one statement that runs once at most, and nothing after that can take it back.
+    pub fn is_one_schema_change(&self) -> bool {
+        let is_one = matches!(self.statements(), [only] if only.ddl().is_some());
+        is_one && !self.has_loop() && !self.has_transaction() && !self.contents.may_give_up
+    }
+
     pub fn calls_procedure(&self) -> bool {
         self.statements().iter().any(|it| it.procedure().is_some())
     }

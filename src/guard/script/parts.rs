@@ -27,6 +27,8 @@ pub(super) struct Contents {
     pub has_transaction: bool,
     /// Whether a `ROLLBACK` can be reached without an error.
     pub may_roll_back: bool,
+    /// Whether it has a `SET NOEXEC ON`.
+    pub may_give_up: bool,
     pub isolation_levels: BTreeSet<Isolation>,
     /// Whether it calls `xp_logevent`, which is left out.
     pub writes_to_log: bool,
@@ -79,6 +81,8 @@ pub enum Piece {
 #[derive(Debug, Clone)]
 pub struct Nested {
     pub scope: ScriptBatch,
+    /// Whether it has a lasting change.
+    pub changes_any: bool,
     /// The variables that give it names.
     pub holes: Vec<Hole>,
     /// What `sp_executesql` is given beside the text: the list of parameters, and their values, each after a comma.

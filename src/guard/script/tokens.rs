@@ -45,12 +45,13 @@ fn is_reserved(name: &str) -> bool {
 /// Has a statement see the script's own transactions, and not the one around them. What a definition says runs later.
 pub fn own_transaction_count(outline: &Outline, statement: &Statement) -> Edits {
     let mut edits = Edits::default();
-    if statement.ddl().is_some() {
+    // An argument takes no parentheses, without which a statement could assign to the count.
+    if statement.ddl().is_some() || statement.exec().is_some() {
         return edits;
     }
     for variable in outline.variables(statement.span) {
         if variable.text().eq_ignore_ascii_case("@@TRANCOUNT") {
-            edits.replace(variable.span(), format!(" {OWN_TRANSACTIONS} "));
+            edits.replace(variable.span(), format!(" ({OWN_TRANSACTIONS}) "));
         }
     }
     let mut rest = statement.span;

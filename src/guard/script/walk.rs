@@ -1,5 +1,6 @@
 //! Goes through a script, batch by batch and statement by statement.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::built::Built;
@@ -29,6 +30,7 @@ pub(super) struct Walk<'a> {
     allowlist: Allowlist<'a>,
     contents: Contents,
     sharing: Sharing,
+    new_tables: HashSet<ObjectName>,
     /// A `BEGIN TRANSACTION` that nothing has ended yet.
     open_transaction: Option<(Arc<Outline>, Span)>,
 }
@@ -48,6 +50,7 @@ impl<'a> Walk<'a> {
             allowlist,
             contents: Contents::default(),
             sharing: Sharing::default(),
+            new_tables: HashSet::new(),
             open_transaction: None,
         }
     }
@@ -159,8 +162,11 @@ impl<'a> Walk<'a> {
                 Fate::Runs(built) => Some(self.nested(current, statement, built)?),
                 Fate::Replaced(piece) => Some(piece),
             };
-            self.contents.may_roll_back |=
-                matches!(piece, Some(Piece::Rollback)) && current.open_catches == 0;
+            if matches!(piece, Some(Piece::Rollback)) && current.open_catches == 0 {
+                self.contents.may_roll_back = true;
+                self.new_tables.clear();
+            }
+            self.contents.may_give_up |= matches!(piece, Some(Piece::Stop));
             let next = statements.get(position + 1);
             let before_else = next.is_some_and(|next| next.is_flow(Flow::Else));
             match piece {
@@ -196,6 +202,10 @@ impl<'a> Walk<'a> {
             inner: inner.into(),
         };
         let depth = current.parent.as_ref().map_or(0, |parent| parent.depth) + 1;
+        // A name that is put into the outer text could land inside a string that holds this one.
+        if !current.holes_in(outer.all()).is_empty() {
+            return Err(at_exec(Reason::NotOneName));
+        }
         if depth > MOST_NESTED {
             return Err(at_exec(Reason::NestedTooDeeply));
         }
@@ -230,6 +240,7 @@ impl<'a> Walk<'a> {
             return Err(at_exec(Reason::ParameterInDdl));
         }
         Ok(Piece::Nested(Box::new(Nested {
+            changes_any: self.contents.statements.len() > scope.first_change,
             scope,
             holes: built.holes,
             parameters: built.parameters,
@@ -247,13 +258,15 @@ impl<'a> Walk<'a> {
         effect: Effect,
     ) {
         let renames_unknown = matches!(&effect, Effect::Schema { ddl, .. } if ddl.verb == Verb::Rename && ddl.targets.is_empty());
-        self.contents.statements.push(Statement {
+        let change = Statement {
             effect,
             batch: self.contents.batches.len(),
             lines: current.lines_of(span),
             is_conditional: current.is_conditional(statement),
             has_unknown_name: renames_unknown || !current.holes_in(span).is_empty(),
-        });
+        };
+        self.follow_new_tables(&change);
+        self.contents.statements.push(change);
     }
 
     fn fate_of(
@@ -405,25 +418,31 @@ impl<'a> Walk<'a> {
         statement: &tsql::Statement,
         table: Option<&ObjectName>,
     ) -> Verdict<Fate> {
-        let is_new = |table: &&ObjectName| {
-            let earlier = self.contents.statements.iter().rev();
-            let mut changes = earlier.filter_map(|it| Some((it.ddl()?, it.is_conditional)));
-            let deciding = changes.find(|(ddl, _)| {
-                let moves = ddl.verb == Verb::Rename || ddl.subject == Subject::Schema;
-                moves
-                    || (ddl.subject == Subject::Table
-                        && ddl.verb == Verb::Create
-                        && ddl.targets[0] == **table)
-            });
-            deciding.is_some_and(|(ddl, is_conditional)| {
-                ddl.subject == Subject::Table && !is_conditional
-            })
-        };
-        let table = table.filter(is_new);
+        let table = table.filter(|&table| self.new_tables.contains(table));
         let table = table.ok_or(Reason::ReseedsOldTable.at(statement.verb))?;
         let mut ddl = Ddl::new(Verb::Alter, Subject::Table);
         ddl.targets.push(table.clone());
         Ok(schema_change(outline, statement, ddl))
+    }
+
+    /// Keeps in `new_tables` only names that surely mean a table which the script has made.
+    fn follow_new_tables(&mut self, statement: &Statement) {
+        let Some(ddl) = statement.ddl() else {
+            if statement.procedure().is_some() {
+                self.new_tables.clear();
+            }
+            return;
+        };
+        match (ddl.verb, ddl.subject) {
+            _ if statement.has_unknown_name => self.new_tables.clear(),
+            (Verb::Rename, _) | (_, Subject::Schema) | (Verb::Drop, Subject::Table) => {
+                self.new_tables.clear();
+            }
+            (Verb::Create, Subject::Table) if !statement.is_conditional => {
+                self.new_tables.extend(ddl.targets.iter().cloned());
+            }
+            _ => {}
+        }
     }
 
     /// The script is one transaction already, so its own statements only say how that should end.
@@ -535,11 +554,16 @@ fn require_fitting(
         Fate::Changes(effect) => Some(&**effect),
         _ => None,
     };
-    // Elsewhere the guard has proved something by a name, as that a table is temporary.
-    let takes_any_name = effect.is_some() && statement.exec().is_none();
-    if let Some(&hole) = current.holes_in(statement.span).first()
-        && !takes_any_name
-    {
+    // Elsewhere the guard has proved something by a name: that a table is temporary, or which columns are set.
+    let takes_any_name = |hole: Span| match (&statement.kind, effect) {
+        (Kind::Ddl(_), Some(_)) => true,
+        (Kind::Dml(dml), Some(_)) => {
+            dml.target.span.contains(hole) && dml.from.is_none() && statement.ctes.is_empty()
+        }
+        _ => false,
+    };
+    let mut holes = current.holes_in(statement.span).iter();
+    if let Some(&hole) = holes.find(|&&hole| !takes_any_name(hole)) {
         return Err(Reason::NotOneName.at(hole).refusal(outline));
     }
     if matches!(effect, Some(Effect::Rows(_))) && !is_confirmed(outline, statement) {

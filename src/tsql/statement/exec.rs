@@ -209,7 +209,10 @@ impl Argument {
         let is_named = tokens.is_variable(item.start) && tokens.is(item.start + 1, "=");
         let first = item.start + if is_named { 2 } else { 0 };
         let is_output = tokens.is_variable(first) && tokens.is(first + 1, "OUT OUTPUT");
-        let value = if item.end != first + 1 + usize::from(is_output) {
+        let is_signed_number = tokens.is(first, "+ -") && tokens.is_number(first + 1);
+        let value = if is_signed_number && item.end == first + 2 {
+            Value::Constant
+        } else if item.end != first + 1 + usize::from(is_output) {
             Value::Other
         } else if tokens.is_string(first) {
             Value::Text(tokens.string(first))

@@ -1,5 +1,8 @@
 //! The procedures that a migration calls, and those that its modules will. The guard alone cannot judge either.
 
+use std::collections::HashSet;
+
+use super::renames;
 use crate::call::Call;
 use crate::catalog::{Kind, objects_in_statements, system_procedures};
 use crate::db::Database;
@@ -10,10 +13,13 @@ use crate::tsql::{ObjectName, Subject, Verb, fold, may_be_same};
 /// A migration may call only what `mssql_execute_procedure` may, and only as that is now.
 pub async fn require_allowed_calls(call: &Call, script: &Script) -> Result<()> {
     let database = call.database()?;
-    let statements = script.statements().iter();
-    let calls: Vec<_> = statements
+    let mut seen = HashSet::new();
+    let mut calls: Vec<_> = script
+        .statements()
+        .iter()
         .filter_map(|it| Some((it, it.procedure()?)))
         .collect();
+    calls.retain(|&(_, name)| seen.insert(name));
     let Some(&(first, name)) = calls.first() else {
         return Ok(());
     };
@@ -29,21 +35,22 @@ pub async fn require_allowed_calls(call: &Call, script: &Script) -> Result<()> {
     let names: Vec<ObjectName> = calls.iter().map(|&(_, name)| name.clone()).collect();
     let found = objects_in_statements(database, &names).await?;
     for ((statement, name), named) in calls.into_iter().zip(found) {
-        if script
-            .statements()
-            .iter()
-            .any(|it| may_give_name(it, &name.name))
-        {
-            let message = format!("The migration calls {name}, and may itself give it its text.");
-            let hint = "Send that change first, and the call in a second migration.";
-            return Err(refusal(statement, message, hint));
-        }
         let is_allowed = named.is_some_and(|it| {
             it.object.kind == Kind::Procedure
                 && policy.allows_procedure(&it.object.schema, &it.object.name)
         });
         if !is_allowed {
             return Err(at(statement, policy.refusal_of_procedure(name)));
+        }
+        if script
+            .statements()
+            .iter()
+            .any(|it| may_give_name(it, &name.name))
+        {
+            let message =
+                format!("The migration calls {name}, and may itself change what that name means.");
+            let hint = "Send that change first, and the call in a second migration.";
+            return Err(refusal(statement, message, hint));
         }
     }
     Ok(())
@@ -93,10 +100,14 @@ fn may_give_name(statement: &Statement, name: &str) -> bool {
     };
     let is_it = |object: &ObjectName| statement.has_unknown_name || may_be_same(&object.name, name);
     match (ddl.verb, ddl.subject) {
-        (Verb::Rename, _) => ddl
-            .new_name
-            .as_ref()
-            .is_none_or(|new| may_be_same(new, name)),
+        (Verb::Rename, _) => {
+            let takes_it_away = renames::objects_in(ddl).iter().any(is_it);
+            takes_it_away
+                || ddl
+                    .new_name
+                    .as_ref()
+                    .is_none_or(|new| may_be_same(new, name))
+        }
         (Verb::Alter, Subject::Schema) => ddl.transferred.as_ref().is_some_and(is_it),
         // A dropped one may uncover its namesake in dbo.
         (_, Subject::Procedure | Subject::Function | Subject::Synonym) => {

@@ -1,9 +1,10 @@
 //! What the names in a migration mean in the database as it is now, and whether each statement will find its target.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use super::renames::{self, Origin, Renamed};
-use crate::catalog::{Named, Scope, Wanted, columns_of, find_column};
+use crate::catalog::{Column, Named, Scope, Wanted, columns_of, find_column};
 use crate::db::{Database, names};
 use crate::error::{Error, Result};
 use crate::guard::{Ddl, Effect, Script, Statement};
@@ -35,6 +36,8 @@ struct Progress {
     has_changed_any: bool,
     has_moved_any: bool,
     has_dropped_table: bool,
+    /// Of the tables that have been looked at, by their ids.
+    columns: HashMap<i32, Vec<Column>>,
 }
 
 impl Targets {
@@ -91,7 +94,7 @@ impl Targets {
             let verb = verb_on_whole_target(statement);
             if let Some(ddl) = statement.ddl().filter(|_| !statement.is_conditional) {
                 let line = Some(*statement.lines.start());
-                let outcome = require_named_part(target.database, &progress, ddl, origin).await;
+                let outcome = require_named_part(target.database, &mut progress, ddl, origin).await;
                 outcome.map_err(|error| Error { line, ..error })?;
             }
             progress.note_statement(statement);
@@ -197,7 +200,7 @@ impl Progress {
 /// Refuses to rename or describe what is not there, unless an earlier statement may have made it.
 async fn require_named_part(
     database: &Database,
-    progress: &Progress,
+    progress: &mut Progress,
     ddl: &Ddl,
     origin: &Origin,
 ) -> Result<()> {
@@ -230,8 +233,11 @@ async fn require_named_part(
         (_, Some((table, column))) => (&table.object, column),
         _ => return Ok(()),
     };
-    let columns = columns_of(database, Scope::One(table.id)).await?;
-    find_column(table, &columns, column).map(|_| ())
+    let columns = match progress.columns.entry(table.id) {
+        Entry::Occupied(known) => known.into_mut(),
+        Entry::Vacant(place) => place.insert(columns_of(database, Scope::One(table.id)).await?),
+    };
+    find_column(table, columns, column).map(|_| ())
 }
 
 /// Whether it is written as a built text shows a variable.

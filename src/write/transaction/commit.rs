@@ -82,11 +82,7 @@ impl CapturePlan<'_> {
         let Transaction {
             script, binding, ..
         } = self.transaction;
-        if script.changes_schema()
-            && script.statements().len() == 1
-            && !script.has_transaction()
-            && !script.calls_procedure()
-        {
+        if script.is_one_schema_change() {
             let counted = self.counted_for_commit(target, expected);
             return Some(Fallback {
                 request: counted.without_transaction(),

@@ -244,6 +244,10 @@ fn with_advice(error: Error, script: &Script) -> Error {
                  A name may not be NULL, nor start with # or mcp_.",
             );
         }
+        Some(Halt::RowCountLost) => {
+            return error
+                .with_hint("Nothing was written. Read @@ROWCOUNT inside the EXEC, or not at all.");
+        }
         _ => {}
     }
     if error.meaning() == Some(Meaning::RefusesTransaction) {
