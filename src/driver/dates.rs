@@ -4,6 +4,7 @@
 
 use super::failure::Failure;
 use super::param::{Param, ParamValue};
+use super::server::Server;
 
 const SEPARATORS: [char; 3] = ['-', '/', '.'];
 
@@ -51,6 +52,14 @@ impl DateForms {
             (false, _) => Ok(""),
         }
     }
+}
+
+/// A query that reads its dates as a read would, inside a request that keeps the login's format.
+pub fn with_own_date_format(query: &str, server: &Server) -> Result<String, Failure> {
+    if server.reads_month_first() {
+        return Ok(query.to_owned());
+    }
+    Ok(format!("{}{query}", DateForms::of(query, &[]).prelude()?))
 }
 
 fn leading_digits(text: &str) -> usize {

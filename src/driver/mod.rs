@@ -40,6 +40,7 @@ mod wine;
 mod write_request;
 mod written;
 
+pub use self::dates::with_own_date_format;
 pub use self::tab::Tab;
 pub use column::Column;
 pub use credentials::Credentials;
@@ -61,4 +62,4 @@ pub use staging::{Carrier, Staged};
 pub use tls_problem::TlsProblem;
 pub use value::{Decimal, Moment, Value};
 pub use write_request::WriteRequest;
-pub use written::{PACKED, PackedReport, REPORT, Written};
+pub use written::{LATER, PACKED, PackedReport, REPORT, Written};

@@ -10,12 +10,16 @@ use super::value::Value;
 pub const REPORT: &str = "mcp_outcome";
 /// A report whose name goes on like this may have very many rows, and is kept as a `PackedReport`.
 pub const PACKED: &str = "_packed";
+/// The caller's result sets after a report of this name are kept apart, with limits of their own.
+pub const LATER: &str = "_later";
 /// What all the reports of one write may take, as text.
 pub const MAX_REPORT_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Default)]
 pub struct Written {
     pub output: Output,
+    /// The result sets after a `LATER` report, if one came.
+    pub later: Option<Output>,
     pub reports: Vec<ResultSet>,
     pub packed: Vec<PackedReport>,
     pub failure: Option<Failure>,
@@ -39,7 +43,10 @@ enum Current {
 }
 
 pub(super) struct WriteSink {
+    limits: Limits,
     callers: Collector,
+    /// What `callers` held when a `LATER` report came.
+    earlier: Option<Collector>,
     reports: Collector,
     packed: Vec<PackedReport>,
     packed_bytes: usize,
@@ -54,7 +61,8 @@ impl Written {
     pub fn bytes(&self) -> usize {
         let reported = self.reports.iter().flat_map(|set| &set.rows);
         let packed: usize = self.packed.iter().map(|report| report.lines.len()).sum();
-        self.output.bytes() + packed + reported.map(Row::bytes).sum::<usize>()
+        let later = self.later.as_ref().map_or(0, Output::bytes);
+        self.output.bytes() + later + packed + reported.map(Row::bytes).sum::<usize>()
     }
 
     /// The latest report whose first column is named `REPORT` and then `name`.
@@ -91,7 +99,9 @@ impl WriteSink {
 
     pub fn new(limits: Limits) -> Self {
         Self {
+            limits,
             callers: Collector::new(limits),
+            earlier: None,
             reports: Collector::new(Self::reading_limits(limits)),
             packed: Vec::new(),
             packed_bytes: 0,
@@ -130,8 +140,13 @@ impl WriteSink {
             has_inexact_values: self.has_inexact_values,
             ..remarks
         };
+        let (output, later) = match self.earlier {
+            Some(earlier) => (earlier, Some(self.callers.finish(Remarks::default()))),
+            None => (self.callers, None),
+        };
         Written {
-            output: self.callers.finish(remarks),
+            output: output.finish(remarks),
+            later,
             reports,
             packed: self.packed,
             failure,
@@ -185,7 +200,11 @@ impl Sink for WriteSink {
                     is_exact: true,
                 });
             }
-            Some(_) => {
+            Some(name) => {
+                if name == LATER {
+                    let later = Collector::new(self.limits);
+                    self.earlier = Some(std::mem::replace(&mut self.callers, later));
+                }
                 self.current = Current::Report;
                 self.reports.start_set(columns).await;
             }

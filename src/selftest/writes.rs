@@ -7,6 +7,8 @@ use super::verdict::{Check, Flaw, require};
 use crate::catalog::{Column, SqlType};
 use crate::driver::{Condition, Param, ParamValue, Value};
 use crate::error::Code;
+use crate::guard::Reach;
+use crate::halt::Halt;
 use crate::quirks::Ability;
 use crate::write::Tally;
 use crate::write::procedure::RETURNED;
@@ -26,6 +28,9 @@ pub(super) async fn check_all(runner: &mut Runner<'_>, samples: &[Sample]) {
     check(runner, "write/error", &[], error).await;
     check(runner, "write/other_rows", &[], other_rows).await;
     check(runner, "write/last_identity", &[], last_identity).await;
+    check(runner, "migration/nested_text", &[], nested_text).await;
+    check(runner, "migration/one_name", &[], one_name).await;
+    check(runner, "migration/own_rollback", &[], partial_rollback).await;
     for (name, length) in [
         ("staging/short_text", 2_000),
         ("staging/long_text", 30_000),
@@ -101,6 +106,59 @@ async fn preview(scratch: &mut Scratch<'_>) -> Check {
     let tally = scratch.preview(&sql, &[], ROW_LIMIT).await?;
     require(tally.rows == Some(3), "The rows were counted wrongly.")?;
     require_total(scratch, 6, "A preview was not rolled back.").await
+}
+
+/// The rows of a text that an `EXEC` runs are counted, and the statement after it finds their count.
+async fn nested_text(scratch: &mut Scratch<'_>) -> Check {
+    add_rows(scratch, 3).await?;
+    scratch.reach = Reach::Schema;
+    let sql = format!(
+        "EXEC('UPDATE {ROWS} SET n = 9 WHERE n < 3'); IF @@ROWCOUNT = 2 \
+         EXEC sp_executesql N'DELETE FROM {ROWS} WHERE n = @n', N'@n int', 3"
+    );
+    let tally = scratch.preview(&sql, &[], ROW_LIMIT).await?;
+    require(tally.rows == Some(3), "The rows were counted wrongly.")?;
+    scratch.commit(&sql, &[], &tally).await?;
+    require_total(scratch, 18, "The texts did not change their rows.").await
+}
+
+/// None of these tables exists, so a name that passes the check fails in another way.
+async fn one_name(scratch: &mut Scratch<'_>) -> Check {
+    scratch.reach = Reach::Schema;
+    for (value, is_one) in [
+        ("none", true),
+        ("[no; ne]", true),
+        ("no; ne", false),
+        ("[no]; [ne]", false),
+    ] {
+        let sql =
+            format!("DECLARE @t sysname = N'{value}'; EXEC('DELETE FROM mcp_selftest.' + @t)");
+        let halt = scratch
+            .preview(&sql, &[], ROW_LIMIT)
+            .await
+            .err()
+            .and_then(|it| it.halt);
+        require(
+            (halt != Some(Halt::NotOneName)) == is_one,
+            "A variable's name was misjudged.",
+        )?;
+    }
+    Ok(())
+}
+
+async fn partial_rollback(scratch: &mut Scratch<'_>) -> Check {
+    add_rows(scratch, 3).await?;
+    scratch.reach = Reach::Schema;
+    let sql = format!(
+        "DELETE FROM {ROWS} WHERE n = 1; BEGIN TRAN; DELETE FROM {ROWS} WHERE n = 2; IF @@TRANCOUNT = 1 ROLLBACK"
+    );
+    apply(scratch, &sql, &[]).await?;
+    require_total(
+        scratch,
+        5,
+        "A ROLLBACK did not take back just its own part.",
+    )
+    .await
 }
 
 async fn row_cap(scratch: &mut Scratch<'_>) -> Check {
@@ -258,7 +316,11 @@ async fn add_samples(scratch: &mut Scratch<'_>, samples: &[&Sample]) -> Result<V
 
 async fn trial_run(scratch: &mut Scratch<'_>) -> Check {
     add_procedure(scratch, &format!("DELETE FROM {TABLE}; RETURN 7")).await?;
-    let written = scratch.execute(false).await?;
+    let count = format!("SELECT COUNT(*) FROM {TABLE}");
+    let written = scratch.execute(false, Some(&count)).await?;
+    let seen = written.later.as_ref().and_then(|later| later.sets.first());
+    let saw_no_rows = seen.is_some_and(|set| set.rows == [[Value::Integer(0)]]);
+    require(saw_no_rows, "A query after the call did not see its work.")?;
     let returned = written
         .report(RETURNED)
         .is_some_and(|set| set.rows == [[Value::Integer(7)]]);
@@ -270,7 +332,7 @@ async fn own_rollback(scratch: &mut Scratch<'_>) -> Check {
     let body =
         format!("DELETE FROM {TABLE}; PRINT 'the cause'; ROLLBACK; RAISERROR('It failed.', 16, 1)");
     add_procedure(scratch, &body).await?;
-    let error = scratch.execute(true).await.err();
+    let error = scratch.execute(true, None).await.err();
     let is_told = error
         .is_some_and(|error| error.code == Code::SqlError && error.message.contains("the cause"));
     require(is_told, "A procedure's own ROLLBACK was not recognised.")
@@ -279,7 +341,7 @@ async fn own_rollback(scratch: &mut Scratch<'_>) -> Check {
 async fn own_commit(scratch: &mut Scratch<'_>) -> Check {
     let body = format!("DELETE FROM {TABLE}; COMMIT; COMMIT; RAISERROR('It failed.', 16, 1)");
     add_procedure(scratch, &body).await?;
-    let error = scratch.execute(true).await.err();
+    let error = scratch.execute(true, None).await.err();
     let is_told = error.is_some_and(|error| error.code == Code::OutcomeUnknown);
     require(is_told, "A procedure's own COMMIT was not recognised.")
 }

@@ -6,15 +6,16 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use crate::call::arguments::{Kind, arguments};
-use crate::call::{Call, Needs, Reply, Rows, Tool};
+use crate::call::{Call, Needs, Reply, Rows, Tool, check};
 use crate::catalog::module::{self, Module, Parameter};
 use crate::catalog::{Gaps, Object, Wanted, check_code_pages};
 use crate::config::Access;
 use crate::db::Database;
 use crate::db::names::{self, Schema};
 use crate::db::rows::{DEFAULT_ROWS, limits};
-use crate::driver::{Output, Written};
+use crate::driver::{Output, Written, with_own_date_format};
 use crate::error::{Code, Error, Result};
+use crate::guard::Batch;
 use crate::privacy::{Purpose, outline_of};
 use crate::text::{abbreviate, did_you_mean, same_name};
 use crate::tsql::{Outline, sets_snapshot, without_strings};
@@ -32,6 +33,8 @@ arguments! {
     schema: Schema = Kind::Text,
     /// Parameter names and their values
     parameters: Map<String, Value> = Kind::Object,
+    /// One SELECT that sees its changes before they are rolled back. Keep it narrow: locks are held
+    then_query: Option<String> = Kind::LongText,
     /// Commit its changes
     confirmed: bool = Kind::Flag,
 }
@@ -40,7 +43,9 @@ struct Execution {
     /// It is empty where the login may not read it.
     definition: String,
     procedure: ProcedureCall,
+    /// With the query after it, if there is one.
     statement: String,
+    outline_of_query: Option<Arc<Outline>>,
 }
 
 #[derive(Serialize)]
@@ -50,6 +55,8 @@ struct Body {
     output_parameters: Map<String, Value>,
     #[serde(flatten, serialize_with = "as_rows")]
     output: Output,
+    #[serde(serialize_with = "as_rows_if_any")]
+    then_query: Option<Output>,
     procedure: String,
 }
 
@@ -57,7 +64,7 @@ pub fn tool() -> Tool {
     Tool::new("mssql_execute_procedure", DESCRIPTION, run)
         .needing(Needs::AllowedProcedures)
         .audited_by(&["procedure_name"])
-        .with_timeout()
+        .with_long_work()
         .when_refused(
             "Check the values in `parameters`. mssql_describe_object shows the procedure's text.",
         )
@@ -72,6 +79,10 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
 
 async fn check(call: &Call, arguments: &Arguments) -> Result<Execution> {
     let database = call.database()?;
+    let query = match &arguments.then_query {
+        Some(text) => Some(checked_query(call, text, arguments.confirmed).await?),
+        None => None,
+    };
     let object = names::resolve(
         call.database()?,
         &arguments.procedure_name,
@@ -97,12 +108,49 @@ async fn check(call: &Call, arguments: &Arguments) -> Result<Execution> {
         name,
         arguments,
         sets_snapshot: sets_snapshot(&definition),
+        then_query: match &query {
+            Some(query) => Some(with_own_date_format(
+                &query.sql,
+                &*database.server().await?,
+            )?),
+            None => None,
+        },
     };
+    let mut statement = format!("EXEC {}", procedure.text());
+    if let Some(query) = &query {
+        statement += &format!(";\n{}", query.sql);
+    }
     Ok(Execution {
-        statement: format!("EXEC {}", procedure.text()),
+        statement,
         procedure,
         definition,
+        outline_of_query: query.map(|query| query.outline),
     })
+}
+
+async fn checked_query(call: &Call, text: &str, is_confirmed: bool) -> Result<Batch> {
+    if is_confirmed {
+        return Err(Error::invalid(
+            "`then_query` is for a call that is rolled back.",
+            "Leave out `confirmed`, or read with mssql_query after the commit.",
+        ));
+    }
+    call.require_query_tool("`then_query`")?;
+    let read = check::read(call.database()?, text).await?;
+    let only = match read.parts() {
+        [part] if part.database().is_none() && read.placeholders() == 0 => part.batches(),
+        _ => &[],
+    };
+    match only {
+        [batch] if batch.has_only_queries && batch.outline.statements().len() == 1 => {
+            Ok(batch.clone())
+        }
+        _ => Err(Error::new(
+            Code::QueryRefused,
+            "`then_query` takes one SELECT, with no parameters.",
+            "Write the values in place, and join several queries with UNION ALL.",
+        )),
+    }
 }
 
 /// Each given value in its declared type, and every output parameter. The others keep their defaults.
@@ -191,7 +239,11 @@ impl Change for Execution {
     }
 
     fn batches(&self) -> Result<Vec<Arc<Outline>>> {
-        Ok(vec![outline_of(&self.statement)?.into()])
+        let call = outline_of(&format!("EXEC {}", self.procedure.text()))?;
+        Ok([call.into()]
+            .into_iter()
+            .chain(self.outline_of_query.clone())
+            .collect())
     }
 
     fn may_change_schema(&self) -> bool {
@@ -212,6 +264,22 @@ impl Change for Execution {
         }
         match outcome {
             Ok(written) => Ok(self.outcome(target, written)),
+            Err(mut failed) if failed.written.later.is_some() && failed.error.halt.is_none() => {
+                // Any other procedure's error would have been caught before the query began.
+                if self.returns_after_errors() {
+                    failed.error.message +=
+                        " The error is the procedure's, or that of `then_query`.";
+                    return Err(self.with_returned(target, failed));
+                }
+                let message = format!(
+                    "The procedure ran, but `then_query` failed: {}",
+                    failed.error
+                );
+                Err(Error {
+                    message,
+                    ..failed.error
+                })
+            }
             Err(failed) => Err(self.with_returned(target, failed)),
         }
     }
@@ -271,13 +339,23 @@ impl Execution {
             .flatten()
             .map(|value| json!(value.shortened(most)));
         let mut values = names.zip(values);
+        let mut notices = Rows::notices(&written.output);
+        if written
+            .later
+            .iter()
+            .flat_map(|it| &it.sets)
+            .any(|set| set.truncated)
+        {
+            notices.push("`then_query` has more rows than were kept.".to_owned());
+        }
         Outcome {
             tally: Tally::default(),
-            notices: Rows::notices(&written.output),
+            notices,
             details: Body {
                 return_value: values.next().map(|(_, value)| value),
                 output_parameters: values.collect(),
                 output: written.output,
+                then_query: written.later,
                 procedure: self.procedure.name.to_string(),
             },
         }
@@ -286,4 +364,11 @@ impl Execution {
 
 fn as_rows<S: Serializer>(output: &Output, serializer: S) -> Result<S::Ok, S::Error> {
     Rows::of(output).serialize(serializer)
+}
+
+fn as_rows_if_any<S: Serializer>(
+    output: &Option<Output>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    output.as_ref().map(Rows::of).serialize(serializer)
 }

@@ -5,7 +5,7 @@ use super::reports::KEPT;
 use super::wrapper::{
     BEGIN_NESTED, Commit, Fallback, NESTED_DEPTH, ROLLBACK, Rehearsal, report_if_ended, rolled_back,
 };
-use crate::driver::{Leftover, Limits, Param, REPORT, Scoped, WriteRequest};
+use crate::driver::{LATER, Leftover, Limits, Param, REPORT, Scoped, WriteRequest};
 use crate::tsql::{ObjectName, quote};
 
 /// The report of a procedure's return value and output parameters.
@@ -20,6 +20,8 @@ pub struct ProcedureCall {
     pub arguments: Vec<Argument>,
     /// Whether it is known to set snapshot isolation.
     pub sets_snapshot: bool,
+    /// A query that the guard has accepted, to run after it and before the rollback.
+    pub then_query: Option<String>,
 }
 
 #[derive(Clone)]
@@ -89,7 +91,12 @@ impl ProcedureCall {
         for argument in self.arguments.iter().filter(|argument| argument.is_output) {
             statement += &format!(", @{} AS {}", argument.param.name, quote(&argument.name));
         }
-        let scoped = Scoped::new(&(statement + ";"), &self.params()).in_logins_date_format();
+        let mut params = self.params();
+        if let Some(query) = &self.then_query {
+            statement += &format!("; SELECT 1 AS {REPORT}{LATER}; EXEC sp_executesql @mcp_then");
+            params.push(Param::long_text("mcp_then", query.clone()));
+        }
+        let scoped = Scoped::new(&(statement + ";"), &params).in_logins_date_format();
         let wrapper = wrap(&scoped.call);
         let request = WriteRequest::new(scoped, &wrapper, Leftover::Anything, limits);
         if self.sets_snapshot {

@@ -14,7 +14,8 @@ const OVERTAKEN: &str = "Under the privacy rules, rows and messages are withheld
 impl Target<'_> {
     pub(super) async fn screen(&self, mut written: Written) -> Written {
         let output = &mut written.output;
-        if output.sets.is_empty() && output.remarks.messages.is_empty() {
+        let is_silent = output.sets.is_empty() && output.remarks.messages.is_empty();
+        if is_silent && written.later.is_none() {
             return written;
         }
         let reason = if self.exposure.has_unjudged_code && self.purpose == Purpose::Change {
@@ -25,6 +26,7 @@ impl Target<'_> {
             return written;
         };
         output.sets.clear();
+        written.later = None;
         output.remarks.messages = vec![reason.to_owned()];
         written
     }

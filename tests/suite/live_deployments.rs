@@ -271,3 +271,56 @@ async fn a_script_keeps_an_indexs_filter_or_names_the_table_that_it_leaves_out()
     }
     live::execute(target, script).await;
 }
+
+#[tokio::test]
+#[ignore = "needs MSSQL_TEST_CONNECTION_STRING"]
+async fn then_query_reads_what_a_procedure_wrote_before_that_is_gone() {
+    let schema = "CREATE TABLE tried (n int, pin int)\nGO\n\
+        CREATE PROC tried_add @n int AS BEGIN INSERT tried (n) VALUES (@n); SELECT 'own' AS a; END";
+    let settings = scratch(schema)
+        .await
+        .with("MSSQL_ALLOWED_PROCEDURES", "dbo.tried_add");
+    let with = |query: &str| json!({"procedure_name": "tried_add", "parameters": {"n": 4}, "then_query": query});
+    let mcp = settings.start().await;
+    let reply = mcp
+        .call("execute_procedure", with("SELECT n FROM tried"))
+        .await;
+    assert_has(&reply, json!({"committed": false, "rows": [["own"]]}));
+    assert_eq!(reply["then_query"]["rows"], json!([[4]]));
+    assert_eq!(rows(&mcp, "SELECT n FROM tried").await, json!([]));
+
+    let failed = mcp
+        .call("execute_procedure", with("SELECT n / 0 FROM tried"))
+        .await;
+    assert_mentions(&failed["error"], "`then_query` failed");
+    let mut confirmed = with("SELECT 1");
+    confirmed["confirmed"] = json!(true);
+    assert_has(
+        &mcp.call("execute_procedure", confirmed).await,
+        json!({"code": "INVALID_ARGUMENT"}),
+    );
+    let masked = settings
+        .clone()
+        .with("MSSQL_MASK_COLUMNS", "tried.pin")
+        .start()
+        .await;
+    let narrowed = settings
+        .with("MSSQL_TOOLS", "mssql_execute_procedure")
+        .start()
+        .await;
+    for (mcp, query) in [
+        (&mcp, "COMMIT"),
+        (&mcp, "SELECT 1 DELETE tried"),
+        (&mcp, "SELECT 1 SELECT 2"),
+        (&masked, "SELECT pin FROM tried"),
+        (&masked, "SELECT * FROM tried"),
+        (&masked, "SELECT n FROM tried WITH (INDEX(0))"),
+        (&narrowed, "SELECT 1"),
+    ] {
+        assert_has(
+            &mcp.call("execute_procedure", with(query)).await,
+            json!({"code": "QUERY_REFUSED"}),
+        );
+    }
+    assert_eq!(rows(&mcp, "SELECT n FROM tried").await, json!([]));
+}

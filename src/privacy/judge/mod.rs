@@ -14,4 +14,5 @@ mod write;
 
 pub use self::state::{Exposure, Purpose};
 pub(super) use self::state::{Judge, MAX_DEPTH};
+pub use self::uses::require_no_table_features;
 pub use self::write::{judge_write, names_in_write, redefined_in};

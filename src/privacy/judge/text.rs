@@ -2,7 +2,7 @@
 
 use super::change::Change;
 use super::state::{Judge, MAX_DEPTH, Purpose, Reading, Usage};
-use super::uses::{is_unmasked_key, require_plain_use};
+use super::uses::{is_unmasked_key, require_no_table_features, require_plain_use};
 use crate::privacy::blocked::{Cause, Result};
 use crate::privacy::definitions::{changes_schema, renamed_in};
 use crate::privacy::facts::{Facts, Kind, Object};
@@ -174,6 +174,14 @@ impl<'a> Judge<'a> {
         if is_over_masks || !masks.is_empty() {
             require_plain_use(reading, mention, &object.name, object.kind, masks.first())?;
             reading.names_masks = true;
+            // Outside its procedure, a call names a table only in its `then_query`, which is held to a read's limits.
+            if self.purpose == Purpose::Procedure && self.depth == 0 {
+                require_no_table_features(outline)?;
+                if outline.has_word("INDEX FORCESEEK") {
+                    let table = self.known.shown(&object.name);
+                    return Err(Cause::IndexHint { table }.into());
+                }
+            }
         }
         if let Some(change) = Change::of(reading, mention) {
             self.written(object, facts, &change)?;

@@ -200,3 +200,19 @@ pub(super) fn require_plain_use(
     }
     Ok(())
 }
+
+/// Refuses what works only on a table itself, and not on a subquery in its place.
+pub fn require_no_table_features(outline: &Outline) -> Result<()> {
+    if outline.has_word("CONTAINS FREETEXT") {
+        return Err(Cause::FullText.into());
+    }
+    if outline.has_phrase(&["TABLE", "HINT"]) {
+        let table = "a masked table".to_owned();
+        return Err(Cause::IndexHint { table }.into());
+    }
+    if outline.has_phrase(&["WHERE AND ON (", "MATCH", "("]) || outline.has_phrase(&["FOR", "PATH"])
+    {
+        return Err(Cause::GraphPattern.into());
+    }
+    Ok(())
+}

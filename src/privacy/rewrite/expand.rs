@@ -8,10 +8,11 @@ use super::state::{Rewriter, Subquery};
 use crate::privacy::blocked::{Blocked, Cause, Result};
 use crate::privacy::facts::{AliasParameter, Kind, Object};
 use crate::privacy::judge::MAX_DEPTH;
+use crate::privacy::judge::require_no_table_features;
 use crate::privacy::known::Scope;
 use crate::privacy::logic::{self, Sources};
 use crate::text::same_name;
-use crate::tsql::{Clauses, Cte, Mention, Module, Outline, Parameter, Span, quote};
+use crate::tsql::{Clauses, Cte, Mention, Module, Parameter, Span, quote};
 
 const HOLDER: &str = "mcp_arguments";
 
@@ -181,21 +182,5 @@ pub(super) fn inline_cte(draft: &mut Draft, mention: &Mention, cte: &Cte) -> Res
     let body = draft.render(cte.body)?;
     let columns = draft.render(cte.columns)?;
     draft.replace(clauses.whole, &format!("{body} AS {alias} {columns}"));
-    Ok(())
-}
-
-/// Refuses what works only on a table itself, and not on a subquery in its place.
-pub(super) fn require_no_table_features(outline: &Outline) -> Result<()> {
-    if outline.has_word("CONTAINS FREETEXT") {
-        return Err(Cause::FullText.into());
-    }
-    if outline.has_phrase(&["TABLE", "HINT"]) {
-        let table = "a masked table".to_owned();
-        return Err(Cause::IndexHint { table }.into());
-    }
-    if outline.has_phrase(&["WHERE AND ON (", "MATCH", "("]) || outline.has_phrase(&["FOR", "PATH"])
-    {
-        return Err(Cause::GraphPattern.into());
-    }
     Ok(())
 }

@@ -1,11 +1,12 @@
 //! The edits that put a subquery in place of each protected table.
 
 use super::draft::Draft;
-use super::expand::{inline_cte, require_no_table_features};
+use super::expand::inline_cte;
 use super::state::{Rewriter, Subquery};
 use crate::config::Mask;
 use crate::privacy::blocked::{Cause, Result};
 use crate::privacy::facts::{Kind, Object};
+use crate::privacy::judge::require_no_table_features;
 use crate::privacy::known::{Resolved, Scope};
 use crate::privacy::mask_sql;
 use crate::privacy::masks::{Holding, Masked};

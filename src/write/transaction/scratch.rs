@@ -29,6 +29,8 @@ use crate::write::{aftermath, reports};
 
 pub struct Scratch<'a> {
     pub socket: Socket,
+    /// Whether its scripts are taken as migrations. Even so they may only change rows.
+    pub reach: Reach,
     target: Target<'a>,
     table: Writable,
     /// What would take back the latest commit.
@@ -56,6 +58,7 @@ impl<'a> Scratch<'a> {
             target: Target::of(call, &[], Purpose::Change).await?,
             table: Writable::plain(object, columns, socket.server.engine),
             socket,
+            reach: Reach::Rows,
             reversal: None,
         })
     }
@@ -106,11 +109,12 @@ impl<'a> Scratch<'a> {
     }
 
     /// Runs the temporary procedure, which the socket's session must have made.
-    pub async fn execute(&mut self, confirmed: bool) -> Result<Written> {
+    pub async fn execute(&mut self, confirmed: bool, then_query: Option<&str>) -> Result<Written> {
         let procedure = ProcedureCall {
             name: ObjectName::parse(Self::PROCEDURE),
             arguments: Vec::new(),
             sets_snapshot: false,
+            then_query: then_query.map(str::to_owned),
         };
         let limits = limits(self.target.database.policy(), 1);
         let request = if confirmed {
@@ -122,10 +126,15 @@ impl<'a> Scratch<'a> {
     }
 
     fn transaction(&self, sql: &str, params: &[Param]) -> Result<Transaction> {
-        let script = Script::check(sql, Reach::Rows, None)?;
+        let script = Script::check(sql, self.reach, None)?;
         let mut transaction =
             Transaction::own(vec![self.table.clone()], script.into(), params.to_vec());
-        if transaction.changes().any(|change| change.table.is_none()) {
+        let own_schema = Some(&self.table.object.schema);
+        let script = &transaction.script;
+        let changes_others = script
+            .row_changes()
+            .any(|(_, dml)| dml.target.schema.as_ref() != own_schema);
+        if script.changes_schema() || changes_others {
             return Err(Error::internal(
                 "The self-test may change only its own table.",
             ));
