@@ -35,6 +35,7 @@ pub struct Arrival {
     pub timeout: Option<Duration>,
     /// False for a call that will use no socket where its target leads.
     pub joins_queue: bool,
+    pub is_job: bool,
     pub argument_bytes: usize,
 }
 
@@ -46,6 +47,8 @@ pub struct Admission {
     pub started: Instant,
     /// The call's own, if it gave one.
     pub timeout: Option<Duration>,
+    /// A job takes no seat, since it would keep it from calls for long. Its sockets have a limit of their own.
+    pub is_job: bool,
     pub memory: Memory,
     /// Where its target leads.
     pub route: Result<Route, RouteError>,
@@ -75,6 +78,7 @@ impl Admission {
             caller,
             started,
             timeout: arrival.timeout,
+            is_job: arrival.is_job,
             route,
             seat: Mutex::default(),
         }
@@ -110,6 +114,9 @@ impl Admission {
     }
 
     async fn take_seat(&self, route: &Route) -> Result<(), RouteError> {
+        if self.is_job {
+            return Ok(());
+        }
         let connection = &route.connection;
         let settings = &connection.settings;
         let mut of_callers_share = None;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout};
 
 use super::Tasks;
@@ -41,6 +42,7 @@ pub struct Lease {
     /// The incarnation that lent it. A later one would not know its id.
     lender: Lender,
     tasks: Tasks,
+    _of_jobs_share: Option<OwnedSemaphorePermit>,
 }
 
 impl PooledSocket {
@@ -61,7 +63,14 @@ impl Lease {
             pooled: Some(socket),
             lender,
             tasks,
+            _of_jobs_share: None,
         }
+    }
+
+    /// The same, which gives the permit back when it ends.
+    pub fn holding(mut self, permit: Option<OwnedSemaphorePermit>) -> Self {
+        self._of_jobs_share = permit;
+        self
     }
 
     pub fn socket(&mut self) -> &mut Socket {

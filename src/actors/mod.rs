@@ -8,6 +8,7 @@ mod cache;
 mod connection;
 mod connection_id;
 mod delay;
+mod jobs;
 mod lease;
 mod login;
 mod pool;
@@ -28,6 +29,7 @@ pub use self::cache::{
 pub use self::connection::Status;
 pub use self::connection_id::ConnectionId;
 pub use self::delay::Delays;
+pub use self::jobs::{Ending, JobRecord, JobReply, JobState, Jobs, KEPT_FOR, TooManyJobs};
 pub use self::lease::Lease;
 pub use self::pool::{NoSocket, Patience, PoolKey, Purpose, State};
 pub use self::progress::Progress;

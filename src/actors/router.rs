@@ -110,6 +110,7 @@ impl Router {
             target: target.clone(),
             timeout: None,
             joins_queue: false,
+            is_job: false,
             argument_bytes: 0,
         };
         Arc::new(Admission::new(self.snapshot(), &self.budget, &arrival))
@@ -283,6 +284,7 @@ impl Opener {
             id,
             rights: settings.rights(),
             callers_shares: Arc::new(Shares::new(settings.policy.pool_max.div_ceil(2))),
+            jobs_sockets: Arc::new(Semaphore::new(settings.policy.pool_max / 2)),
             settings,
             cache: self.cache.clone(),
             actor,

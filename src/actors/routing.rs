@@ -66,6 +66,8 @@ pub struct Connection {
     pub(super) queue: Arc<Semaphore>,
     /// Where callers sign in, a permit for each call that one of them may have in the pool.
     pub(super) callers_shares: Arc<Shares<Caller>>,
+    /// A permit for each socket that jobs may hold, which leaves the others to calls.
+    pub jobs_sockets: Arc<Semaphore>,
     pub(super) _supervised: Arc<Supervised>,
 }
 

@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::DropGuard;
 
 use super::cache::Cache;
+use super::jobs::Jobs;
 use super::router::Router;
 use super::supervisor::{Supervised, Tree};
 use super::tasks::Tasks;
@@ -22,6 +23,7 @@ pub struct Runtime {
     pub tree: Tree,
     pub router: Router,
     pub cache: Cache,
+    pub jobs: Jobs,
     pub tasks: Tasks,
     transport: Mutex<Option<Supervised>>,
     _cache: Supervised,
@@ -36,6 +38,7 @@ impl Runtime {
         let (cache, supervised_cache) = Cache::start(&tree, &settings, &budget);
         Self {
             router: Router::start(&tree, settings, budget, cache.clone(), tasks.clone()),
+            jobs: Jobs::start(&tree, cache.clone(), tasks.clone()),
             tree,
             cache,
             tasks,
@@ -63,7 +66,7 @@ impl Runtime {
             .all(|needed| running.iter().any(|name| name == needed))
     }
 
-    /// Stops the transport, which cancels its calls, and gives them a moment to end.
+    /// Stops the transport, which cancels its calls, and the jobs, and gives them a moment to end.
     pub async fn shut_down(&self) {
         let transport = locked(&self.transport).take();
         drop(transport);

@@ -6,7 +6,7 @@ use tokio_util::task::TaskTracker;
 #[derive(Clone, Default)]
 pub struct Tasks {
     pub tracker: TaskTracker,
-    /// Ends what is only done for later calls: logins and resets.
+    /// Ends the jobs, and what is only done for later calls: logins and resets.
     pub(super) stopping: CancellationToken,
 }
 

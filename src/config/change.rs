@@ -100,6 +100,7 @@ impl Judge {
                 new.max_export_bytes,
             ),
             max_memory: self.lower("max_memory", old.max_memory, new.max_memory),
+            job_timeout: self.lower("job_timeout", old.job_timeout, new.job_timeout),
             http: self.same("the HTTP settings", &old.http, &new.http),
             state: self.same("state_url", &old.state, &new.state),
             audit_log: self.shown("audit_log", &old.audit_log, &new.audit_log),
@@ -211,6 +212,7 @@ impl Judge {
                 old.privacy.and(&new.privacy),
                 &new.privacy,
             ),
+            allows_backup: self.lower("allow_backup", old.allows_backup, new.allows_backup),
             max_write_rows: lower!(max_write_rows),
             max_confirmed_rows: lower!(max_confirmed_rows),
             requires_preview: !self.lower(

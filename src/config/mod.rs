@@ -36,7 +36,7 @@ pub use http::{HttpSettings, OAuthSettings, is_loopback, is_safe_to_fetch};
 pub use login::{Application, Entra, Login, Password, Secret};
 pub use network::{Encryption, Network, Proxy};
 pub use offer::Offer;
-pub use policy::{Access, MAX_TIMEOUT_SECONDS, Policy};
+pub use policy::{Access, LONGEST_WORK_SECONDS, MAX_TIMEOUT_SECONDS, Policy};
 pub use privacy::{Hiding, Mask, MaskKey, Privacy, Rule};
 pub use role::Role;
 pub use settings::{Reload, Settings};

@@ -5,8 +5,8 @@ use crate::error::Result;
 
 /// Stands for every named query.
 const QUERIES: &str = "queries";
-/// It gives only the rest of what another tool began, so it is never left out.
-const NEXT_PAGE: &str = "mssql_next_page";
+/// These give only the rest of what another tool began, so they are never left out.
+const FOLLOWERS: [&str; 2] = ["mssql_next_page", "mssql_job"];
 
 /// A tool must be on each of these lists.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -43,5 +43,5 @@ impl Offer {
 fn holds(list: &[String], tool: &str) -> bool {
     let is_query = !tool.starts_with("mssql_");
     let names_it = |entry: &String| entry == tool || (is_query && entry == QUERIES);
-    tool == NEXT_PAGE || list.iter().any(names_it)
+    FOLLOWERS.contains(&tool) || list.iter().any(names_it)
 }

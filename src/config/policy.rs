@@ -11,6 +11,8 @@ use crate::error::{Code, Error, Result};
 use crate::text::same_name;
 
 pub const MAX_TIMEOUT_SECONDS: u64 = 300;
+/// For a job, or a command that a person can interrupt.
+pub const LONGEST_WORK_SECONDS: u64 = 7 * DAY;
 const MAX_POOL_SIZE: u64 = 1_000;
 const DAY: u64 = 86_400;
 pub(super) const ACCESS_MODES: [(&[&str], Access); 3] = [
@@ -34,6 +36,7 @@ pub struct Policy {
     pub databases: Option<Vec<String>>,
     /// Each entry is `schema.name` or `schema.*`.
     pub allowed_procedures: Vec<String>,
+    pub allows_backup: bool,
     pub privacy: Privacy,
     /// Whether a read's reply says when its query is probably wrong.
     pub warns: bool,
@@ -93,6 +96,7 @@ impl Policy {
             access: read_access(section)?,
             databases,
             allowed_procedures,
+            allows_backup: setting("allow_backup").flag()?.unwrap_or(false),
             privacy: Privacy::read(section)?,
             warns: setting("warnings").flag()?.unwrap_or(true),
             max_write_rows,

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
 
@@ -11,6 +12,7 @@ use super::http::HttpSettings;
 use super::merged::Merged;
 use super::network::Network;
 use super::offer::Offer;
+use super::policy::LONGEST_WORK_SECONDS;
 use super::policy::{Access, Policy};
 use super::role::Role;
 use super::section::{Section, Values};
@@ -50,6 +52,8 @@ pub struct Settings {
     pub max_export_bytes: u64,
     /// What all calls together may hold, in bytes.
     pub max_memory: usize,
+    /// How long a call may run in the background. `None` turns jobs off.
+    pub job_timeout: Option<Duration>,
     pub http: Option<HttpSettings>,
     pub log_level: LevelFilter,
     pub log_file: Option<PathBuf>,
@@ -213,6 +217,11 @@ impl Settings {
                 .number(1..=u64::MAX)?
                 .unwrap_or(2 << 30),
             max_memory: 0,
+            job_timeout: Some(
+                top.own("job_timeout")
+                    .seconds(0..=LONGEST_WORK_SECONDS, 0)?,
+            )
+            .filter(|time| !time.is_zero()),
             http: HttpSettings::read(top)?,
             log_level: log_level.unwrap_or(LevelFilter::INFO),
             log_file: top.own("log_file").text()?.map(PathBuf::from),

@@ -4,9 +4,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 use tokio::task::coop::unconstrained;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::error::DatabaseError;
 use super::lookups::Lookups;
@@ -16,7 +16,7 @@ use crate::actors::{
     Admission, Connection, CopyKey, Delays, Lease, NoSocket, Patience, PoolKey, Progress, Purpose,
     Route, RouteError, Subject, Wait,
 };
-use crate::config::Policy;
+use crate::config::{MAX_TIMEOUT_SECONDS, Policy};
 use crate::driver::{
     Failure, ReadRequest, Receipt, Recovery, Remarks, RoundTrip, Server, Sink, Socket,
     WriteRequest, Written,
@@ -51,13 +51,15 @@ impl Database {
             caller,
             key,
         } = route;
+        // Only a command's flag can ask for so long.
+        let is_long = connection.settings.policy.request_timeout.as_secs() > MAX_TIMEOUT_SECONDS;
         Self {
             deadline: admission.deadline_under(&connection.settings.policy),
             started: admission.started,
             connection,
             caller,
             key,
-            has_own_timeout: admission.timeout.is_some(),
+            has_own_timeout: admission.timeout.is_some() || is_long,
             admission,
             patience: Patience::WaitsOutOutages,
             progress: Progress::default(),
@@ -252,7 +254,8 @@ impl Database {
     /// A socket that has just answered, so that a write is not sent down a link that is dead. It holds
     /// the rows that the write reads.
     pub async fn lease_for(&self, write: &WriteRequest) -> Result<Lease, DatabaseError> {
-        let mut lease = self.borrow(None).await?.0;
+        let permit = self.jobs_permit().await?;
+        let mut lease = self.borrow(None).await?.0.holding(permit);
         let watch = self.watch(lease.socket());
         let staged = tokio::select! {
             biased;
@@ -354,6 +357,28 @@ impl Database {
                 _ => lease.report_link_lost(),
             }
         }
+    }
+
+    /// Jobs together hold at most half of a pool for their callers' own SQL. A read of the catalog needs no permit,
+    /// since it is short, and other calls may be waiting for its answer.
+    pub(super) async fn jobs_permit(&self) -> Result<Option<OwnedSemaphorePermit>, DatabaseError> {
+        if !self.admission.is_job {
+            return Ok(None);
+        }
+        if self.policy().pool_max < 2 {
+            let connection = self.connection_name().to_owned();
+            return Err(DatabaseError::NoSocketForJobs { connection });
+        }
+        let share = self.connection.jobs_sockets.clone();
+        if let Ok(permit) = share.clone().try_acquire_owned() {
+            return Ok(Some(permit));
+        }
+        self.progress
+            .report("It waits for another job's socket.".to_owned());
+        let _wait = self.admission.memory.waiting_for_another();
+        let permit = timeout_at(self.deadline, share.acquire_owned()).await;
+        self.progress.report("It has a socket.".to_owned());
+        Ok(permit.map_err(|_| self.timed_out())?.ok())
     }
 
     async fn ask_pool(&self, since: Instant) -> Result<Lease, DatabaseError> {

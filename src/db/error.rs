@@ -10,6 +10,8 @@ pub enum DatabaseError {
     Outage { connection: String, cause: Failure },
     #[error("All sockets of connection {connection} stayed in use. It may have {most}.")]
     Overload { connection: String, most: usize },
+    #[error("Connection {connection} has only one socket, which a job may not take.")]
+    NoSocketForJobs { connection: String },
     #[error(
         "The call's time ended while it waited for a new socket of connection {connection} to log in."
     )]

@@ -189,6 +189,7 @@ async fn send(
     limits: Limits,
     sink: &mut impl Sink,
 ) -> Result<Remarks> {
+    let _permit = database.jobs_permit().await?;
     let request = |part: &Part| match want {
         Want::Rows => ReadRequest::rows(part, params, limits),
         Want::ActualPlan => ReadRequest::actual_plan(part, params, limits),

@@ -28,8 +28,12 @@ pub enum HandleKind {
     Undo,
     /// The handshake of an HTTP session, for the other replicas.
     Session,
+    /// How a job stands, for the other replicas. It holds no value from a database.
+    Job,
+    JobReply,
 }
 
+#[derive(Clone)]
 pub struct Handle {
     /// By name, so that one can be read without the others.
     pub parts: HashMap<String, String>,
@@ -70,10 +74,10 @@ impl HandleKey {
     }
 
     /// What must still be allowed when the handle is used. An undo is checked anew in full, and a
-    /// session gives nothing by itself.
+    /// session or a job's state gives nothing by itself.
     pub(super) fn rights(&self) -> Rights {
         match self.kind {
-            HandleKind::Undo | HandleKind::Session => Rights::default(),
+            HandleKind::Undo | HandleKind::Session | HandleKind::Job => Rights::default(),
             _ => self.caller.rights.clone(),
         }
     }
@@ -84,8 +88,8 @@ impl HandleKind {
     pub(super) fn room(self) -> usize {
         match self {
             Self::Pages | Self::Undo => 256 * MIB,
-            Self::Plan => 32 * MIB,
-            Self::Token | Self::Session => MIB,
+            Self::Plan | Self::JobReply => 32 * MIB,
+            Self::Token | Self::Session | Self::Job => MIB,
         }
     }
 }

@@ -17,6 +17,7 @@ pub struct MemoryStore {
     pages: Shelf,
     plans: Shelf,
     tokens: Shelf,
+    job_replies: Shelf,
     undo_records: Shelf,
     budget: Budget,
 }
@@ -35,13 +36,20 @@ impl MemoryStore {
             pages: lru::with_capacity(rooms.pages),
             plans: lru::with_capacity(rooms.plans),
             tokens: lru::with_capacity(rooms.tokens),
+            job_replies: lru::with_capacity(rooms.results),
             undo_records: lru::with_capacity(rooms.undo_records),
             budget: budget.clone(),
         }
     }
 
     pub async fn sweep(&self) {
-        for shelf in [&self.pages, &self.plans, &self.tokens, &self.undo_records] {
+        for shelf in [
+            &self.pages,
+            &self.plans,
+            &self.tokens,
+            &self.job_replies,
+            &self.undo_records,
+        ] {
             shelf.run_pending_tasks().await;
         }
     }
@@ -50,7 +58,8 @@ impl MemoryStore {
         match kind {
             HandleKind::Pages => &self.pages,
             HandleKind::Plan => &self.plans,
-            HandleKind::Token | HandleKind::Session => &self.tokens,
+            HandleKind::Token | HandleKind::Session | HandleKind::Job => &self.tokens,
+            HandleKind::JobReply => &self.job_replies,
             HandleKind::Undo => &self.undo_records,
         }
     }

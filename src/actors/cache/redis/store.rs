@@ -23,6 +23,8 @@ use crate::sync::locked;
 const TRIM: &str = include_str!("trim.lua");
 const RIGHTS: &str = "rights";
 const MAX_HANDLES: usize = 1_000;
+/// These are dropped to keep room for the rest, in this order.
+const GIVING_WAY: [HandleKind; 3] = [HandleKind::Pages, HandleKind::Plan, HandleKind::JobReply];
 const TRIAL_LIFETIME: Duration = Duration::from_secs(60);
 
 pub struct RedisStore {
@@ -88,8 +90,7 @@ impl Store for RedisStore {
     async fn put(&self, key: &HandleKey, handle: Handle) -> Result<()> {
         self.require_room(key.kind, handle.bytes()).await?;
         let name = name_of(key);
-        let [index, pages, plans] =
-            [key.kind, HandleKind::Pages, HandleKind::Plan].map(|kind| index_of(&key.caller, kind));
+        let index = index_of(&key.caller, key.kind);
         let lifetime = handle.lifetime.as_millis() as u64;
         let now = jiff::Timestamp::now().as_microsecond();
 
@@ -115,8 +116,9 @@ impl Store for RedisStore {
         commands
             .cmd("EVAL")
             .arg(TRIM)
-            .arg(3)
-            .arg(&[index, pages, plans]);
+            .arg(1 + GIVING_WAY.len())
+            .arg(&index)
+            .arg(&GIVING_WAY.map(|kind| index_of(&key.caller, kind)));
         commands.arg(&name).arg(key.kind.room()).arg(MAX_HANDLES);
 
         let ((max_memory, is_kept),): ((usize, bool),) =
@@ -131,7 +133,7 @@ impl Store for RedisStore {
 
     async fn require_room(&self, kind: HandleKind, bytes: usize) -> Result<()> {
         require_within(kind.room(), bytes)?;
-        if !matches!(kind, HandleKind::Pages | HandleKind::Plan) {
+        if !GIVING_WAY.contains(&kind) {
             return Ok(());
         }
         // It arrives before the script can make room, so it must fit well into the quarter that is kept free.
@@ -196,8 +198,8 @@ fn field_of(part: &str) -> String {
 
 fn largest_part(key: &HandleKey) -> usize {
     match key.kind {
-        HandleKind::Undo | HandleKind::Plan => 32 << 20,
-        HandleKind::Pages | HandleKind::Token | HandleKind::Session => 0,
+        HandleKind::Undo | HandleKind::Plan | HandleKind::JobReply => 32 << 20,
+        HandleKind::Pages | HandleKind::Token | HandleKind::Session | HandleKind::Job => 0,
     }
 }
 
