@@ -28,6 +28,7 @@ pub enum Ability {
     /// `DELETE`. An `UPDATE` whose `FROM` gives its table an alias can then change every row.
     CaptureAnyWrite,
     ChangeIsolationInTransaction,
+    BackUp,
     /// After a call of `COL_LENGTH`, Babelfish has lost the parameters of every scope around it.
     KeepParametersPastColLength,
     /// Babelfish would make a lasting procedure whose name starts with `#`.

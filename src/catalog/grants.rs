@@ -12,7 +12,7 @@ use crate::driver::Server;
 use crate::error::Result;
 use crate::tsql::quote;
 
-pub(super) const GRANTS: Query<Grants> = query!(catalog, "grants");
+pub const GRANTS: Query<Grants> = query!(catalog, "grants");
 pub(super) const WRITABLE_TABLES: Query<TableCounts> = query!(catalog, "writable_tables");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -97,7 +97,7 @@ impl Grants {
     }
 
     /// If the server could not say what is granted, nothing is taken to be.
-    pub(super) fn read(answers: &Answers) -> Self {
+    pub fn read(answers: &Answers) -> Self {
         let mut rows = answers.rows(&GRANTS).unwrap_or_default();
         rows.pop().unwrap_or_default()
     }

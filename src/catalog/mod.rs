@@ -64,7 +64,7 @@ pub use constraints::{
 };
 pub use foreign_keys::{FOREIGN_KEYS, ForeignKey, ForeignKeyRow, KeyEnd};
 pub use gaps::{Gaps, Unavailable};
-pub use grants::{Grant, Grants, TableCounts, writable_tables};
+pub use grants::{GRANTS, Grant, Grants, TableCounts, writable_tables};
 pub use history::history_query;
 pub use indexes::{INDEX_COLUMNS, INDEXES, Index};
 pub use inferred_links::referring_name;

@@ -54,8 +54,8 @@ struct Evidence<'a> {
 }
 
 /// It changes neither the base of differential backups nor the log chain.
-pub(super) fn copy_only(database: &str) -> String {
-    format!("BACKUP DATABASE {database} TO DISK = N'<path>' WITH COPY_ONLY, CHECKSUM;")
+pub(super) fn copy_only(database: &str, file: &str) -> String {
+    format!("BACKUP DATABASE {database} TO DISK = {file} WITH COPY_ONLY, CHECKSUM;")
 }
 
 fn evaluate(run: &mut CheckRun) -> Result<()> {
@@ -76,7 +76,7 @@ fn evaluate(run: &mut CheckRun) -> Result<()> {
         source: "msdb of this server; a backup taken on another replica is recorded there",
     };
     let database = run.database();
-    let back_up = || copy_only(&database);
+    let back_up = || copy_only(&database, "N'<path>'");
 
     let Some(full) = full else {
         run.add(Observation {

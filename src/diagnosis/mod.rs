@@ -2,11 +2,13 @@
 //! each check can be tested without a server.
 
 mod activity;
+mod backup_work;
 mod backups;
 mod check;
 mod deadlock_graph;
 mod deadlock_period;
 mod deadlocks;
+mod disks;
 mod duplicate_indexes;
 mod fetcher;
 mod finding;
@@ -31,6 +33,7 @@ mod testing;
 mod topics;
 mod waits;
 
+pub use self::backup_work::{BackupWork, FILE_VARIABLE};
 pub use self::check::Options;
 pub use self::deadlocks::of_xml as of_deadlock_graph;
 pub use self::finding::{Finding, Severity};

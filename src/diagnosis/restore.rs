@@ -8,18 +8,23 @@ use super::check::{Check, CheckRun};
 use super::finding::Observation;
 use super::finding::Severity::{Critical, Info};
 use super::restore_chain::{Backup, Break, Kind, latest_before, to_moment};
-use crate::catalog::{Query, impl_row, query, sql_file};
-use crate::error::{Error, Result};
+use crate::catalog::{Answers, Query, impl_row, query, sql_file};
+use crate::driver::Server;
+use crate::error::{Code, Error, Result};
 use crate::tsql::{literal, quote};
 
 const BACKUP_FILES: Query<BackupFile> = Query::new("restore", |_, _| {
-    [sql_file!(diagnosis, "backup_family"), sql_file!(diagnosis, "restore")].concat()
-}).unless(|server| {
-    let reason = "Azure keeps the backups. Restore to a point in time in the portal, or with `az sql db restore` or `az sql midb restore`.";
-    server.is_azure().then_some(reason)
-});
+    [
+        sql_file!(diagnosis, "backup_family"),
+        sql_file!(diagnosis, "restore"),
+    ]
+    .concat()
+})
+.unless(is_kept_by_azure);
 const DATABASE_FILES: Query<DatabaseFile> = query!(diagnosis, "restore_files");
-const SETTING: Query<Setting> = query!(diagnosis, "restore_setting");
+pub(super) const SETTING: Query<Setting> = query!(diagnosis, "restore_setting");
+
+pub(super) const ON_RDS: &str = "Amazon RDS keeps the backups. Use its restore to a point in time.";
 
 pub const CHECK: Check = Check {
     name: "restore",
@@ -69,17 +74,24 @@ struct DatabaseFile {
     physical_name: String,
     first_backup: i32,
     last_backup: i32,
+    #[serde(default)]
+    bytes: Option<f64>,
 }
 
 impl_row!(DatabaseFile, about nothing);
 
 #[derive(Deserialize)]
-struct Setting {
+pub(super) struct Setting {
     now: String,
-    is_rds: u8,
+    pub is_rds: u8,
 }
 
 impl_row!(Setting, about nothing);
+
+pub(super) fn is_kept_by_azure(server: &Server) -> Option<&'static str> {
+    let reason = "Azure keeps the backups. Restore to a point in time in the portal, or with `az sql db restore` or `az sql midb restore`.";
+    server.is_azure().then_some(reason)
+}
 
 /// The moment as the history writes its times. One with an offset is refused, since those have none.
 pub fn moment_of(typed: &str) -> Result<String> {
@@ -103,10 +115,7 @@ fn evaluate(run: &mut CheckRun) -> Result<()> {
     let files = run.rows(&DATABASE_FILES)?;
     let setting = run.row(&SETTING)?;
     if setting.is_rds == 1 {
-        run.add_gap(
-            "Amazon RDS keeps the backups. Use its restore to a point in time.",
-            None,
-        );
+        run.add_gap(ON_RDS, None);
         return Ok(());
     }
     add_findings(run, &rows, &files, &setting.now);
@@ -115,7 +124,7 @@ fn evaluate(run: &mut CheckRun) -> Result<()> {
         weight: 0.0,
         finding: "Before you mend any data, this takes a backup that disturbs no other.".to_owned(),
         evidence: json!({}),
-        fix: Some(copy_only(&run.database())),
+        fix: Some(copy_only(&run.database(), "N'<path>'")),
     });
     Ok(())
 }
@@ -270,29 +279,7 @@ fn script(
     let stem: String = run.server.database.chars().take(100).collect();
     let name = format!("{stem}_{}", reached.replace(['-', ':'], ""));
     let database = quote(&name);
-    let mut unmoved: Vec<&DatabaseFile> = files.iter().collect();
-    let mut lines = Vec::new();
-    for backup in chain {
-        let mut options = vec![format!("FILE = {}", backup.position)];
-        // A file that was added later is made by the step that first holds it.
-        let is_in_it =
-            |file: &mut &DatabaseFile| (file.first_backup..=file.last_backup).contains(&backup.id);
-        for file in unmoved.extract_if(.., is_in_it) {
-            let path = literal(&beside(&file.physical_name, &name));
-            options.push(format!("MOVE {} TO {path}", literal(&file.logical_name)));
-        }
-        let is_log = backup.kind == Kind::Log;
-        if is_log && let Some(stop) = stop {
-            options.push(format!("STOPAT = '{stop}'"));
-        }
-        let what = if is_log { "LOG" } else { "DATABASE" };
-        let devices = backup.devices.join(", ");
-        lines.push(format!(
-            "RESTORE {what} {database} FROM {devices} WITH {}, NORECOVERY;",
-            options.join(", ")
-        ));
-    }
-    lines.push(format!("RESTORE DATABASE {database} WITH RECOVERY;"));
+    let lines = Steps::of(chain, stop, files, &name).statements;
     let about = if stop.is_some() { "" } else { "about " };
     Observation {
         severity: Info,
@@ -306,6 +293,105 @@ fn script(
             "not_checked": "that the files still exist, and that the disks have room for a second copy",
         }),
         fix: Some(lines.join("\n")),
+    }
+}
+
+/// The statements that restore a chain under a new name, and the files that they make.
+pub(super) struct Steps {
+    pub statements: Vec<String>,
+    /// Each path, with its size in bytes if the history has that.
+    pub new_files: Vec<(String, Option<f64>)>,
+}
+
+impl Steps {
+    fn of(chain: &[&Backup], stop: Option<&str>, files: &[DatabaseFile], name: &str) -> Self {
+        let database = quote(name);
+        let mut unmoved: Vec<&DatabaseFile> = files.iter().collect();
+        let (mut statements, mut new_files) = (Vec::new(), Vec::new());
+        for backup in chain {
+            let mut options = vec![format!("FILE = {}", backup.position)];
+            // A file that was added later is made by the step that first holds it.
+            let is_in_it = |file: &mut &DatabaseFile| {
+                (file.first_backup..=file.last_backup).contains(&backup.id)
+            };
+            for file in unmoved.extract_if(.., is_in_it) {
+                let path = beside(&file.physical_name, name);
+                options.push(format!(
+                    "MOVE {} TO {}",
+                    literal(&file.logical_name),
+                    literal(&path)
+                ));
+                new_files.push((path, file.bytes));
+            }
+            let is_log = backup.kind == Kind::Log;
+            if is_log && let Some(stop) = stop {
+                options.push(format!("STOPAT = '{stop}'"));
+            }
+            let what = if is_log { "LOG" } else { "DATABASE" };
+            let devices = backup.devices.join(", ");
+            statements.push(format!(
+                "RESTORE {what} {database} FROM {devices} WITH {}, NORECOVERY;",
+                options.join(", ")
+            ));
+        }
+        statements.push(format!("RESTORE DATABASE {database} WITH RECOVERY;"));
+        Self {
+            statements,
+            new_files,
+        }
+    }
+}
+
+/// The backups that `RESTORE` can read, and that reach a moment or else get furthest.
+pub(super) struct Chain {
+    history: Vec<Backup>,
+    files: Vec<DatabaseFile>,
+    /// No backup that ended after this is used, unless a log can stop at it.
+    until: String,
+    stop: Option<String>,
+}
+
+impl Chain {
+    /// From the answers to this check's queries.
+    pub fn read(answers: &Answers, moment: Option<&str>) -> Result<Self> {
+        let rows = answers.rows(&BACKUP_FILES)?;
+        let backups = rows.chunk_by(|a, b| a.backup_id == b.backup_id);
+        let history: Vec<Backup> = backups.map(|rows| backup_of(rows, false)).collect();
+        let now = answers.rows(&SETTING)?.pop().map(|it| it.now);
+        // Without a later log backup, as under simple recovery, the moment only picks the latest backups before it.
+        let has_log = |it: &&str| !matches!(to_moment(&history, it), Err(Break::NotBackedUpYet));
+        Ok(Self {
+            files: answers.rows(&DATABASE_FILES)?,
+            until: moment.map(str::to_owned).or(now).unwrap_or_default(),
+            stop: moment.filter(has_log).map(str::to_owned),
+            history,
+        })
+    }
+
+    pub fn backups(&self) -> Result<Vec<&Backup>> {
+        let found = match &self.stop {
+            Some(moment) => to_moment(&self.history, moment),
+            None => latest_before(&self.history, &self.until).ok_or(Break::NoFullBackup),
+        };
+        found.map_err(|cause| {
+            let hint = "mssql_diagnose with topic restore shows how far the backups reach, and who holds them.";
+            Error::new(Code::NotFound, in_words(&cause), hint)
+        })
+    }
+
+    /// The moment that it restores to.
+    pub fn end(&self) -> Result<String> {
+        let backups = self.backups()?;
+        Ok(self.stop.as_deref().unwrap_or(end_of(&backups)).to_owned())
+    }
+
+    pub fn steps(&self, name: &str) -> Result<Steps> {
+        Ok(Steps::of(
+            &self.backups()?,
+            self.stop.as_deref(),
+            &self.files,
+            name,
+        ))
     }
 }
 

@@ -142,5 +142,9 @@ pub fn own_queries(server: &Server) -> Vec<OwnQuery> {
         grants: &[Grant::DatabaseState],
         ..OwnQuery::of(&options.request(&[query_store::STATE.sql]), server)
     });
+    all.push(OwnQuery {
+        grants: &[Grant::ServerState],
+        ..OwnQuery::of(&options.request(&super::backup_work::QUERIES), server)
+    });
     all
 }

@@ -3,7 +3,7 @@
 //! | Files | Their job |
 //! |---|---|
 //! | `protocol`, `attempt`, `approval`, `question` | Check, preview, approve, audit, and send once |
-//! | `change` | `Write`, which is every change but a procedure: a transaction and the way to preview it |
+//! | `change` | `Write`, which is every change but a procedure and a `backup`: a transaction and the way to preview it |
 //! | `row_edit`, `bulk/`, `by_key/`, `migration/`, `undo/` | Each makes one kind of `Write` |
 //! | `transaction/` | Runs a script with a rollback, or commits it, and reads the reply |
 //! | `own_script`, `counting`, `own_transactions`, `built_text`, `capture`, `wrapper`, `procedure` | The T-SQL that is sent |
@@ -13,6 +13,7 @@
 mod aftermath;
 mod approval;
 mod attempt;
+pub mod backup;
 mod built_text;
 pub mod bulk;
 pub mod by_key;
