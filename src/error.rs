@@ -1,6 +1,6 @@
 //! The one failure shape that tools, commands and settings share.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::halt::Halt;
 
@@ -9,9 +9,12 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Some clients cut error text near 11,000 characters, and a message can quote the caller's input.
 const MAX_TEXT_BYTES: usize = 1_900;
 
-#[derive(Debug, Clone, PartialEq, Serialize, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
+    /// The job whose error it is.
+    #[serde(flatten, skip_deserializing)]
+    pub job: Option<Box<OfJob>>,
     #[serde(rename = "error")]
     pub message: String,
     pub code: Code,
@@ -24,9 +27,22 @@ pub struct Error {
     /// Why our own SQL raised the server's error, if it did.
     #[serde(skip)]
     pub halt: Option<Halt>,
+    /// Whether a commit's outcome is unknown because the call's time ran out.
+    #[serde(skip)]
+    pub is_late: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
+/// What stands at the start of a job's reply or error.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct OfJob {
+    pub job: String,
+    pub state: &'static str,
+    pub seconds: u64,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Code {
@@ -61,6 +77,8 @@ impl Error {
             number: None,
             line: None,
             halt: None,
+            job: None,
+            is_late: false,
         }
     }
 

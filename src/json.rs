@@ -1,6 +1,9 @@
 //! JSON that is written once and afterwards only sliced.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 /// The most input that is parsed, on any transport. It is enough for a large plan.
 pub const MAX_INPUT_BYTES: usize = 16 << 20;
@@ -141,4 +144,10 @@ pub fn rounded(value: f64, decimals: i32) -> serde_json::Value {
     } else {
         value.into()
     }
+}
+
+/// Whether this object has the field, with a value other than null.
+pub fn has_field(object: &str, name: &str) -> bool {
+    let fields: HashMap<String, &RawValue> = serde_json::from_str(object).unwrap_or_default();
+    fields.get(name).is_some_and(|value| value.get() != "null")
 }

@@ -22,6 +22,9 @@ pub(super) const DATABASE: Argument = Argument::optional("database", Kind::Text,
 pub(super) const TIMEOUT: Argument =
     Argument::optional("timeout", Kind::Count(MAX_TIMEOUT_SECONDS), "Seconds");
 
+pub(super) const BACKGROUND: Argument =
+    Argument::optional("background", Kind::Flag, "Run it as a job, for long work");
+
 /// Declares the struct `Arguments`. Each field is `name: Type = kind`, and its doc comment is the
 /// description that a model sees. A field is required unless its type has a value for "not given".
 macro_rules! arguments {
@@ -78,6 +81,8 @@ pub enum Kind {
     Flag,
     /// From 1 up to this.
     Count(u64),
+    /// Whole seconds, of which `true` is the most that a call has, and `false` none.
+    Wait,
     Choice(&'static [&'static str]),
     Texts,
     /// Values for a statement.
@@ -181,6 +186,7 @@ impl Argument {
             Kind::Text | Kind::LongText | Kind::Scalar => json!({"type": "string"}),
             Kind::Flag => json!({"type": "boolean"}),
             Kind::Count(most) => json!({"type": "integer", "minimum": 1, "maximum": most}),
+            Kind::Wait => json!({"type": "integer", "minimum": 0}),
             Kind::Choice(choices) => json!({"type": "string", "enum": choices}),
             Kind::Texts => json!({"type": "array", "items": {"type": "string"}}),
             Kind::Params | Kind::Scalars => json!({"type": "array", "items": {"anyOf": scalars()}}),
@@ -212,6 +218,15 @@ impl Kind {
                 let fits = number.fract() == 0.0 && (1.0..=most as f64).contains(&number);
                 fits.then(|| (number as u64).into())
             }
+            Kind::Wait => {
+                let typed = as_text(value)?;
+                let seconds = match typed.trim().parse::<f64>() {
+                    Ok(seconds) => (seconds >= 0.0).then_some(seconds.ceil() as u64)?,
+                    Err(_) if as_flag(typed.into())? => MAX_TIMEOUT_SECONDS,
+                    Err(_) => 0,
+                };
+                Some(seconds.min(MAX_TIMEOUT_SECONDS).into())
+            }
             Kind::Choice(choices) => {
                 let typed = squash(&as_text(value)?);
                 let singular = typed.strip_suffix('s').unwrap_or(&typed);
@@ -241,6 +256,7 @@ impl Kind {
             Kind::Text => format!("text of at most {MAX_TEXT_BYTES} bytes"),
             Kind::Flag => "true or false".to_owned(),
             Kind::Count(most) => format!("a whole number from 1 to {most}"),
+            Kind::Wait => "a number of seconds".to_owned(),
             Kind::Choice(choices) => format!("one of {}", choices.join(", ")),
             Kind::Texts => "a list of names".to_owned(),
             Kind::Scalar => "one value".to_owned(),
@@ -294,7 +310,7 @@ pub fn scalars() -> Vec<Value> {
         .into()
 }
 
-pub(super) fn schema(declared: &[Argument]) -> Map<String, Value> {
+pub(super) fn schema<'a>(declared: impl Iterator<Item = &'a Argument>) -> Map<String, Value> {
     let mut properties = Map::new();
     let mut required = Vec::new();
     for argument in declared {

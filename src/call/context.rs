@@ -4,10 +4,13 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::client::Client;
-use crate::actors::{Admission, Cache, Route, RouteError, Runtime, Snapshot, Target};
+use crate::actors::{
+    Admission, Cache, JobRecord, Progress, Route, RouteError, Runtime, Snapshot, Target,
+};
 use crate::db::Database;
 use crate::error::{Code, Error, Result};
 use crate::files::FileError;
@@ -26,9 +29,27 @@ pub struct Call {
     /// What the audit log may say of the call before anything has checked it. Only a tool that
     /// writes has one.
     pub audit_subject: Option<Subject>,
+    /// Only a call that is to become a job has one.
+    pub(super) job: Option<JobLink>,
     pub(super) admission: Arc<Admission>,
     /// An error if no database could be chosen. Tools that need none ignore it.
     pub(super) database: Result<Database>,
+}
+
+pub(super) struct JobLink {
+    pub stage: watch::Sender<Stage>,
+    pub record: Arc<watch::Sender<JobRecord>>,
+}
+
+/// How far a call has come that is to become a job. It becomes one only when it has nothing left to ask.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Preparing,
+    /// It becomes a job only if it is slow, since its caller needs the token to go on.
+    Previewing,
+    /// It keeps nothing that it changes.
+    Reading,
+    Committing,
 }
 
 /// Two of a kind: one for the call's own database, and one for the source that it is compared with.
@@ -107,6 +128,34 @@ impl Call {
         self.database
             .as_ref()
             .map_or_else(|_| of_settings(), Database::deadline)
+    }
+
+    pub(super) fn report_progress_to(&mut self, progress: Progress) {
+        if let Ok(database) = &mut self.database {
+            *database = database.clone().with_progress(progress.clone());
+        }
+        self.client.progress = progress;
+    }
+
+    pub fn reach(&self, stage: Stage) {
+        if let Some(job) = &self.job {
+            job.stage.send_replace(stage);
+        }
+    }
+
+    /// From here on, a job that is stopped may have written.
+    pub fn note_commit_sent(&self) {
+        if let Some(job) = &self.job {
+            job.record.send_modify(|record| record.is_sent = true);
+        }
+    }
+
+    /// For a call that is to become a job, waits until it is one. Nothing is sent for a job that is then refused.
+    pub async fn become_job(&self, stage: Stage) {
+        self.reach(stage);
+        if let Some(job) = &self.job {
+            job.stage.closed().await;
+        }
     }
 
     pub fn memory(&self) -> &Memory {

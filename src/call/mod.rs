@@ -2,6 +2,7 @@
 
 pub mod arguments;
 mod audited;
+pub mod background;
 pub mod check;
 mod client;
 pub mod connections;
@@ -23,7 +24,7 @@ mod tool;
 pub mod usage;
 
 pub use self::client::{Client, Confirmation, Response};
-pub use self::context::{Call, Sides};
+pub use self::context::{Call, Sides, Stage};
 pub use self::json_row::JsonRow;
 pub use self::params::Params;
 pub use self::reply::{INEXACT_VALUES, Place, Question, Reply, Rows, masked_notice};

@@ -145,6 +145,7 @@ pub async fn plan(service: &Service, caller: &Caller, id: &str) -> Result<Option
         target: Target::default(),
         timeout: None,
         joins_queue: false,
+        is_job: false,
         argument_bytes: 0,
     };
     let admission = service.runtime.router.admit(snapshot, arrival).await?;
@@ -188,6 +189,7 @@ pub async fn candidates(
         },
         timeout: Some(COMPLETION_TIME),
         joins_queue: true,
+        is_job: false,
         argument_bytes: 0,
     };
     let admission = service

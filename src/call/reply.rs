@@ -8,6 +8,8 @@ use super::json_row::encode_with_rows;
 use crate::catalog::{Gaps, Object};
 use crate::db::Database;
 use crate::driver::{Column, Output, Value, Warning};
+use crate::error::OfJob;
+use crate::json;
 
 pub(super) const CUT_VALUES: &str = "A value with \"cut\":true is only its start. Where it has a `cursor`, \
     mssql_next_page gives the rest.";
@@ -116,6 +118,30 @@ impl Reply {
         Self::new(Placed {
             place: Place::of(database),
             body,
+        })
+    }
+
+    /// A job's stored reply, after how the job stands. A reply with `seconds` of its own keeps them.
+    pub(super) fn of_job(job: &OfJob, committed: Option<bool>, body: &str) -> Self {
+        let OfJob {
+            job,
+            state,
+            seconds,
+        } = job;
+        let has_seconds = json::has_field(body, "seconds");
+        let key = if has_seconds {
+            "job_seconds"
+        } else {
+            "seconds"
+        };
+        Self::Document(Document {
+            committed,
+            notices: Vec::new(),
+            rows: None,
+            body: format!(
+                r#"{{"job":"{job}","state":"{state}","{key}":{seconds},{}"#,
+                &body[1..]
+            ),
         })
     }
 

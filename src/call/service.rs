@@ -5,22 +5,24 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use serde_json::{Map, Value};
 
-use super::arguments::{CONNECTION, Checked, DATABASE, TIMEOUT};
+use super::arguments::{BACKGROUND, CONNECTION, Checked, DATABASE, TIMEOUT};
 use super::audited;
+use super::background::Background;
 use super::client::{Client, Confirmation, Response};
 use super::context::{Call, database_for};
 use super::hints::Hints;
 use super::pages;
 use super::reply::{Question, Reply};
 use super::tool::{Queueing, Tool, Toolbox};
-use crate::actors::{Admission, Arrival, Runtime, Snapshot, Target, Widening};
+use crate::actors::{Admission, Arrival, Cache, Runtime, Snapshot, Target, Widening};
 use crate::config::{NamedQuery, Settings};
 use crate::db::{Database, Lookups, RecentLookups};
 use crate::error::{Code, Error, Result};
 use crate::identity::Caller;
+use crate::memory::Memory;
 use crate::telemetry::audit::{Audit, Event, Subject};
 use crate::telemetry::metrics::METRICS;
 use crate::text::{abbreviate, did_you_mean, one_line};
@@ -78,6 +80,7 @@ impl Service {
             client: Client::of(database.admission.caller.clone()),
             is_targeted: true,
             audit_subject: None,
+            job: None,
             admission: database.admission.clone(),
             database: Ok(database),
         }
@@ -182,7 +185,7 @@ impl Service {
         let reads = !writes && !matches!(tool.queueing, Queueing::Never);
         let mut read_subject = (reads && (settings.audits_reads || settings.allows_lookups()))
             .then(|| audited::read(tool, &arguments, &client.caller, &self.audit));
-        let admitting = self.admit(&snapshot, tool, arguments, &client.caller);
+        let admitting = self.admit(&snapshot, tool, arguments, &client);
         let (admission, checked) = match admitting.await {
             Ok(admitted) => admitted,
             Err(error) => {
@@ -198,7 +201,7 @@ impl Service {
             }
         };
         client.caller = admission.caller.clone();
-        let hints = Hints::for_call(tool, &checked);
+        let hints = Hints::for_call(tool, &checked, &client, admission.is_job);
         let mut database = database_for(&admission, admission.route.clone(), &client);
         if let (Some(subject), Ok(own)) = (&mut read_subject, &mut database) {
             subject.connection = Some(own.connection_name().to_owned());
@@ -209,24 +212,36 @@ impl Service {
                 subject: subject.clone(),
             }));
         }
-        let call = Call {
+        let mut call = Call {
             runtime: self.runtime.clone(),
             audit: self.audit.clone(),
             snapshot: snapshot.clone(),
             is_targeted: target_of(tool, &checked).is_named(),
             audit_subject,
+            job: None,
             database,
             admission,
             client,
         };
-        // A panic costs this call only. Whatever it borrowed is closed as it unwinds.
+        let is_job = call.admission.is_job;
+        let background = is_job.then(|| Background::of(&mut call, &tool.name, writes));
+        let paging = Paging::for_call(&call);
         let read_subject = read_subject.filter(|_| settings.audits_reads);
-        let outcome = AssertUnwindSafe(self.answer(tool, call, checked, read_subject))
-            .catch_unwind()
-            .await;
-        let outcome = outcome
-            .unwrap_or_else(|_| Err(Error::internal("The call failed on a bug in this server.")));
-        outcome.map_err(|error| hints.fit(error, &self.built_in, &snapshot.settings))
+        let work = self.work(tool, call, checked, read_subject);
+        let outcome = match background {
+            Some(background) => {
+                // A job has no call left to fit its hint to.
+                let tools = self.built_in.clone();
+                let own = self.find(&tool.name, settings)?;
+                let settings = settings.clone();
+                let work = work.map_err(move |error| hints.fit(error, &own, &tools, &settings));
+                Box::pin(background.run(work.boxed())).await
+            }
+            None => work
+                .await
+                .map_err(|error| hints.fit(error, tool, &self.built_in, settings)),
+        };
+        despite_panic(paging.answer(outcome?, &self.runtime.cache).map(Ok)).await
     }
 
     async fn admit(
@@ -234,14 +249,17 @@ impl Service {
         snapshot: &Arc<Snapshot>,
         tool: &Tool,
         arguments: Map<String, Value>,
-        caller: &Caller,
+        client: &Client,
     ) -> Result<(Arc<Admission>, Checked)> {
         require_listed(tool, &snapshot.settings)?;
         let checked = Checked::new(&tool.name, &tool.arguments, arguments)?;
         let target = target_of(tool, &checked);
+        let job_timeout = job_timeout(tool, &checked, client, &snapshot.settings)?;
+        let own_timeout = checked.get(&TIMEOUT.name).as_u64().map(Duration::from_secs);
         let arrival = Arrival {
-            caller: caller.clone(),
-            timeout: checked.get(&TIMEOUT.name).as_u64().map(Duration::from_secs),
+            caller: client.caller.clone(),
+            timeout: own_timeout.or(job_timeout),
+            is_job: job_timeout.is_some(),
             joins_queue: match tool.queueing {
                 Queueing::Always => true,
                 Queueing::IfTargeted => target.is_named(),
@@ -255,45 +273,19 @@ impl Service {
     }
 
     /// With `audited_read`, nothing is returned before its line is written.
-    async fn answer(
+    fn work(
         &self,
         tool: &Tool,
         call: Call,
         checked: Checked,
         audited_read: Option<Subject>,
-    ) -> Result<Answer> {
-        let policy = call
-            .database()
-            .map_or(&call.snapshot.settings.policy, |database| database.policy());
-        let page_bytes = policy.max_response_bytes;
-        let client = call.client.clone();
-        // What the tool was charged is held until the pages are made.
-        let memory = call.memory().clone();
-        let reply = match &audited_read {
-            Some(subject) => {
-                Box::pin(audited::run_read(
-                    &self.audit,
-                    subject,
-                    (tool.run)(call, checked),
-                ))
-                .await
-            }
-            None => (tool.run)(call, checked).await,
-        };
-        Ok(match reply? {
-            Reply::Question(question) => Answer::Question(question),
-            Reply::Verbatim(page) => Answer::Page(page),
-            Reply::Document(document) if client.wants_all_pages => {
-                Answer::Page(pages::all(&document, page_bytes))
-            }
-            Reply::Document(document) => {
-                // A write has been made by now, so this cannot be refused.
-                let mut of_pages = memory.charge();
-                of_pages.set(document.body.len());
-                let cache = &self.runtime.cache;
-                Answer::Page(pages::first(document, page_bytes, &client.caller, cache).await)
-            }
-        })
+    ) -> impl Future<Output = Result<Reply>> + Send + use<> {
+        let mut running = (tool.run)(call, checked);
+        if let Some(subject) = audited_read {
+            let audit = self.audit.clone();
+            running = async move { audited::run_read(&audit, &subject, running).await }.boxed();
+        }
+        despite_panic(running)
     }
 
     fn find(&self, name: &str, settings: &Settings) -> Result<Arc<Tool>> {
@@ -326,6 +318,78 @@ impl Service {
             format!("There is no tool {}.", abbreviate(name, 100)),
             format!("{suggestion}The tools are: {}.", names.join(", ")),
         )
+    }
+}
+
+/// How a call's reply is cut into pages.
+struct Paging {
+    page_bytes: usize,
+    client: Client,
+    /// What the tool was charged is held until the pages are made.
+    memory: Memory,
+}
+
+impl Paging {
+    fn for_call(call: &Call) -> Self {
+        let of_settings = &call.snapshot.settings.policy;
+        let policy = call.database().map_or(of_settings, Database::policy);
+        Self {
+            page_bytes: policy.max_response_bytes,
+            client: call.client.clone(),
+            memory: call.memory().clone(),
+        }
+    }
+
+    async fn answer(self, reply: Reply, cache: &Cache) -> Answer {
+        match reply {
+            Reply::Question(question) => Answer::Question(question),
+            Reply::Verbatim(page) => Answer::Page(page),
+            Reply::Document(document) if self.client.wants_all_pages => {
+                Answer::Page(pages::all(&document, self.page_bytes))
+            }
+            Reply::Document(document) => {
+                // A write has been made by now, so this cannot be refused.
+                let mut of_pages = self.memory.charge();
+                of_pages.set(document.body.len());
+                Answer::Page(
+                    pages::first(document, self.page_bytes, &self.client.caller, cache).await,
+                )
+            }
+        }
+    }
+}
+
+/// A panic costs this call only. Whatever it borrowed is closed as it unwinds.
+async fn despite_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let outcome = AssertUnwindSafe(work).catch_unwind().await;
+    outcome.unwrap_or_else(|_| Err(Error::internal("The call failed on a bug in this server.")))
+}
+
+/// How long the call may run as a job, if it is to be one.
+fn job_timeout(
+    tool: &Tool,
+    checked: &Checked,
+    client: &Client,
+    settings: &Settings,
+) -> Result<Option<Duration>> {
+    // A named query may have a parameter of that name.
+    let asked = checked
+        .get(&BACKGROUND.name)
+        .as_bool()
+        .filter(|_| tool.target.is_none());
+    match asked {
+        Some(true) if client.ends_with_call => Err(Error::invalid(
+            "A job would end with this command.",
+            "Leave out `background`, and give the command --query-timeout, which may pass 300 s.",
+        )),
+        Some(true) if settings.job_timeout.is_none() => Err(Error::new(
+            Code::QueryRefused,
+            "Jobs are turned off.",
+            "Only the user can turn them on, by setting MSSQL_JOB_TIMEOUT for this server.",
+        )),
+        Some(true) => Ok(settings.job_timeout),
+        None if tool.prefers_background && !client.ends_with_call => Ok(settings.job_timeout),
+        _ => Ok(None),
     }
 }
 

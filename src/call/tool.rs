@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 
-use super::arguments::{Argument, CONNECTION, Checked, DATABASE, Declared, TIMEOUT};
+use super::arguments::{Argument, BACKGROUND, CONNECTION, Checked, DATABASE, Declared, TIMEOUT};
 use super::{Call, Reply};
 use crate::actors::Target;
 use crate::config::{Access, NamedQuery, Policy, Settings};
@@ -30,6 +30,8 @@ pub struct Tool {
     /// Where every call goes, for a tool that gives no choice.
     pub(super) target: Option<Target>,
     pub(super) queueing: Queueing,
+    /// Whether a call is a job where jobs are on, unless it says otherwise.
+    pub(super) prefers_background: bool,
     pub(super) run: Box<Run>,
 }
 
@@ -53,6 +55,9 @@ pub enum Needs {
     FilesFolder,
     /// That, and a connection that may write.
     Imports,
+    Jobs,
+    /// A connection that allows them, and has the access mode `full`.
+    Backups,
 }
 
 /// What a tool's own errors advise.
@@ -93,6 +98,7 @@ impl Tool {
         Self {
             target: None,
             queueing: Queueing::Always,
+            prefers_background: false,
             name: name.to_owned(),
             description: description.to_owned(),
             needs: Needs::Nothing,
@@ -127,10 +133,26 @@ impl Tool {
     }
 
     /// Lets a call set its own deadline.
-    pub fn with_timeout(mut self) -> Self {
+    pub fn with_timeout(self) -> Self {
+        self.also_taking(TIMEOUT)
+    }
+
+    /// The same, and lets a call run as a job.
+    pub fn with_long_work(self) -> Self {
+        self.with_timeout().also_taking(BACKGROUND)
+    }
+
+    pub fn preferring_background(self) -> Self {
+        Self {
+            prefers_background: true,
+            ..self.with_long_work()
+        }
+    }
+
+    fn also_taking(mut self, argument: Argument) -> Self {
         let is_common = |argument: &Argument| argument.name == CONNECTION.name;
         let position = self.arguments.iter().position(is_common);
-        self.arguments.insert(position.unwrap_or(0), TIMEOUT);
+        self.arguments.insert(position.unwrap_or(0), argument);
         self
     }
 
@@ -161,8 +183,12 @@ impl Tool {
         self
     }
 
-    pub fn input_schema(&self) -> Map<String, Value> {
-        super::arguments::schema(&self.arguments)
+    /// With `background` only where there are jobs.
+    pub fn input_schema(&self, has_jobs: bool) -> Map<String, Value> {
+        let is_offered = |argument: &&Argument| {
+            has_jobs || argument.name != BACKGROUND.name || self.target.is_some()
+        };
+        super::arguments::schema(self.arguments.iter().filter(is_offered))
     }
 
     pub fn takes(&self, name: &str) -> bool {
@@ -189,6 +215,7 @@ impl Tool {
                 !settings.locks_connections && !settings.has_many_callers()
             }
             Needs::FilesFolder => settings.files_folder.is_some(),
+            Needs::Jobs => settings.job_timeout.is_some(),
             Needs::Imports => {
                 settings.files_folder.is_some()
                     && policies(settings).any(|it| it.access >= Access::Dml)
@@ -209,9 +236,8 @@ impl Needs {
         match self {
             Needs::Access(least) => policy.access >= least,
             Needs::AllowedProcedures => !policy.allowed_procedures.is_empty(),
-            Needs::Nothing | Needs::UnlockedConnections | Needs::FilesFolder | Needs::Imports => {
-                false
-            }
+            Needs::Backups => policy.allows_backup && policy.access == Access::Full,
+            _ => false,
         }
     }
 
@@ -222,6 +248,8 @@ impl Needs {
             Needs::Access(_) | Needs::Nothing => "MSSQL_ACCESS_MODE=dml",
             Needs::FilesFolder => "MSSQL_FILES_DIR",
             Needs::Imports => "MSSQL_FILES_DIR and MSSQL_ACCESS_MODE=dml",
+            Needs::Backups => "MSSQL_ALLOW_BACKUP=true and MSSQL_ACCESS_MODE=full",
+            Needs::Jobs => "MSSQL_JOB_TIMEOUT",
             Needs::AllowedProcedures => "MSSQL_ALLOWED_PROCEDURES",
             Needs::UnlockedConnections => "MSSQL_LOCK_CONNECTION=false",
         }

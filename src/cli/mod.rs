@@ -27,7 +27,7 @@ use tokio::runtime::{Builder, Runtime};
 use tracing::level_filters::LevelFilter;
 
 use crate::call::Service;
-use crate::config::{Settings, Sources};
+use crate::config::{LONGEST_WORK_SECONDS, MAX_TIMEOUT_SECONDS, Settings, Sources};
 use crate::error::{Error, Result};
 use crate::telemetry::log;
 use crate::tools;
@@ -59,7 +59,7 @@ struct Arguments {
     /// readonly, dml or full; no connection gets more than this
     #[arg(long, global = true, value_name = "MODE")]
     access_mode: Option<String>,
-    /// The default deadline of a call
+    /// The default deadline of a call; for a command, it may pass 300
     #[arg(long, global = true, value_name = "SECONDS")]
     query_timeout: Option<String>,
     /// off, error, warn, info, debug or trace
@@ -128,7 +128,13 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
     }
     let sources = arguments.sources();
     let files = watch::read(&sources);
-    let settings = tools::load_settings(&sources)?;
+    let mut settings = tools::load_settings(&sources)?;
+    if let Some(time) = arguments.long_timeout() {
+        let policies = settings.connections.iter_mut().map(|it| &mut it.policy);
+        for policy in policies.chain([&mut settings.policy]) {
+            policy.request_timeout = time;
+        }
+    }
     if let Some(Command::Health) = arguments.command {
         health::check(settings.http.as_ref())?;
         return Ok(ExitCode::SUCCESS);
@@ -197,10 +203,21 @@ impl Arguments {
         !self.validate && self.command.is_none()
     }
 
+    /// A deadline past the most that a client's call may have. A person can interrupt a command.
+    fn long_timeout(&self) -> Option<Duration> {
+        let seconds: u64 = self.query_timeout.as_ref()?.trim().parse().ok()?;
+        let is_long = !self.is_serving() && seconds > MAX_TIMEOUT_SECONDS;
+        is_long.then(|| Duration::from_secs(seconds.min(LONGEST_WORK_SECONDS)))
+    }
+
     fn sources(&self) -> Sources {
+        let usual_timeout = self
+            .query_timeout
+            .clone()
+            .filter(|_| self.long_timeout().is_none());
         let flags = [
             ("access-mode", &self.access_mode),
-            ("query-timeout", &self.query_timeout),
+            ("query-timeout", &usual_timeout),
             ("log-level", &self.log_level),
         ];
         let flags = flags

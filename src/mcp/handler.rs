@@ -294,7 +294,7 @@ fn describe(tool: &call::Tool, settings: &Settings) -> Tool {
     Tool::new(
         tool.name.clone(),
         tool.description.clone(),
-        tool.input_schema(),
+        tool.input_schema(settings.job_timeout.is_some()),
     )
     .with_annotations(annotations)
 }

@@ -84,7 +84,7 @@ enum Subject {
 }
 
 pub fn tool() -> Tool {
-    Tool::new("mssql_compare", DESCRIPTION, run).with_timeout()
+    Tool::new("mssql_compare", DESCRIPTION, run).with_long_work()
 }
 
 async fn run(call: Call, arguments: Arguments) -> Result<Reply> {

@@ -38,7 +38,7 @@ pub fn tool() -> Tool {
     Tool::new("mssql_execute_ddl", DESCRIPTION, run)
         .needing(Needs::Access(Access::Full))
         .audited_by(&["statement", "name"])
-        .with_timeout()
+        .with_long_work()
         .running_callers_sql()
 }
 

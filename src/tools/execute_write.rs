@@ -29,7 +29,7 @@ pub fn tool() -> Tool {
     Tool::new("mssql_execute_write", DESCRIPTION, run)
         .needing(Needs::Access(Access::Dml))
         .audited_by(&["statement"])
-        .with_timeout()
+        .with_long_work()
         .running_callers_sql()
 }
 

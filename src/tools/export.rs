@@ -70,7 +70,7 @@ pub struct Outcome {
 pub fn tool() -> Tool {
     Tool::new("mssql_export", DESCRIPTION, run)
         .needing(Needs::FilesFolder)
-        .with_timeout()
+        .with_long_work()
         .running_callers_sql()
         .when_slow(Some(
             "No file was written. mssql_explain_query shows why a query is slow.",

@@ -1,5 +1,6 @@
 //! A file for each tool: arguments in, reply out. A new tool is a new file and a line in `built_in`.
 
+mod backup;
 mod compare;
 mod connect;
 mod describe_object;
@@ -10,6 +11,7 @@ mod execute_procedure;
 mod execute_write;
 mod explain_query;
 pub mod export;
+mod job;
 mod list_databases;
 mod list_tables;
 pub mod modify_rows;
@@ -93,6 +95,8 @@ fn built_in() -> Vec<Tool> {
         undo::tool(),
         execute_ddl::tool(),
         execute_procedure::tool(),
+        backup::tool(),
+        job::tool(),
         connect::tool(),
     ]
 }

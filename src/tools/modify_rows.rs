@@ -103,7 +103,7 @@ pub fn tool_for(path: Option<PathBuf>) -> Tool {
     Tool::new("mssql_modify_rows", DESCRIPTION, run)
         .needing(Needs::Access(Access::Dml))
         .audited_by(&["action", "table_name", "file"])
-        .with_timeout()
+        .with_long_work()
         .when_refused(
             "Check the values. mssql_describe_table shows the columns, constraints and triggers.",
         )

@@ -48,7 +48,7 @@ pub fn tool_with<F: Future<Output = Result<Reply>> + Send + 'static>(
     run: impl Fn(Call, Arguments) -> F + Send + Sync + 'static,
 ) -> Tool {
     Tool::new("mssql_query", DESCRIPTION, run)
-        .with_timeout()
+        .with_long_work()
         .running_callers_sql()
         .when_slow(Some(
             "Narrow the query with WHERE or TOP. mssql_explain_query shows why it is slow.",

@@ -32,7 +32,7 @@ pub fn tool() -> Tool {
         .needing(Needs::Access(Access::Dml))
         .audited_by(&["undo_id"])
         .queueing(Queueing::IfTargeted)
-        .with_timeout()
+        .with_long_work()
         .when_refused("Nothing was written. Undo any later writes first.")
 }
 

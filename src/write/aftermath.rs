@@ -82,6 +82,7 @@ pub(super) fn outcome_unknown(cause: Error) -> Error {
     let hint = "Do not repeat it yet. Read the rows or the object with mssql_query to see whether it was applied.";
     Error {
         number: cause.number,
+        is_late: cause.is_deadline(),
         ..Error::new(Code::OutcomeUnknown, message, hint)
     }
 }

@@ -137,6 +137,7 @@ impl<'a> Attempt<'a> {
         let lease = database.lease_for(&request).await?;
         self.record(Event::Intent, rows, "pending").await?;
         self.is_in_doubt = true;
+        self.call.note_commit_sent();
         // Both before and after, since a read that overlaps the write must not be kept either.
         self.invalidate_copies();
         let mut written = target.screen(database.write(lease, request).await).await;

@@ -12,7 +12,7 @@ use super::outcome::Outcome;
 use super::question;
 use super::target::Target;
 use super::wording::Wording;
-use crate::call::{Call, Reply};
+use crate::call::{Call, Reply, Stage};
 use crate::config::Access;
 use crate::error::Result;
 use crate::privacy::Purpose;
@@ -105,6 +105,7 @@ async fn carry_out(
     let wording = change.wording();
     match approval::decide(target, &wording, consent).await? {
         Decision::Preview => {
+            target.call.reach(Stage::Previewing);
             let mut preview = change.preview(target).await?;
             let rows = preview.tally.rows;
             attempt.record(Event::Preview, rows, "previewed").await?;
@@ -116,6 +117,7 @@ async fn carry_out(
             Ok(preview.into_reply(database, Some(token)).committed(false))
         }
         Decision::TrialRun => {
+            target.call.become_job(Stage::Reading).await;
             attempt
                 .record(Event::Preview, None, "to be rolled back")
                 .await?;
@@ -136,6 +138,7 @@ async fn carry_out(
                 .notice(question::why_declined(response)))
         }
         Decision::Commit(approved) => {
+            target.call.become_job(Stage::Committing).await;
             let commit = change.commit(target, attempt, approved).await?;
             let rows = commit.tally.rows;
             let reply = commit.into_reply(database, None).committed(true);

@@ -38,7 +38,7 @@ fn every_setting_tool_and_argument_is_documented() {
             .split("\n### ")
             .find(|section| section.starts_with(&format!("`{}`", tool.name)))
             .expect(&tool.name);
-        for argument in tool.input_schema()["properties"]
+        for argument in tool.input_schema(true)["properties"]
             .as_object()
             .unwrap()
             .keys()

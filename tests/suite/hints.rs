@@ -16,7 +16,10 @@ const LOCK_MESSAGE: &str = "Lock request time out period exceeded.";
 /// Arguments with which a tool gets as far as the database. `None` for one that sends no query.
 fn arguments_for(tool: &Tool) -> Option<Value> {
     Some(match tool.name.as_str() {
-        "mssql_next_page" | "mssql_connect" | "mssql_undo" | "mssql_read_file" => return None,
+        "mssql_next_page" | "mssql_connect" | "mssql_undo" | "mssql_read_file" | "mssql_job" => {
+            return None;
+        }
+        "mssql_backup" => json!({"action": "verify"}),
         "mssql_list_databases" => json!({"database": "TestDB"}),
         "mssql_list_tables" | "mssql_search_schema" | "mssql_relationships" | "mssql_diagnose" => {
             json!({})
@@ -39,7 +42,9 @@ fn arguments_for(tool: &Tool) -> Option<Value> {
 static ALL: LazyLock<Vec<Tool>> = LazyLock::new(|| mssql_mcp::tools::all().built_in);
 
 fn takes(tool: &Tool, argument: &str) -> bool {
-    tool.input_schema()["properties"].get(argument).is_some()
+    tool.input_schema(true)["properties"]
+        .get(argument)
+        .is_some()
 }
 
 fn with_every_tool(server: &Server) -> Settings {
@@ -47,6 +52,7 @@ fn with_every_tool(server: &Server) -> Settings {
         .settings()
         .with("MSSQL_ACCESS_MODE", "full")
         .with("MSSQL_ALLOWED_PROCEDURES", "dbo.*")
+        .with("MSSQL_ALLOW_BACKUP", true)
         .with("MSSQL_FILES_DIR", std::env::temp_dir().display())
 }
 
@@ -142,7 +148,7 @@ async fn a_timeouts_hint_follows_what_the_call_asked_for() {
     )
     .await;
     assert_mentions(&query["hint"], "Narrow the query");
-    assert_mentions(&query["hint"], "No call can have more time");
+    assert_mentions(&query["hint"], "only the user can allow jobs");
 }
 
 #[tokio::test]

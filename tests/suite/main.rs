@@ -5,6 +5,7 @@
 mod support;
 
 mod auditing;
+mod backups;
 mod bridge;
 mod certificates;
 mod commands;
@@ -25,6 +26,7 @@ mod guard;
 mod hints;
 mod http;
 mod importing;
+mod jobs;
 mod live_binding;
 mod live_comparing;
 mod live_deployments;

@@ -12,11 +12,11 @@ use crate::oauth::{call, header};
 use crate::support::client::{Mcp, Settings};
 use crate::support::issuer::Issuer;
 use crate::support::redis::Redis;
-use crate::support::server::Server;
+use crate::support::server::{Server, echo};
 use crate::support::team::TeamFile;
-use crate::support::tokens::table;
+use crate::support::tokens::{Step, step, table};
 use crate::support::writes::{commits, counted, serving, update};
-use crate::support::{assert_has, assert_mentions, live};
+use crate::support::{assert_has, assert_mentions, eventually, live};
 
 const USERS: [&str; 3] = ["ann", "bob", "cy"];
 const WRITE: &str = "mssql_execute_write";
@@ -277,4 +277,53 @@ async fn live_rows_and_undo_records_keep_to_their_caller() {
     );
     let restored = team.query(0, "ann", "SELECT Email FROM Shared").await;
     assert_eq!(restored["rows"], json!([["ada@example.org"]]));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn any_replica_reports_and_cancels_a_job_for_its_owner_alone() {
+    let server = Server::start(|request| echo(request).or(Some(step(Step::Stall))));
+    let mut team = Team::start(server.settings().with("MSSQL_JOB_TIMEOUT", 600), ROLES).await;
+    let mut jobs = Vec::new();
+    for query in ["SELECT 7", "SELECT slow", "SELECT slower"] {
+        let arguments = json!({"query": query, "background": true});
+        jobs.push(team.call(0, "ann", "mssql_query", arguments).await["job"].take());
+    }
+    let ask = async |team: &Team, user, arguments| team.call(1, user, "mssql_job", arguments).await;
+    let done = ask(&team, "ann", json!({"job": jobs[0], "wait": true})).await;
+    assert_has(&done, json!({"state": "done", "rows": [[7]]}));
+    for replica in [0, 1] {
+        let of_another = team.call(
+            replica,
+            "bob",
+            "mssql_job",
+            json!({"job": jobs[1], "cancel": true}),
+        );
+        assert_has(&of_another.await, json!({"code": "NOT_FOUND"}));
+    }
+    let listed = ask(&team, "ann", json!({})).await;
+    assert_eq!(listed["jobs"].as_array().unwrap().len(), 3, "{listed}");
+    assert_has(
+        &listed["jobs"][1],
+        json!({"job": jobs[1], "state": "running"}),
+    );
+
+    let cancelled = ask(
+        &team,
+        "ann",
+        json!({"job": jobs[1], "cancel": true, "wait": true}),
+    )
+    .await;
+    assert_has(&cancelled, json!({"state": "cancelled"}));
+    eventually("the query's end", || server.seen().attentions == 1).await;
+
+    // Its pulse would otherwise take a while to expire.
+    team.replicas[0].0.kill().await.unwrap();
+    for pulse in team.redis.run::<Vec<String>>("KEYS *-pulse") {
+        team.redis.run::<()>(&format!("DEL {pulse}"));
+    }
+    assert_has(
+        &ask(&team, "ann", json!({"job": jobs[2]})).await,
+        json!({"state": "lost"}),
+    );
 }

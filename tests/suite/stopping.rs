@@ -1,6 +1,5 @@
 //! SIGTERM, with the real binary.
 
-use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use serde_json::json;
@@ -14,7 +13,8 @@ use crate::support::client::content;
 use crate::support::eventually;
 use crate::support::server::Server;
 use crate::support::tokens::{Step, step};
-use crate::support::writes::{commits, counted, serving};
+use crate::support::writes::{commits, holding_commits};
+use crate::support::writes::{counted, serving};
 
 fn terminate(child: &Child) {
     let mut kill = std::process::Command::new("kill");
@@ -28,19 +28,6 @@ fn terminate(child: &Child) {
 
 async fn expect_clean_exit(child: &mut Child) {
     assert!(patiently(child.wait()).await.unwrap().success());
-}
-
-/// A server whose commits wait until the sender is dropped.
-fn holding_commits() -> (Server, mpsc::Sender<()>) {
-    let (release, released) = mpsc::channel();
-    let released = Mutex::new(released);
-    let server = serving(move |request| {
-        if request.wrapper.contains("COMMIT") {
-            let _ = released.lock().unwrap().recv();
-        }
-        counted(1)
-    });
-    (server, release)
 }
 
 #[tokio::test]

@@ -17,7 +17,7 @@ async fn the_session_outlives_each_actor_and_every_request_gets_one_reply() {
     let tree = &service.runtime.tree;
     mcp.query("SELECT 2").await;
     let names = tree.running();
-    assert_eq!(names.len(), 5, "{names:?}");
+    assert_eq!(names.len(), 6, "{names:?}");
     for name in names {
         server.seen().requests.clear();
         let slow = mcp.call("query", json!({"query": "SELECT slow", "timeout": 1}));
@@ -41,10 +41,10 @@ async fn the_session_outlives_each_actor_and_every_request_gets_one_reply() {
             "{name}"
         );
         assert_eq!(mcp.query("SELECT 3").await["rows"], json!([[3]]), "{name}");
-        eventually("the restart", || tree.running().len() == 5).await;
+        eventually("the restart", || tree.running().len() == 6).await;
     }
     eventually("every slow query is stopped", || {
-        server.seen().attentions >= 5
+        server.seen().attentions >= 6
     })
     .await;
     let metrics = mssql_mcp::telemetry::metrics::METRICS.render(&[]);
@@ -53,7 +53,7 @@ async fn the_session_outlives_each_actor_and_every_request_gets_one_reply() {
             .strip_prefix("mssql_mcp_restarts_total ")?
             .parse::<u32>()
             .ok())
-            >= Some(5)
+            >= Some(6)
     );
 }
 

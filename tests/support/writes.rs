@@ -1,5 +1,7 @@
 //! A scripted server that takes writes, and a place for their audit log.
 
+use std::sync::{Mutex, mpsc};
+
 use serde_json::{Value, json};
 
 use super::client::{Mcp, Settings};
@@ -69,6 +71,19 @@ pub fn serving_with(
     });
     server.with_version("12.0.2000.8", 3);
     server
+}
+
+/// A server whose commits wait until the sender is dropped.
+pub fn holding_commits() -> (Server, mpsc::Sender<()>) {
+    let (release, released) = mpsc::channel();
+    let released = Mutex::new(released);
+    let server = serving(move |request| {
+        if is_commit(request) {
+            let _ = released.lock().unwrap().recv();
+        }
+        counted(1)
+    });
+    (server, release)
 }
 
 /// A commit finds the keys that it expects.

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use super::driver::OVERFLOW;
-use crate::call::arguments::{Checked, TIMEOUT};
-use crate::call::{Needs, Tool};
+use crate::call::arguments::{BACKGROUND, Checked, TIMEOUT};
+use crate::call::{Client, Needs, Tool};
 use crate::config::{MAX_TIMEOUT_SECONDS, Settings};
 use crate::driver::Meaning;
 use crate::error::{Code, Error};
@@ -16,38 +16,74 @@ use crate::quirks::babelfish;
 const LOCKED: &str = "Another session holds a lock. Repeat the call once it has finished; mssql_diagnose with topic \
     activity shows which it is. Only the user can lengthen the wait, with MSSQL_LOCK_TIMEOUT.";
 
-/// What hints depend on, in one call of one tool.
-pub struct Hints<'a> {
-    tool: &'a Tool,
+/// What hints depend on in one call, beside its tool.
+#[derive(Clone, Copy)]
+pub struct Hints {
     /// The tool's costly flag, if the call set it.
     costly_flag: Option<&'static str>,
-    has_longest_timeout: bool,
-    /// For SQL that the tool wrote. A call that gives a `query` runs its own.
-    when_refused: Option<&'static str>,
+    time: Time,
+    /// A call that gives a query runs its own SQL, whatever its tool is.
+    has_own_query: bool,
 }
 
-impl<'a> Hints<'a> {
-    pub fn for_call(tool: &'a Tool, arguments: &Checked) -> Self {
+/// Where a call's deadline came from.
+#[derive(Clone, Copy, PartialEq)]
+enum Time {
+    Usual,
+    Longest,
+    OfCommand,
+    OfJob,
+    /// A job that its own `timeout` has cut short.
+    OfShortJob,
+}
+
+struct Fitting<'a> {
+    hints: Hints,
+    tool: &'a Tool,
+    settings: &'a Settings,
+}
+
+impl Hints {
+    pub fn for_call(tool: &Tool, arguments: &Checked, client: &Client, is_job: bool) -> Self {
+        let timeout = arguments.get(&TIMEOUT.name);
+        let time = if is_job && timeout.is_null() {
+            Time::OfJob
+        } else if is_job {
+            Time::OfShortJob
+        } else if client.ends_with_call && timeout.is_null() {
+            Time::OfCommand
+        } else if *timeout == MAX_TIMEOUT_SECONDS {
+            Time::Longest
+        } else {
+            Time::Usual
+        };
+        let costly_flag = tool.advice.costly_flag;
         Self {
-            tool,
-            costly_flag: tool
-                .advice
-                .costly_flag
-                .filter(|flag| *arguments.get(flag) == true),
-            when_refused: tool
-                .advice
-                .when_refused
-                .filter(|_| arguments.get("query").is_null()),
-            has_longest_timeout: *arguments.get(&TIMEOUT.name) == MAX_TIMEOUT_SECONDS,
+            costly_flag: costly_flag.filter(|flag| *arguments.get(flag) == true),
+            time,
+            has_own_query: ["query", "then_query"]
+                .iter()
+                .any(|it| !arguments.get(it).is_null()),
         }
     }
 
-    pub fn fit(&self, error: Error, tools: &[Arc<Tool>], settings: &Settings) -> Error {
-        let hint = self.for_cause(&error);
-        let hint = self.without_absent_arguments(&hint, tools);
+    pub fn fit(self, error: Error, tool: &Tool, tools: &[Arc<Tool>], settings: &Settings) -> Error {
+        // A job's error was fitted to the call that began it.
+        if error.job.is_some() {
+            return error;
+        }
+        let fitting = Fitting {
+            hints: self,
+            tool,
+            settings,
+        };
+        let hint = fitting.for_cause(&error);
+        let hint = fitting.without_absent_arguments(&hint, tools);
         error.with_hint(without_unlisted_tools(hint, tools, settings))
     }
+}
 
+impl Fitting<'_> {
     fn for_cause(&self, error: &Error) -> String {
         let meaning = error.meaning().unwrap_or(Meaning::Other);
         let is_lock_timeout =
@@ -55,9 +91,15 @@ impl<'a> Hints<'a> {
         // A missing permission or a violated constraint has the same remedy, whoever wrote the SQL.
         let is_about_the_text = !meaning.is_missing_permission() && !meaning.is_violation();
         let lacks_variable = meaning == Meaning::UndeclaredVariable && !self.tool.takes("params");
-        match (error.code, self.when_refused) {
+        let when_refused = self
+            .tool
+            .advice
+            .when_refused
+            .filter(|_| !self.hints.has_own_query);
+        match (error.code, when_refused) {
             (Code::Timeout | Code::SqlError, _) if is_lock_timeout => LOCKED.to_owned(),
             (Code::Timeout, _) if error.is_deadline() => self.for_deadline(),
+            _ if error.is_late => format!("{} {}", error.hint, self.for_deadline()),
             (Code::SqlError, Some(advice)) if is_about_the_text => advice.to_owned(),
             (Code::SqlError, _) if lacks_variable => {
                 "Declare the variable, or write its value in its place.".to_owned()
@@ -70,18 +112,34 @@ impl<'a> Hints<'a> {
     /// How to ask for less, how to learn why it was slow, and how to get more time.
     fn for_deadline(&self) -> String {
         let mut sentences = Vec::new();
-        if let Some(flag) = self.costly_flag {
+        if let Some(flag) = self.hints.costly_flag {
             sentences.push(format!("It is quicker without `{flag}`."));
         }
         sentences.extend(self.tool.advice.when_slow.map(str::to_owned));
-        let more_time = if !self.tool.takes(&TIMEOUT.name) {
-            "Only the user can allow more time, with MSSQL_REQUEST_TIMEOUT."
-        } else if self.has_longest_timeout {
-            "No call can have more time."
-        } else {
-            "For more time, raise `timeout`."
-        };
-        sentences.push(more_time.to_owned());
+        let has_jobs = self.settings.job_timeout.is_some();
+        let may_be_job = self.tool.takes(&BACKGROUND.name) && self.tool.target.is_none();
+        sentences.push(match self.hints.time {
+            Time::OfJob => "Only the user can give jobs more time, with MSSQL_JOB_TIMEOUT.",
+            Time::OfShortJob => "For a job's whole time, leave out `timeout`.",
+            Time::OfCommand => "For more time, raise --query-timeout.",
+            _ if !self.tool.takes(&TIMEOUT.name) => {
+                "Only the user can allow more time, with MSSQL_REQUEST_TIMEOUT."
+            }
+            Time::Usual if may_be_job && has_jobs => {
+                "For more time, raise `timeout`, or set `background` to run it as a job."
+            }
+            Time::Usual if may_be_job => {
+                "For more time, raise `timeout`. Past 300 s it needs a job, which only the user can allow, with MSSQL_JOB_TIMEOUT."
+            }
+            Time::Usual => "For more time, raise `timeout`.",
+            Time::Longest if may_be_job && has_jobs => {
+                "For more time, set `background` in place of `timeout`, to run it as a job."
+            }
+            Time::Longest if may_be_job => {
+                "Only a job can have more time, and only the user can allow jobs, with MSSQL_JOB_TIMEOUT."
+            }
+            Time::Longest => "No call can have more time.",
+        }.to_owned());
         sentences.join(" ")
     }
 

@@ -62,6 +62,11 @@ impl From<DatabaseError> for Error {
                 format!("{message} The latest login failed: {failure}"),
                 Error::from(failure).hint,
             ),
+            DatabaseError::NoSocketForJobs { .. } => Error::new(
+                Code::QueryRefused,
+                message,
+                "Leave out `background`. Only the user can raise MSSQL_POOL_MAX.",
+            ),
             DatabaseError::Overload { .. } => Error::new(
                 Code::Busy,
                 message,
