@@ -30,6 +30,9 @@ pub struct Error {
     /// Whether a commit's outcome is unknown because the call's time ran out.
     #[serde(skip)]
     pub is_late: bool,
+    /// Whether its hint says what was left behind, so that a tool's general advice must not replace it.
+    #[serde(skip)]
+    pub keeps_hint: bool,
 }
 
 /// What stands at the start of a job's reply or error.
@@ -79,6 +82,7 @@ impl Error {
             halt: None,
             job: None,
             is_late: false,
+            keeps_hint: false,
         }
     }
 

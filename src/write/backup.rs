@@ -85,7 +85,11 @@ impl Backup {
                 quote(name)
             ),
         };
-        error.with_hint(hint)
+        Error {
+            hint,
+            keeps_hint: true,
+            ..error
+        }
     }
 }
 

@@ -26,7 +26,7 @@ use crate::support::writes::{Audited, counted, serving_with};
 use crate::support::{assert_has, eventually};
 
 const BATCH: i64 = 30;
-const ACTORS: usize = 5;
+const ACTORS: usize = 6;
 const EXCUSED: [&str; 4] = ["UNAVAILABLE", "TIMEOUT", "BUSY", "INTERNAL"];
 
 /// The server misbehaves only while this holds a generator.

@@ -95,7 +95,7 @@ impl Fitting<'_> {
             .tool
             .advice
             .when_refused
-            .filter(|_| !self.hints.has_own_query);
+            .filter(|_| !self.hints.has_own_query && !error.keeps_hint);
         match (error.code, when_refused) {
             (Code::Timeout | Code::SqlError, _) if is_lock_timeout => LOCKED.to_owned(),
             (Code::Timeout, _) if error.is_deadline() => self.for_deadline(),
