@@ -20,7 +20,7 @@ const MAX_TEXT_BYTES: usize = 4_000;
 pub(super) const CONNECTION: Argument = Argument::optional("connection", Kind::Text, "");
 pub(super) const DATABASE: Argument = Argument::optional("database", Kind::Text, "");
 pub(super) const TIMEOUT: Argument =
-    Argument::optional("timeout", Kind::Count(MAX_TIMEOUT_SECONDS), "Seconds");
+    Argument::optional("timeout", Kind::Count(MAX_TIMEOUT_SECONDS), "");
 
 pub(super) const BACKGROUND: Argument =
     Argument::optional("background", Kind::Flag, "Run it as a job, for long work");
@@ -185,7 +185,9 @@ impl Argument {
         let mut schema = match self.kind {
             Kind::Text | Kind::LongText | Kind::Scalar => json!({"type": "string"}),
             Kind::Flag => json!({"type": "boolean"}),
-            Kind::Count(most) => json!({"type": "integer", "minimum": 1, "maximum": most}),
+            // The tool list is paid for in every conversation, so it has only the limits that a model might pass.
+            Kind::Count(10_001..) => json!({"type": "integer"}),
+            Kind::Count(most) => json!({"type": "integer", "maximum": most}),
             Kind::Wait => json!({"type": "integer", "minimum": 0}),
             Kind::Choice(choices) => json!({"type": "string", "enum": choices}),
             Kind::Texts => json!({"type": "array", "items": {"type": "string"}}),

@@ -5,7 +5,7 @@ use crate::call::{Call, Queueing, Reply, Tool, pages};
 use crate::error::Result;
 
 const DESCRIPTION: &str =
-    "The next page of any reply or long value that carried a `cursor`. Runs nothing again.";
+    "The next page of a reply or long value that had a `cursor`. Runs nothing again.";
 
 arguments! {
     cursor: String = Kind::Text,

@@ -40,7 +40,6 @@ arguments! {
     keyword: String = Kind::Text,
     table_name: Option<String> = Kind::Text,
     schema: Schema = Kind::Text,
-    /// Search only these
     columns: Vec<String> = Kind::Texts,
 }
 

@@ -16,7 +16,7 @@ use crate::text::abbreviate;
 use crate::tsql::listed;
 
 const DESCRIPTION: &str = "Find tables, views, columns, procedures and other objects by name or \
-    description, best first. Forgives case, spacing, typos and abbreviations. With no pattern, lists and counts \
+    description, best first. Forgives typos and abbreviations. With no pattern, lists and counts \
     the objects.";
 const COLUMN: &str = "column";
 const OBJECT_TYPES: [&str; 8] = [
@@ -44,9 +44,8 @@ arguments! {
     pattern: Option<String> = Kind::Text,
     object_type: Option<String> = Kind::Choice(&OBJECT_TYPES),
     schema: Schema = Kind::Text,
-    /// Also search the text of views, procedures, functions and triggers
+    /// Also search the SQL of views, procedures and the like
     in_definitions: bool = Kind::Flag,
-    /// Default 50
     limit: Option<usize> = Kind::Count(1_000_000),
 }
 
