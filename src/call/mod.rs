@@ -17,6 +17,7 @@ pub mod open_file;
 pub mod overview;
 pub mod pages;
 mod params;
+pub mod plans;
 mod reply;
 mod service;
 pub mod table_parts;

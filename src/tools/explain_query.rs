@@ -1,14 +1,11 @@
 //! `mssql_explain_query`
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::VariantNames;
 
-use crate::actors::{Handle, HandleKey, HandleKind};
 use crate::call::arguments::{Kind, arguments};
-use crate::call::{Call, Params, Place, Reply, Tool, check, mend};
+use crate::call::{Call, Params, Place, Reply, Tool, check, mend, plans};
 use crate::catalog::Grant;
 use crate::db::rows;
 use crate::db::rows::Want;
@@ -20,7 +17,6 @@ use crate::sync::off_thread;
 
 const DESCRIPTION: &str = "Why a query is slow: its plan's costliest operators, warnings with remedies, \
     and missing indexes. The query is not run unless `actual` is set.";
-const PLAN_LIFETIME: Duration = Duration::from_secs(15 * 60);
 /// The rows of an actual run are read and dropped.
 const LIMITS: Limits = Limits {
     max_rows: 0,
@@ -29,11 +25,9 @@ const LIMITS: Limits = Limits {
 };
 
 arguments! {
-    /// Read-only T-SQL
     query: Option<String> = Kind::LongText,
-    /// Instead of a query: a saved .sqlplan's text
+    /// Instead of a query: a .sqlplan's text, or a plan resource
     plan_xml: Option<String> = Kind::LongText,
-    /// Values for @p1, @p2, … or for each ?
     params: Params = Kind::Params,
     /// Run it, for real row counts and times
     actual: bool = Kind::Flag,
@@ -93,7 +87,7 @@ async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
     } = match (arguments.plan_xml.take(), &arguments.query) {
         (None, Some(text)) => fetch(&call, text, &arguments).await?,
         (Some(xml), None) => Plans {
-            xml: vec![xml],
+            xml: vec![plans::xml_of(&call, xml).await?],
             place: None,
             ignore_values: false,
         },
@@ -111,7 +105,7 @@ async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
         Reply::new(AsSummary {
             place,
             estimated_cost: rounded(summary.cost(), 6),
-            plan: keep(&call, xml).await,
+            plan: plans::keep(&call, xml).await,
             top_operators: summary.top_operators(),
             warnings: summary.warnings().collect(),
             missing_indexes: summary.missing_indexes(),
@@ -134,16 +128,6 @@ fn summarize(plans: &[String]) -> Result<(Summary, String)> {
         summary.read(xml)?;
     }
     Ok((summary, plans.join("\n")))
-}
-
-/// The resource that holds the XML, if there is room for it.
-async fn keep(call: &Call, xml: String) -> Option<String> {
-    let key = HandleKey::new(&call.client.caller, HandleKind::Plan);
-    call.cache()
-        .put(&key, Handle::whole(xml, PLAN_LIFETIME))
-        .await
-        .ok()?;
-    Some(format!("mssql://query-plan/{}", key.id))
 }
 
 async fn fetch(call: &Call, text: &str, arguments: &Arguments) -> Result<Plans> {
