@@ -1,5 +1,6 @@
 //! What runs now: blocking chains with their heads, long transactions, and the other requests.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -11,12 +12,21 @@ use super::finding::Severity::{Critical, Info, Warning};
 use crate::catalog::{About, Filter, Grant, Query, Row, query};
 use crate::error::Result;
 use crate::json::{compact, rounded, text_or_start};
-use crate::text::same_name;
 
 const LONG_BLOCK_MS: i64 = 30_000;
 const LONG_TRANSACTION_SECONDS: i64 = 60;
+const LONG_REQUEST_MS: i64 = 5_000;
 const SHOWN_BLOCKED: usize = 10;
+const SHOWN_REQUESTS: usize = 10;
 const TEXT_CHARACTERS: usize = 300;
+/// How the commands of work that reads or writes a whole database start.
+const MAINTENANCE: [&str; 5] = ["BACKUP", "RESTORE", "DBCC", "Dbcc", "ALTER INDEX"];
+const LISTENING: [&str; 4] = [
+    "SP_SERVER_DIAGNOSTICS_SLEEP",
+    "BROKER_RECEIVE_WAITFOR",
+    "XE_LIVE_TARGET_TVF",
+    "TRACEWRITE",
+];
 
 const SESSIONS: Query<Session> = query!(diagnosis, "sessions");
 
@@ -29,6 +39,12 @@ pub const BLOCKING: Check = Check {
 pub const ACTIVITY: Check = Check {
     name: "activity",
     evaluate: activity,
+    ..BLOCKING
+};
+/// For the topic `now`, which lists the requests, and so has findings only on those that stand out.
+pub const REQUESTS: Check = Check {
+    name: "requests",
+    evaluate: requests,
     ..BLOCKING
 };
 
@@ -102,31 +118,33 @@ impl Session {
             .filter(|&blocker| !matches!(blocker, 0 | -5) && blocker != self.session_id)
     }
 
+    fn is_rolling_back(&self) -> bool {
+        let command = self.command.as_deref().unwrap_or_default();
+        self.status.as_deref() == Some("rollback") || command.contains("ROLLBACK")
+    }
+
+    fn is_maintenance(&self) -> bool {
+        let command = self.command.as_deref().unwrap_or_default();
+        let is_long = self.elapsed_ms >= Some(LONG_REQUEST_MS);
+        is_long && MAINTENANCE.iter().any(|start| command.starts_with(start))
+    }
+
+    /// Monitors and queue readers keep a request waiting for days.
+    fn only_listens(&self) -> bool {
+        LISTENING.contains(&self.wait_type.as_deref().unwrap_or_default())
+    }
+
     /// The server's own sessions cannot be ended, and ending one that is rolling back gains nothing.
     fn kill(&self) -> Option<String> {
-        let is_rolling_back = self.status.as_deref() == Some("rollback")
-            || self
-                .command
-                .as_deref()
-                .is_some_and(|it| it.contains("ROLLBACK"));
         let statement = format!(
             "KILL {}; -- rolls back its work: ask its owner first",
             self.session_id
         );
-        (self.is_user_process && !is_rolling_back).then_some(statement)
-    }
-
-    fn is_in_any(&self, databases: &[String]) -> bool {
-        let Some(own) = &self.database else {
-            return false;
-        };
-        databases.iter().any(|name| same_name(own, name))
+        (self.is_user_process && !self.is_rolling_back()).then_some(statement)
     }
 
     fn describe(&self, run: &CheckRun) -> Value {
-        if let Some(allowed) = run.options.databases
-            && !self.is_in_any(allowed)
-        {
+        if !run.may_show(self.database.as_deref()) {
             let hidden = HiddenSession {
                 session: self.session_id,
                 blocked_by: self.blocker(),
@@ -164,15 +182,37 @@ fn blocking(run: &mut CheckRun) -> Result<()> {
 
 fn activity(run: &mut CheckRun) -> Result<()> {
     let sessions = run.rows(&SESSIONS)?;
-    let chains = chains(&sessions);
-    report_chains(run, &sessions, &chains);
-    for session in &sessions {
+    report_all(run, &sessions, 0);
+    Ok(())
+}
+
+fn requests(run: &mut CheckRun) -> Result<()> {
+    let mut sessions = run.rows(&SESSIONS)?;
+    let heads: Vec<i32> = chains(&sessions).into_keys().collect();
+    sessions.retain(|session| !session.only_listens() || heads.contains(&session.session_id));
+    report_all(run, &sessions, LONG_REQUEST_MS);
+    sessions.retain(|session| session.status.is_some() && session.is_user_process);
+    sessions.sort_by_key(|session| Reverse(session.elapsed_ms));
+    let longest = sessions.iter().take(SHOWN_REQUESTS);
+    let longest: Vec<Value> = longest.map(|session| session.describe(run)).collect();
+    run.measure(json!({
+        "running": sessions.len(),
+        "blocked": sessions.iter().filter_map(Session::blocker).count(),
+        "longest": longest,
+    }));
+    Ok(())
+}
+
+/// A request that has run for less than `least_ms` is not reported for that alone.
+fn report_all(run: &mut CheckRun, sessions: &[Session], least_ms: i64) {
+    let chains = chains(sessions);
+    report_chains(run, sessions, &chains);
+    for session in sessions {
         let is_in_chain = session.blocker().is_some() || chains.contains_key(&session.session_id);
         if !is_in_chain {
-            report_session(run, session);
+            report_session(run, session, least_ms);
         }
     }
-    Ok(())
 }
 
 fn chains(sessions: &[Session]) -> Chains<'_> {
@@ -241,31 +281,40 @@ fn report_chains(run: &mut CheckRun, sessions: &[Session], chains: &Chains) {
 }
 
 /// Reports a session that is in no chain, if it has a long transaction or is running.
-fn report_session(run: &mut CheckRun, session: &Session) {
-    let id = session.session_id;
-    let evidence = session.describe(run);
-    if let Some(seconds @ LONG_TRANSACTION_SECONDS..) = session.transaction_seconds {
-        let finding = format!(
-            "Session {id} has had a transaction open for {seconds} s, which holds its locks and \
-             the log."
-        );
-        run.add(Observation {
-            severity: Warning,
-            weight: seconds as f64,
-            finding,
-            evidence,
-            fix: session.kill(),
-        });
-    } else if let Some(elapsed_ms) = session.elapsed_ms {
-        let seconds = elapsed_ms as f64 / 1e3;
-        run.add(Observation {
-            severity: Info,
-            weight: elapsed_ms as f64,
-            finding: format!("Session {id} has been running for {seconds:.1} s."),
-            evidence,
-            fix: None,
-        });
-    }
+fn report_session(run: &mut CheckRun, session: &Session, least_ms: i64) {
+    let elapsed_ms = session.elapsed_ms.filter(|&elapsed| elapsed >= least_ms);
+    let elapsed = elapsed_ms.map(|elapsed| elapsed as f64 / 1e3);
+    let mut fix = None;
+    let (severity, seconds, doing) = match (elapsed, session.transaction_seconds) {
+        (Some(seconds), _) if session.is_rolling_back() => {
+            let doing = "is rolling back, and holds its locks until that ends".to_owned();
+            (Warning, seconds, doing)
+        }
+        (Some(seconds), _) if session.is_maintenance() => {
+            let doing = format!("has run maintenance for {seconds:.1} s, which loads the disks");
+            (Warning, seconds, doing)
+        }
+        (_, Some(seconds @ LONG_TRANSACTION_SECONDS..)) => {
+            fix = session.kill();
+            let doing = format!(
+                "has had a transaction open for {seconds} s, which holds its locks and the log"
+            );
+            (Warning, seconds as f64, doing)
+        }
+        (Some(seconds), _) => (
+            Info,
+            seconds,
+            format!("has been running for {seconds:.1} s"),
+        ),
+        (None, _) => return,
+    };
+    run.add(Observation {
+        severity,
+        weight: seconds,
+        finding: format!("Session {} {doing}.", session.session_id),
+        evidence: session.describe(run),
+        fix,
+    });
 }
 
 #[cfg(test)]
@@ -304,6 +353,32 @@ mod tests {
         );
         assert!(!lines.concat().contains("secret") && !lines.concat().contains("Payroll"));
         assert_lines(&evaluated(BLOCKING, json!([sessions])), &["Session 51"]);
+    }
+
+    #[test]
+    fn the_present_load_has_findings_only_for_requests_that_stand_out() {
+        let running = |id: i32, command: &str, elapsed_ms: i64| {
+            let mut session = waiting(id, 0, elapsed_ms);
+            session["command"] = command.into();
+            session
+        };
+        let mut listener = running(50, "EXECUTE", 9_000_000);
+        listener["wait_type"] = "SP_SERVER_DIAGNOSTICS_SLEEP".into();
+        let sessions = json!([
+            listener,
+            running(51, "SELECT", 40),
+            running(52, "SELECT", 9_000),
+            running(53, "BACKUP DATABASE", 70_000),
+            running(54, "KILLED/ROLLBACK", 80_000),
+        ]);
+        assert_lines(
+            &evaluated(REQUESTS, json!([sessions])),
+            &[
+                "Warning: Session 54 is rolling back",
+                "Warning: Session 53…maintenance",
+                "Info: Session 52",
+            ],
+        );
     }
 
     #[test]

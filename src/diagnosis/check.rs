@@ -1,13 +1,17 @@
 //! A check, and one run of it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
+use serde_json::Value;
 
 use super::finding::{Finding, Observation};
+use super::window::{Period, Window, text_of};
 use crate::catalog::{Answers, Gaps, Grant, Grants, Query, Request, Row, Scope, Sql, is_local};
 use crate::driver::{Meaning, Param, ParamValue, Server};
 use crate::error::{Code, Error, Result};
+use crate::text::same_name;
 use crate::tsql::quote;
 
 #[derive(Clone, Copy, Default)]
@@ -20,6 +24,12 @@ pub struct Options<'a> {
     pub scrub: Option<&'a (dyn Fn(&str) -> String + Sync)>,
     /// As `moment_of` gives it.
     pub point_in_time: Option<&'a str>,
+    pub period: Period<'a>,
+    /// What `period` comes to. `run` fills it in for the topics that read Query Store.
+    pub window: Option<&'a Window>,
+    pub query_id: Option<i64>,
+    /// Between the two samples of the topic `now`.
+    pub pause: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -43,9 +53,15 @@ pub(super) struct Obstacle {
 pub(super) struct CheckRun<'a> {
     pub check: &'static str,
     pub answers: Arc<Answers>,
+    /// The first sample, where the topic takes two.
+    pub earlier: Arc<Answers>,
     pub server: &'a Server,
     pub options: Options<'a>,
     pub findings: Vec<Finding>,
+    /// Its figures, whether or not anything is wrong with them.
+    pub measured: Option<Value>,
+    /// Each plan's id in Query Store, with its XML.
+    pub plans: Vec<(i64, String)>,
     pub covers: Option<String>,
     pub gaps: Gaps,
 }
@@ -53,14 +69,18 @@ pub(super) struct CheckRun<'a> {
 impl Options<'_> {
     /// A request with the values that any check's queries may use.
     pub(super) fn request(&self, queries: &[Sql]) -> Request<'static> {
-        let until = match self.point_in_time {
-            Some(moment) => ParamValue::Text(moment.to_owned()),
-            None => ParamValue::Null,
+        let time = |name: &str, text: Option<String>| {
+            let value = text.map_or(ParamValue::Null, ParamValue::Text);
+            Param::new(name, "varchar(25)", value)
         };
+        let query_id = self.query_id.map_or(ParamValue::Null, ParamValue::Integer);
         Request::new(Scope::All, queries).with_params([
             Param::text("order", self.order),
             Param::int("limit", self.limit as i32),
-            Param::new("until", "varchar(19)", until),
+            time("until", self.point_in_time.map(str::to_owned)),
+            time("starts", self.window.map(|it| text_of(&it.starts))),
+            time("ends", self.window.map(|it| text_of(&it.ends))),
+            Param::new("query_id", "bigint", query_id),
         ])
     }
 }
@@ -120,9 +140,12 @@ impl<'a> CheckRun<'a> {
         Self {
             check,
             answers: Arc::default(),
+            earlier: Arc::default(),
             server,
             options,
             findings: Vec::new(),
+            measured: None,
+            plans: Vec::new(),
             covers: None,
             gaps: Gaps::default(),
         }
@@ -146,6 +169,18 @@ impl<'a> CheckRun<'a> {
             fix: observation.fix,
             weight: observation.weight,
         });
+    }
+
+    /// `figures` is one struct, or a list of them.
+    pub fn measure(&mut self, figures: impl Serialize) {
+        self.measured = Some(crate::json::compact(serde_json::json!(figures)));
+    }
+
+    pub fn may_show(&self, database: Option<&str>) -> bool {
+        let Some(allowed) = self.options.databases else {
+            return true;
+        };
+        database.is_some_and(|own| allowed.iter().any(|name| same_name(own, name)))
     }
 
     /// Records that the check could not see everything.

@@ -87,7 +87,7 @@ impl<S: Source> Shared<S> {
     }
 }
 
-fn quick_queries(checks: &[&Check]) -> Vec<Sql> {
+pub(super) fn quick_queries(checks: &[&Check]) -> Vec<Sql> {
     let mut queries: Vec<Sql> = Vec::new();
     for check in checks.iter().filter(|check| !check.is_costly()) {
         for sql in check.queries {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::check::{Check, CheckRun};
 use super::finding::Observation;
 use super::finding::Severity::Info;
-use super::query_store::{STATE, State, lacks_query_store};
+use super::query_store::{RECORDED, STATE, State, lacks_query_store, note_coverage};
 use crate::catalog::{About, Filter, Grant, Query, Row, Scope, Source, query};
 use crate::error::Result;
 use crate::json::{rounded, text_or_start};
@@ -22,7 +22,7 @@ const CACHED: Query<Totals> = query!(diagnosis, "plan_cache").costly();
 pub const QUERY_STORE: Check = Check {
     name: "query_store",
     grants: &[Grant::DatabaseState],
-    queries: &[STORED.sql],
+    queries: &[STORED.sql, STATE.sql, RECORDED.sql],
     evaluate,
 };
 pub const PLAN_CACHE: Check = Check {
@@ -79,7 +79,8 @@ pub async fn best_source(source: &impl Source) -> Check {
 
 fn evaluate(run: &mut CheckRun) -> Result<()> {
     let (query, period) = if run.check == QUERY_STORE.name {
-        (&STORED, "in the last 7 days")
+        note_coverage(run)?;
+        (&STORED, "in this period")
     } else {
         (&CACHED, "while its plans have been cached")
     };
@@ -95,7 +96,7 @@ fn evaluate(run: &mut CheckRun) -> Result<()> {
         };
         let share = 100.0 * row.cpu / row.all_cpu.max(1.0);
         let finding = format!(
-            "It ran {} times {period}, for {share:.0}% of the CPU. mssql_explain_query shows why.",
+            "It ran {} times {period}, for {share:.0}% of the CPU.",
             row.executions
         );
         let evidence = Evidence {
@@ -123,7 +124,7 @@ fn evaluate(run: &mut CheckRun) -> Result<()> {
     Ok(())
 }
 
-fn milliseconds(microseconds: f64) -> Value {
+pub(super) fn milliseconds(microseconds: f64) -> Value {
     rounded(microseconds / MICROSECONDS_PER_MS, 2)
 }
 

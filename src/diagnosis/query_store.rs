@@ -2,10 +2,14 @@
 
 use serde::Deserialize;
 
+use super::check::CheckRun;
 use crate::catalog::{Query, before_2016, impl_row, query};
 use crate::driver::Server;
+use crate::error::Result;
 
 pub const STATE: Query<State> = query!(diagnosis, "query_store_state").unless(lacks_query_store);
+pub const RECORDED: Query<Recorded> =
+    query!(diagnosis, "query_store_period").unless(lacks_query_store);
 
 // The values of `actual_state`.
 const READ_WRITE: u8 = 2;
@@ -30,11 +34,40 @@ pub struct State {
     most_mb: Option<i64>,
 }
 
+#[derive(Deserialize)]
+pub struct Recorded {
+    starts: Option<String>,
+    ends: Option<String>,
+}
+
 impl_row!(State, about nothing);
+impl_row!(Recorded, about nothing);
 
 pub fn lacks_query_store(server: &Server) -> Option<&'static str> {
     let reason = "It needs Query Store, which came with SQL Server 2016.";
     before_2016(server).and(Some(reason))
+}
+
+/// Notes the period that a check covers, and a gap if Query Store is not recording. Gives whether it is.
+pub(super) fn note_coverage(run: &mut CheckRun) -> Result<bool> {
+    let recorded = run
+        .rows(&RECORDED)?
+        .pop()
+        .and_then(|it| it.starts.zip(it.ends));
+    run.covers =
+        recorded.map(|(starts, ends)| format!("From {starts} to {ends}, as Query Store has it."));
+    let obstacle = match run.rows(&STATE)?.pop() {
+        Some(state) if state.is_recording() => {
+            if run.covers.is_none() {
+                run.add_gap("Query Store has no record of this period.", None);
+            }
+            return Ok(true);
+        }
+        Some(state) => state.obstacle(&run.database()),
+        None => "This database cannot have a Query Store.".to_owned(),
+    };
+    run.add_gap(obstacle, None);
+    Ok(false)
 }
 
 impl State {

@@ -1,4 +1,4 @@
-//! Queries that Query Store shows to be slower in the last day than in the two weeks before.
+//! Queries that Query Store shows to be slower in a period than in the two weeks before.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::check::{Check, CheckRun};
 use super::finding::Observation;
 use super::finding::Severity::Warning;
-use super::query_store::{STATE, lacks_query_store};
+use super::query_store::{RECORDED, STATE, lacks_query_store, note_coverage};
 use crate::catalog::{About, Filter, Grant, Query, Row, impl_row, query};
 use crate::error::Result;
 use crate::json::{rounded, text_or_start};
@@ -28,7 +28,7 @@ const BASELINE: Query<Baseline> = query!(diagnosis, "regressions_baseline");
 pub const CHECK: Check = Check {
     name: "regressions",
     grants: &[Grant::DatabaseState],
-    queries: &[RUNS.sql, BASELINE.sql, STATE.sql],
+    queries: &[RUNS.sql, BASELINE.sql, STATE.sql, RECORDED.sql],
     evaluate,
 };
 
@@ -102,16 +102,9 @@ struct Baseline {
 impl_row!(Baseline, about nothing);
 
 fn evaluate(run: &mut CheckRun) -> Result<()> {
-    let obstacle = match run.rows(&STATE)?.pop() {
-        None => Some("This database cannot have a Query Store.".to_owned()),
-        Some(state) if !state.is_recording() => Some(state.obstacle(&run.database())),
-        Some(_) if run.row(&BASELINE)?.earlier_runs == 0 => {
-            Some("Query Store has nothing older than a day to compare with.".to_owned())
-        }
-        Some(_) => None,
-    };
-    if let Some(obstacle) = obstacle {
-        run.add_gap(obstacle, None);
+    if note_coverage(run)? && run.row(&BASELINE)?.earlier_runs == 0 {
+        let reason = "Query Store has nothing from before this period to compare with.";
+        run.add_gap(reason, None);
     }
     for query in run.rows(&RUNS)?.chunk_by(|a, b| a.query_id == b.query_id) {
         if let Some(observation) = judge(query) {
@@ -182,7 +175,7 @@ fn judge(query: &[PlanRuns]) -> Option<Observation<Value>> {
             "query_id": slow.query_id,
             "module": slow.module,
             "text": slow.text.as_deref().map(|text| text_or_start(text.trim(), TEXT_CHARACTERS)),
-            "last_day": now.shown(&recent),
+            "recent": now.shown(&recent),
             "before": before.shown(&earlier),
         }),
         fix,
@@ -204,10 +197,11 @@ mod tests {
     }
 
     fn after(recent: Value) -> Vec<String> {
-        evaluated(
-            CHECK,
-            json!([[runs(1, 0, 10.0, 10.0), recent], [{"earlier_runs": 1}], [{"actual_state": 2}]]),
-        )
+        let rows = json!([runs(1, 0, 10.0, 10.0), recent]);
+        let sets = json!([rows, [{"earlier_runs": 1}], [{"actual_state": 2}], [{"starts": "a", "ends": "b"}]]);
+        let mut lines = evaluated(CHECK, sets);
+        assert!(lines.pop().unwrap().starts_with("Covers"));
+        lines
     }
 
     #[test]
@@ -237,8 +231,9 @@ mod tests {
 
     #[test]
     fn the_remedy_fits_the_reason_why_query_store_is_not_recording() {
-        let gaps = |states: Value| evaluated(CHECK, json!([[], [{"earlier_runs": 1}], states]));
+        let gaps = |states: Value| evaluated(CHECK, json!([[], [{"earlier_runs": 1}], states, []]));
         for (state, reason, expected) in [
+            (2, 0, "no record of this period"),
             (0, 0, "SET QUERY_STORE = ON"),
             (1, 0, "SET QUERY_STORE = ON"),
             (1, 1, "database is read-only"),

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use serde_json::{Map, Value};
+
 use super::check::CheckRun;
 use super::finding::Finding;
 use crate::catalog::Gaps;
@@ -12,6 +14,10 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// The checks that ran and saw everything.
     pub checked: Vec<&'static str>,
+    /// Each check's figures, by its name.
+    pub measured: Map<String, Value>,
+    /// Each plan's id in Query Store, with its XML.
+    pub plans: Vec<(i64, String)>,
     /// The period that it speaks for, where the server's record of the past is short or late.
     pub covers: Option<String>,
     pub gaps: Gaps,
@@ -25,6 +31,10 @@ impl Report {
                 report.checked.push(run.check);
             }
             run.findings.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+            if let Some(figures) = run.measured {
+                report.measured.insert(run.check.to_owned(), figures);
+            }
+            report.plans.append(&mut run.plans);
             report.covers = report.covers.or(run.covers);
             report.findings.append(&mut run.findings);
             report.gaps.0.append(&mut run.gaps.0);

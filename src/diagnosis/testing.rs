@@ -1,6 +1,6 @@
 //! Runs a check on rows that a test gives.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::check::{Check, CheckRun, Options};
 use super::finding::Finding;
@@ -25,6 +25,25 @@ fn report_of(check: Check, sets: Value) -> Report {
 }
 
 pub fn report_on(server: &Server, check: Check, sets: Value) -> Report {
+    report_after(server, check, json!([]), sets)
+}
+
+/// The lines of a check that compares two samples of one query, five seconds apart on four cores. The last has its figures.
+pub fn sampled(check: Check, before: Value, after: Value) -> Vec<String> {
+    let before = json!([before, [{"utc": "2026-03-04T10:00:00", "cores": 4}]]);
+    let after = json!([after, [{"utc": "2026-03-04T10:00:05", "cores": 4}]]);
+    let mut report = report_after(&Server::default(), check, before, after);
+    assert_eq!(
+        report.covers.take().unwrap(),
+        "The 5.0 s up to 2026-03-04T10:00:05Z."
+    );
+    let figures = report.measured.remove(check.name);
+    let mut lines = lines_of(report);
+    lines.extend(figures.map(|figures| format!("Measured: {figures}")));
+    lines
+}
+
+fn report_after(server: &Server, check: Check, earlier: Value, sets: Value) -> Report {
     let set = |rows: &Value| {
         let rows: Vec<_> = rows
             .as_array()
@@ -56,24 +75,31 @@ pub fn report_on(server: &Server, check: Check, sets: Value) -> Report {
         ..Options::default()
     };
     let mut run = CheckRun::new(check.name, server, options);
-    let output = Output {
-        sets: sets.as_array().unwrap().iter().map(set).collect(),
-        ..Output::default()
+    let answers = |sets: Value| {
+        let output = Output {
+            sets: sets.as_array().unwrap().iter().map(set).collect(),
+            ..Output::default()
+        };
+        let request = options.request(check.queries);
+        request.answers_to_batch(server, output.into()).into()
     };
-    let request = options.request(check.queries);
-    run.answers = request.answers_to_batch(server, output.into()).into();
-    (check.evaluate)(&mut run).unwrap();
+    run.earlier = answers(earlier);
+    check.finish(&mut run, Ok(answers(sets))).unwrap();
     Report::of(vec![run])
 }
 
 /// The same, as a line for each finding and gap, and one for the period covered.
 pub fn evaluated(check: Check, sets: Value) -> Vec<String> {
+    lines_of(report_of(check, sets))
+}
+
+fn lines_of(report: Report) -> Vec<String> {
     let Report {
         findings,
         gaps,
         covers,
         ..
-    } = report_of(check, sets);
+    } = report;
     let findings = findings.iter().map(|it| {
         format!(
             "{:?}: {} {} {}",

@@ -1,25 +1,31 @@
 //! The checks of each topic, and the running of them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
+use tokio::time::Instant;
 
 use super::check::{Check, CheckRun, Options};
-use super::fetcher::{CHECK_TIME, Fetcher};
+use super::fetcher::{CHECK_TIME, Fetcher, quick_queries};
+use super::plan_choices::CHOICES;
 use super::report::Report;
+use super::window::{LOCAL_TIME, Window};
 use super::{
     activity, backups, deadlocks, duplicate_indexes, indexes, jobs, maintenance, missing_indexes,
-    options, queries, query_store, regressions, replicas, restore, storage, waits,
+    now, one_query, options, queries, query_store, regressions, replicas, restore, storage, waits,
 };
-use crate::catalog::{Grant, Grants, OwnQuery, Source};
+use crate::catalog::{Answers, Grant, Grants, OwnQuery, Source};
 use crate::driver::Server;
 use crate::error::Result;
 
-pub const TOPICS: [&str; 10] = [
+pub const TOPICS: [&str; 12] = [
     "health",
+    "now",
     "indexes",
     "top_queries",
+    "query",
     "activity",
     "waits",
     "deadlocks",
@@ -58,28 +64,78 @@ const INDEX_CHECKS: [Check; 5] = [
     indexes::HEAPS,
 ];
 
+/// How long a topic's period is by default. `None` for a topic that has no period.
+pub fn usual_days(topic: &str) -> Option<i64> {
+    match topic {
+        "top_queries" | "query" => Some(7),
+        "regressions" => Some(1),
+        _ => None,
+    }
+}
+
 pub async fn run(
     source: &impl Source,
     topic: &str,
     options: Options<'_>,
     time: Duration,
 ) -> Result<Report> {
+    let started = Instant::now();
     let server = &*source.server().await?;
-    let (grants, checks) = together!(
+    let (grants, checks, window) = together!(
         source,
         Grants::load(source),
-        checks_of(topic, source).map(Ok)
+        checks_of(topic, source, server, options).map(Ok),
+        window_of(topic, source, options),
     )?;
+    let options = Options {
+        window: window.as_ref(),
+        ..options
+    };
     let can_run = |check: &&Check| check.obstacle(server, &grants).is_none();
     let runnable: Vec<&Check> = checks.iter().filter(can_run).collect();
+    let earlier = first_sample(source, &runnable, options).await?;
     // The checks stop short of the deadline, so that those which finished can still be reported.
-    let fetcher = Fetcher::new(source, options, checks.len(), &runnable, time.mul_f32(0.9));
+    let time = time.saturating_sub(started.elapsed()).mul_f32(0.9);
+    let fetcher = Fetcher::new(source, options, checks.len(), &runnable, time);
     let mut runs = Vec::new();
     for check in &checks {
-        let run = CheckRun::new(check.name, server, options);
+        let mut run = CheckRun::new(check.name, server, options);
+        run.earlier = earlier.clone();
         runs.push(run_check(check, run, &grants, &fetcher));
     }
     Ok(Report::of(try_join_all(runs).await?))
+}
+
+async fn window_of(
+    topic: &str,
+    source: &impl Source,
+    options: Options<'_>,
+) -> Result<Option<Window>> {
+    match usual_days(topic) {
+        Some(days) => Window::load(source, options.period, days).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// Takes the first sample of the checks that need one, and waits until the second is due. It holds no socket meanwhile.
+async fn first_sample(
+    source: &impl Source,
+    checks: &[&Check],
+    options: Options<'_>,
+) -> Result<Arc<Answers>> {
+    let mut sampling = checks.to_vec();
+    sampling.retain(|check| now::compares_samples(check));
+    if sampling.is_empty() {
+        return Ok(Arc::default());
+    }
+    // A query that stalls costs those after it, and the later checks read only counters in memory.
+    sampling.reverse();
+    let request = options.request(&quick_queries(&sampling));
+    let answers = request
+        .send_keeping_errors(&source.within(CHECK_TIME))
+        .await?;
+    tokio::time::sleep(options.pause).await;
+    Ok(Arc::new(answers))
 }
 
 async fn run_check<'a>(
@@ -100,17 +156,27 @@ async fn run_check<'a>(
     Ok(run)
 }
 
-async fn checks_of(topic: &str, source: &impl Source) -> Vec<Check> {
-    if topic == "top_queries" {
-        return vec![queries::best_source(&source.within(CHECK_TIME)).await];
+async fn checks_of(
+    topic: &str,
+    source: &impl Source,
+    server: &Server,
+    options: Options<'_>,
+) -> Vec<Check> {
+    match topic {
+        // The plan cache knows nothing of when its totals were run up.
+        "top_queries" if options.period.is_given() => vec![queries::QUERY_STORE],
+        "top_queries" => vec![queries::best_source(&source.within(CHECK_TIME)).await],
+        _ => candidates_of(topic, server).to_vec(),
     }
-    candidates_of(topic).to_vec()
 }
 
 /// The checks that a topic may run.
-fn candidates_of(topic: &str) -> &'static [Check] {
+fn candidates_of(topic: &str, server: &Server) -> &'static [Check] {
     match topic {
         "health" => &HEALTH_CHECKS,
+        "now" if server.is_azure_database() => &now::ON_AZURE,
+        "now" => &now::CHECKS,
+        "query" => &one_query::CHECKS,
         "indexes" => &INDEX_CHECKS,
         "top_queries" => &[queries::QUERY_STORE, queries::PLAN_CACHE],
         "activity" => &[activity::ACTIVITY],
@@ -131,17 +197,21 @@ pub fn own_queries(server: &Server) -> Vec<OwnQuery> {
         ..Options::default()
     };
     let mut all = Vec::new();
-    for check in TOPICS.into_iter().flat_map(candidates_of) {
+    let checks = TOPICS.map(|topic| candidates_of(topic, server));
+    for check in checks.into_iter().flatten() {
         all.push(OwnQuery {
             name: check.name,
             grants: check.grants,
             ..OwnQuery::of(&options.request(check.queries), server)
         });
     }
-    all.push(OwnQuery {
-        grants: &[Grant::DatabaseState],
-        ..OwnQuery::of(&options.request(&[query_store::STATE.sql]), server)
-    });
+    all.push(OwnQuery::of(&options.request(&[LOCAL_TIME.sql]), server));
+    for sql in [query_store::STATE.sql, CHOICES.sql] {
+        all.push(OwnQuery {
+            grants: &[Grant::DatabaseState],
+            ..OwnQuery::of(&options.request(&[sql]), server)
+        });
+    }
     all.push(OwnQuery {
         grants: &[Grant::ServerState],
         ..OwnQuery::of(&options.request(&super::backup_work::QUERIES), server)

@@ -17,7 +17,7 @@ const STARVATION: [&str; 3] = [
     "RESOURCE_SEMAPHORE_QUERY_COMPILE",
 ];
 const SMALLEST_SHARE: f64 = 0.01;
-const LARGE_SHARE: f64 = 0.25;
+pub(super) const LARGE_SHARE: f64 = 0.25;
 const NOTABLE_MS: f64 = 60_000.0;
 
 /// The waits of idle tasks. Here and in `MEANINGS`, a trailing `*` stands for any ending.
@@ -37,7 +37,8 @@ const BENIGN: &str = "AZURE_IMDS_VERSIONS BROKER_* CHECKPOINT_QUEUE CHKPT CLR_AU
     SOS_WORK_DISPATCHER SP_SERVER_DIAGNOSTICS_SLEEP SQLTRACE_BUFFER_FLUSH \
     SQLTRACE_INCREMENTAL_FLUSH_SLEEP SQLTRACE_WAIT_ENTRIES STARTUP_DEPENDENCY_MANAGER \
     UCS_SESSION_REGISTRATION VDI_CLIENT_OTHER WAIT_FOR_RESULTS WAIT_XTP_* WAITFOR \
-    WAITFOR_TASKSHUTDOWN XE_DISPATCHER_JOIN XE_DISPATCHER_WAIT XE_LIVE_TARGET_TVF XE_TIMER_EVENT";
+    WAITFOR_TASKSHUTDOWN XE_DISPATCHER_JOIN XE_DISPATCHER_WAIT XE_LIVE_TARGET_TVF XE_TIMER_EVENT \
+    POPULATE_LOCK_ORDINALS SOS_WORKER_MIGRATION TRACEWRITE XE_BUFFERMGR_ALLPROCESSED_EVENT";
 
 /// Each meaning completes the sentence "The waiting was for …".
 const MEANINGS: [(&str, &str); 20] = [
@@ -122,7 +123,7 @@ const MEANINGS: [(&str, &str); 20] = [
     ),
 ];
 
-const WAITS: Query<Wait> = Query::new("waits", |server, _| {
+pub(super) const WAITS: Query<Wait> = Query::new("waits", |server, _| {
     // Azure SQL Database keeps the same columns for each database.
     let view = if server.is_azure_database() {
         "dm_db_wait_stats"
@@ -140,10 +141,10 @@ pub const CHECK: Check = Check {
 };
 
 #[derive(Deserialize)]
-struct Wait {
-    wait_type: String,
-    waits: f64,
-    wait_ms: f64,
+pub(super) struct Wait {
+    pub wait_type: String,
+    pub waits: f64,
+    pub wait_ms: f64,
     signal_ms: f64,
 }
 
@@ -158,6 +159,16 @@ struct Evidence {
     waiting_for_cpu_percent: Value,
 }
 
+impl Wait {
+    pub fn is_starvation(&self) -> bool {
+        STARVATION.contains(&self.wait_type.as_str())
+    }
+}
+
+pub(super) fn is_idle(wait: &str) -> bool {
+    is_among(BENIGN, wait)
+}
+
 fn is_among(patterns: &str, wait: &str) -> bool {
     patterns
         .split_whitespace()
@@ -167,7 +178,7 @@ fn is_among(patterns: &str, wait: &str) -> bool {
         })
 }
 
-fn meaning_of(wait: &str) -> &'static str {
+pub(super) fn meaning_of(wait: &str) -> &'static str {
     match MEANINGS
         .iter()
         .find(|(patterns, _)| is_among(patterns, wait))
@@ -179,12 +190,12 @@ fn meaning_of(wait: &str) -> &'static str {
 
 fn evaluate(run: &mut CheckRun) -> Result<()> {
     let mut rows = run.rows(&WAITS)?;
-    rows.retain(|row| !is_among(BENIGN, &row.wait_type));
+    rows.retain(|row| !is_idle(&row.wait_type));
     let total: f64 = rows.iter().map(|row| row.wait_ms).sum();
     for row in rows {
         let share = row.wait_ms / total;
         let is_notable = row.wait_ms >= NOTABLE_MS;
-        let is_starvation = is_notable && STARVATION.contains(&row.wait_type.as_str());
+        let is_starvation = is_notable && row.is_starvation();
         if share < SMALLEST_SHARE && !is_starvation {
             continue;
         }

@@ -2,20 +2,29 @@
 //! beside it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use mssql_mcp::catalog::{Filtered, Source};
 use mssql_mcp::db::Database;
-use mssql_mcp::diagnosis::{self, Options, TOPICS};
+use mssql_mcp::diagnosis::{self, Options, Period, TOPICS};
 use mssql_mcp::driver::{self, Param};
 use mssql_mcp::error::Result;
 use serde_json::{Value, json};
 
 use crate::support::live::{self, SCRATCH};
-use crate::support::server::Server;
+use crate::support::server::{Server, echo};
 use crate::support::tokens::{Step, error, step, table};
-use crate::support::{assert_has, assert_mentions};
+use crate::support::{assert_has, assert_mentions, eventually, skip_ahead};
+
+fn about(topic: &str) -> Value {
+    match topic {
+        "query" => json!({"topic": topic, "query_id": 1}),
+        "now" => json!({"topic": topic, "seconds": 1}),
+        _ => json!({"topic": topic, "limit": 100}),
+    }
+}
 
 #[tokio::test]
 async fn a_check_without_its_grant_is_never_called_healthy() {
@@ -28,11 +37,11 @@ async fn a_check_without_its_grant_is_never_called_healthy() {
     });
     let mcp = server.settings().start().await;
     for topic in TOPICS {
-        let reply = mcp.call("diagnose", json!({"topic": topic})).await;
+        let reply = mcp.call("diagnose", about(topic)).await;
         assert_has(&reply, json!({"findings": [], "checked": null}));
         let expected = match topic {
             "jobs" => "GRANT SELECT ON dbo.sysjobhistory TO [reader];",
-            "regressions" | "restore" => topic,
+            "regressions" | "restore" | "query" => topic,
             _ => "USE master; GRANT VIEW SERVER STATE TO [reader];",
         };
         assert_mentions(&reply["unavailable"], expected);
@@ -93,6 +102,62 @@ async fn a_slow_check_costs_only_itself_and_azure_gets_its_own_views() {
     assert_mentions(&health["unavailable"][1], "Azure takes the backups");
 }
 
+#[tokio::test]
+async fn two_samples_are_compared_and_no_socket_is_held_between_them() {
+    let [clocks, counters] = [0; 2].map(AtomicI64::new);
+    let server = Server::start(move |request| {
+        Some(match () {
+            () if request.sql.contains("HAS_PERMS") => table(&["sysadmin"], json!([[1]])),
+            () if request.sql.contains("SYSUTCDATETIME") => {
+                let utc = format!("2026-03-04T10:00:0{}", clocks.fetch_add(2, SeqCst));
+                table(&["utc", "cores"], json!([[utc, 2]]))
+            }
+            () if request.sql.contains("dm_os_sys_info") => {
+                let row = json!([[50_000 + counters.fetch_add(3_600, SeqCst), 0, 0]]);
+                table(&["cpu_ms", "runnable", "without_thread"], row)
+            }
+            () if request.sql.contains("SELECT 7") => return echo(request),
+            () => error(208, "Invalid object name."),
+        })
+    });
+    let settings = server.settings().with("MSSQL_POOL_MAX", 1);
+    let (mcp, _service) = settings.in_process().await;
+    let now = mcp.call("diagnose", json!({"seconds": 60, "timeout": 120}));
+    let has_sampled = || {
+        server
+            .seen()
+            .requests
+            .iter()
+            .any(|it| it.sql.contains("dm_os_sys_info"))
+    };
+    eventually("the first sample", has_sampled).await;
+    assert_has(&mcp.query("SELECT 7").await, json!({"rows": [[7]]}));
+    skip_ahead(61).await;
+    assert_has(
+        &now.await,
+        json!({
+            "topic": "now",
+            "findings": [{"severity": "warning", "check": "cpu"}],
+            "checked": ["cpu"],
+            "covers": "The 2.0 s up to 2026-03-04T10:00:02Z.",
+            "cpu": {"cpu_percent": 90, "cores": 2},
+        }),
+    );
+
+    for (arguments, expected) in [
+        (json!({"seconds": 60}), "too little time"),
+        (
+            json!({"topic": "waits", "seconds": 1}),
+            "only for the topic now",
+        ),
+        (json!({"topic": "now", "since": "1h"}), "takes no `since`"),
+        (json!({"topic": "query"}), "needs a `query_id`"),
+        (json!({"query_id": 1, "since": "soon"}), "neither a time"),
+    ] {
+        assert_mentions(&mcp.call("diagnose", arguments).await["error"], expected);
+    }
+}
+
 /// Sends each query to the stand-ins for its views.
 #[derive(Clone)]
 struct StandIns(Database);
@@ -132,7 +197,10 @@ impl Source for StandIns {
             "fn_xe_",
             "objects AS o ON o.object_id = u.",
         ];
-        let sql = views.iter().fold(sql.to_owned(), |sql, view| {
+        let sql = sql
+            .replace("tempdb.sys.", "sys.")
+            .replace("sys.master_files AS f ON", "fake.master_files AS f ON");
+        let sql = views.iter().fold(sql, |sql, view| {
             sql.replace(&format!("sys.{view}"), &format!("fake.{view}"))
         });
         let sql = if sql.contains("physical_stats") {
@@ -225,6 +293,50 @@ async fn live_every_query_runs_over_stand_ins() {
     ] {
         assert_mentions(&findings(topic, "total_cpu", 20).await, expected);
     }
+    let of_query = async |since| {
+        let options = Options {
+            query_id: Some(21),
+            period: Period { since, until: None },
+            ..Options::default()
+        };
+        let report = diagnosis::run(&source, "query", options, time)
+            .await
+            .unwrap();
+        assert_eq!((report.gaps.0, report.plans.len()), (vec![], 3));
+        json!({"findings": report.findings, "measured": report.measured})
+    };
+    let week = of_query(None).await;
+    assert_mentions(&week["findings"], "ran 1000 times");
+    assert_has(
+        &week["measured"],
+        json!({
+            "history": [{"plan_id": 31, "avg_duration_ms": 2}, {"plan_id": 32, "executions": 100}],
+            "query_waits": [{"category": "Lock", "seconds": 17.5}],
+        }),
+    );
+    assert_mentions(&of_query(Some("11d")).await["findings"], "ran 1050 times");
+
+    // The stand-ins' counters grow with the clock.
+    let options = Options {
+        pause: Duration::from_secs(2),
+        ..Options::default()
+    };
+    let now = diagnosis::run(&source, "now", options, time).await.unwrap();
+    assert_eq!(now.gaps.0, []);
+    for expected in [
+        "Session 1, idle",
+        "cannot start until they get memory",
+        "of its cores",
+        "Writes to a log file",
+        "compiled afresh",
+    ] {
+        assert_mentions(&json!(now.findings), expected);
+    }
+    assert_has(
+        &json!(now.measured),
+        json!({"tempdb": {"tempdb_used_mb": 3}}),
+    );
+
     let deadlocks = diagnosis::run(&source, "deadlocks", Options::default(), time).await;
     assert_mentions(
         &json!(deadlocks.unwrap().covers),
@@ -271,13 +383,11 @@ async fn live_every_topic_runs_on_the_engines_own_views() {
     live::execute(SCRATCH, script).await;
     let mut findings = Vec::<Value>::new();
     for topic in TOPICS {
-        let reply = mcp
-            .call("diagnose", json!({"topic": topic, "limit": 100}))
-            .await;
+        let reply = mcp.call("diagnose", about(topic)).await;
         assert!(
-            reply["code"].is_null()
+            (reply["code"].is_null() || (topic == "query" && reply["code"] == "NOT_FOUND"))
                 && (reply["unavailable"].is_null()
-                    || topic == "regressions"
+                    || ["regressions", "query"].contains(&topic)
                     || live::is_babelfish(&mcp).await),
             "{reply}"
         );

@@ -1,11 +1,12 @@
--- Each plan's runs in the last day and in the 14 days before, for the 200 queries that lost the most time.
+-- Each plan's runs in the period and in the 14 days before, for the 200 queries that lost the most time.
 -- Times are in microseconds. Runs that were cancelled or failed are left out.
 WITH runs AS (
     SELECT p.query_id, p.plan_id, s.count_executions, s.avg_duration, s.avg_cpu_time, s.avg_rowcount, s.min_logical_io_reads, s.max_logical_io_reads,
-           CASE WHEN s.last_execution_time > DATEADD(day, -1, SYSDATETIMEOFFSET()) THEN 1 ELSE 0 END AS is_recent
+           CASE WHEN s.last_execution_time > CAST(@starts AS datetimeoffset) THEN 1 ELSE 0 END AS is_recent
     FROM sys.query_store_runtime_stats AS s
     JOIN sys.query_store_plan AS p ON p.plan_id = s.plan_id
-    WHERE s.execution_type = 0 AND s.count_executions > 0 AND s.last_execution_time > DATEADD(day, -15, SYSDATETIMEOFFSET())),
+    WHERE s.execution_type = 0 AND s.count_executions > 0
+      AND s.last_execution_time > DATEADD(day, -14, CAST(@starts AS datetimeoffset)) AND s.first_execution_time < CAST(@ends AS datetimeoffset)),
 totals AS (
     SELECT query_id, plan_id, is_recent, SUM(CAST(count_executions AS float)) AS executions, SUM(avg_duration * count_executions) AS duration,
            SUM(avg_cpu_time * count_executions) AS cpu, SUM(avg_rowcount * count_executions) AS [rows],
