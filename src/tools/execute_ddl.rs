@@ -8,12 +8,13 @@ use crate::catalog::Wanted;
 use crate::config::Access;
 use crate::db::names::{self, Schema};
 use crate::error::{Error, Result};
-use crate::guard::Reach;
+use crate::guard::{PlanForcing, Reach};
+use crate::write::forced_plan::ForcedPlan;
 use crate::write::migration::{self, Migration};
 use crate::write::{self, Consent, Preview, Write};
 
 const DESCRIPTION: &str = "Run CREATE, ALTER, DROP, TRUNCATE or sp_rename, alone or as a migration \
-    with DML and GO, in one transaction. Or edit a module in place. The first call runs nothing, and \
+    with DML and GO, in one transaction. Or edit a module in place, or force a plan. The first call runs nothing, and \
     shows what would be lost. Repeat it with its `preview_token` to commit.";
 
 arguments! {
@@ -64,6 +65,13 @@ async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
         dry_run: arguments.dry_run,
         confirmed: arguments.confirmed,
     };
+    let is_only_statement =
+        arguments.name.is_none() && arguments.edits.is_empty() && arguments.descriptions.is_empty();
+    let forcing = arguments.statement.as_deref().and_then(PlanForcing::of);
+    if let Some(forcing) = forcing.filter(|_| is_only_statement) {
+        let prepare = async { ForcedPlan::prepare(call.database()?, forcing).await };
+        return write::run(&call, Access::Full, consent, prepare).await;
+    }
     write::run(&call, Access::Full, consent, check(&call, arguments)).await
 }
 

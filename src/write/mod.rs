@@ -21,6 +21,7 @@ mod capture;
 mod change;
 mod counting;
 mod effects;
+pub mod forced_plan;
 mod key_hash;
 pub mod migration;
 mod orphans;

@@ -21,6 +21,7 @@ mod exactness;
 mod exploring;
 mod exporting;
 mod faults;
+mod forced_plans;
 mod foreign_settings;
 mod guard;
 mod hints;

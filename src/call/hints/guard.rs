@@ -218,7 +218,7 @@ fn hint_for(reason: &Reason) -> String {
 
         Reason::ProcedureInMigration => {
             "Of the system procedures, a migration may call those that read, rename, refresh or \
-             describe objects. Others reach beyond the schema, so the user must run them elsewhere. \
+             describe objects. A plan is forced by a call of its own, with just its two ids. Others reach beyond the schema, so the user must run them elsewhere. \
              An allowed procedure must be in this database, with a name that does not start with sp_."
         }
         Reason::ReseedsOldTable => {
