@@ -34,5 +34,6 @@ pub mod telemetry;
 pub mod text;
 pub mod tools;
 pub mod tsql;
+pub mod view;
 pub mod warnings;
 pub mod write;

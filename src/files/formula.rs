@@ -18,6 +18,15 @@ pub fn looks_escaped(text: &str) -> bool {
     text.starts_with('\'') && is_formula(text.trim_start_matches('\''))
 }
 
+/// The text as a CSV file has it, without its quotes. `None` if that is the text itself.
+pub fn escaped(text: &str) -> Option<String> {
+    let marked = with_inner_marks(text);
+    if is_formula(text) || looks_escaped(text) {
+        return Some(format!("'{}", marked.as_deref().unwrap_or(text)));
+    }
+    marked
+}
+
 /// `None` if the text needs no mark.
 pub fn with_inner_marks(text: &str) -> Option<String> {
     // Most texts that need quotes have only a comma, and bytes are tested faster than characters.

@@ -4,8 +4,8 @@ pub mod cells;
 mod error;
 mod export;
 pub mod folder;
-mod formula;
+pub mod formula;
 pub mod import;
 
 pub use self::error::FileError;
-pub use self::export::{Destination, Export, Exported, Format, Options, TextColumn, table};
+pub use self::export::{Destination, Export, Exported, Format, Options, TextColumn, save, table};

@@ -18,6 +18,7 @@ const LAYERS: &[&str] = &[
     "actors",
     "warnings",
     "privacy",
+    "view",
     "files",
     "schema",
     "diagnosis",

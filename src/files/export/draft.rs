@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tempfile::TempPath;
 
-use super::options::{Destination, Options};
+use super::options::Destination;
 use super::part;
 use crate::files::error::{FileError, Result};
 
@@ -35,34 +35,42 @@ struct LimitedFile {
     offered: AtomicU64,
 }
 
+/// Writes a file that is already whole in memory.
+pub fn save(text: &str, destination: &Destination, max_bytes: u64) -> Result<()> {
+    let draft = Draft::new(destination, max_bytes)?;
+    let written = draft.writer().write_all(text.as_bytes());
+    written.map_err(|error| draft.explain(error.into()))?;
+    draft.publish(destination).map(drop)
+}
+
 impl Draft {
-    pub fn new(options: &Options) -> Result<Self> {
+    pub fn new(destination: &Destination, max_bytes: u64) -> Result<Self> {
         let Destination::File {
             path,
             may_overwrite,
-        } = &options.destination
+        } = destination
         else {
-            return Self::scratch(options);
+            return Self::scratch(destination, max_bytes);
         };
         require_free(path, *may_overwrite)?;
-        let folder = folder_of(&options.destination)?;
+        let folder = folder_of(destination)?;
         let part = part::create_in(&folder).map_err(|cause| FileError::Folder { folder, cause })?;
         let (file, name) = part.into_parts();
-        Ok(Self::of(file, Some(name), options))
+        Ok(Self::of(file, Some(name), max_bytes))
     }
 
     /// One that is only read back. The system removes it, however the process ends.
-    pub fn scratch(options: &Options) -> Result<Self> {
-        let folder = folder_of(&options.destination)?;
+    pub fn scratch(destination: &Destination, max_bytes: u64) -> Result<Self> {
+        let folder = folder_of(destination)?;
         let file =
             tempfile::tempfile_in(&folder).map_err(|cause| FileError::Folder { folder, cause })?;
-        Ok(Self::of(file, None, options))
+        Ok(Self::of(file, None, max_bytes))
     }
 
-    fn of(file: File, part: Option<TempPath>, options: &Options) -> Self {
+    fn of(file: File, part: Option<TempPath>, max_bytes: u64) -> Self {
         let file = Arc::new(LimitedFile {
             file,
-            limit: options.max_bytes,
+            limit: max_bytes,
             offered: AtomicU64::new(0),
         });
         Self { file, part }

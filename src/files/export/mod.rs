@@ -13,6 +13,7 @@ mod writer;
 mod xlsx;
 mod xlsx_column;
 
+pub use self::draft::save;
 pub use self::options::{Destination, Format, Options};
 pub use self::sink::{Export, Exported};
 pub use self::xlsx::TextColumn;

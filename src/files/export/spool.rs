@@ -29,7 +29,7 @@ pub struct Replay {
 
 impl Spool {
     pub fn new(options: &Options) -> Result<Self> {
-        let draft = Draft::scratch(options)?;
+        let draft = Draft::scratch(&options.destination, options.max_bytes)?;
         let encoder = DeflateEncoder::new(draft.writer(), Compression::fast());
         Ok(Self {
             out: BufWriter::with_capacity(BUFFER_BYTES, encoder),

@@ -44,7 +44,7 @@ pub async fn try_file(options: Options) -> Result<()> {
     let turn = TURNS.acquire().await;
     off_thread(move || {
         let _turn = turn;
-        Draft::new(&options).map(drop)
+        Draft::new(&options.destination, options.max_bytes).map(drop)
     })
     .await
 }
@@ -91,7 +91,7 @@ impl FileThread {
 }
 
 fn write_file(options: &Options, queue: &mut Receiver<Job>) -> Result<Finished> {
-    let draft = Draft::new(options)?;
+    let draft = Draft::new(&options.destination, options.max_bytes)?;
     let text_columns = fill(&draft, options, queue).map_err(|error| draft.explain(error))?;
     Ok(Finished {
         bytes: draft.publish(&options.destination)?,
