@@ -17,7 +17,7 @@ pub struct Operator<'a> {
 }
 
 /// What happened when the operator ran. Only an actual plan has it.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Actual {
     pub rows: f64,
     pub rows_read: Option<f64>,
@@ -57,6 +57,14 @@ impl<'a> Operator<'a> {
             estimated_rows: number("EstimateRows") * executions,
             estimated_executions: executions,
             actual: Actual::of(element),
+        }
+    }
+
+    pub fn percent_of(&self, total_cost: f64) -> f64 {
+        if total_cost > 0.0 {
+            (100.0 * self.cost / total_cost).min(100.0)
+        } else {
+            0.0
         }
     }
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::error::PlanError;
 use super::operator::Operator;
 use super::problem::Problem;
+use super::tree::Tree;
 use super::xml::{Element, each_element};
 use super::{MissingIndex, findings};
 use crate::json::{compact, rounded, text_or_start};
@@ -23,6 +24,8 @@ const TEXT_CHARACTERS: usize = 300;
 #[derive(Default)]
 pub struct Summary {
     pub statements: Vec<Statement>,
+    /// One for each statement, if they were asked for.
+    pub trees: Option<Vec<Tree>>,
     /// The costliest few operators of each statement.
     costliest: Vec<CostlyOperator>,
     evidence: BTreeMap<Problem, Vec<String>>,
@@ -99,6 +102,13 @@ struct SuggestionReply<'a> {
 }
 
 impl Summary {
+    pub fn with_trees() -> Self {
+        Self {
+            trees: Some(Vec::new()),
+            ..Self::default()
+        }
+    }
+
     /// Adds every statement in the text, which may hold several showplan documents.
     pub fn read(&mut self, xml: &str) -> Result<(), PlanError> {
         let known_statements = self.statements.len();
@@ -130,6 +140,9 @@ impl Summary {
                 cost: 0.0,
                 described: compact(json!(reply)),
             });
+            if let Some(trees) = &mut self.trees {
+                trees.push(Tree::of(statement, &[], 0.0, Vec::new()));
+            }
         }
         for plan in plans {
             self.add_plan(statement, plan);
@@ -147,12 +160,16 @@ impl Summary {
             .or(root_cost)
             .unwrap_or(0.0);
 
-        for finding in findings::of_plan(statement, plan, &operators) {
+        let findings = findings::of_plan(statement, plan, &operators);
+        for finding in &findings {
             let line = match finding.node {
                 Some(node) => format!("Statement {number}, node {node}: {}", finding.evidence),
                 None => format!("Statement {number}: {}", finding.evidence),
             };
             self.evidence.entry(finding.problem).or_default().push(line);
+        }
+        if let Some(trees) = &mut self.trees {
+            trees.push(Tree::of(statement, &operators, cost, findings));
         }
         for group in plan.own("MissingIndexGroup") {
             for index in group.children() {
@@ -268,14 +285,6 @@ fn wait_line(wait: Element) -> Option<String> {
     Some(format!("{wait_type} {milliseconds} ms"))
 }
 
-fn percent(operator: &Operator, total_cost: f64) -> f64 {
-    if total_cost > 0.0 {
-        (100.0 * operator.cost / total_cost).min(100.0)
-    } else {
-        0.0
-    }
-}
-
 fn describe(operator: &Operator, statement: usize, total_cost: f64) -> Value {
     let actual = operator.actual.as_ref();
     let milliseconds = actual.and_then(|actual| actual.milliseconds);
@@ -284,7 +293,7 @@ fn describe(operator: &Operator, statement: usize, total_cost: f64) -> Value {
         statement,
         node: operator.id,
         cost: rounded(operator.cost, 6),
-        percent: rounded(percent(operator, total_cost), 1),
+        percent: rounded(operator.percent_of(total_cost), 1),
         object: operator.object(),
         seek: operator.seek(),
         predicate: operator.predicate(),
@@ -317,7 +326,7 @@ fn tree_line(operator: &Operator, total_cost: f64) -> String {
     if let Some(object) = operator.object() {
         line += &format!(" {object}");
     }
-    line += &format!(" {:.0}%", percent(operator, total_cost));
+    line += &format!(" {:.0}%", operator.percent_of(total_cost));
     line += &format!(" est {:.0}", operator.estimated_rows);
     if let Some(actual) = &operator.actual {
         line += &format!(" actual {}", actual.rows);

@@ -3,13 +3,16 @@
 //! One page serves as an MCP App, as a file and as the dashboard. `maud` escapes every text that goes into it, and
 //! the scripts in `page/` only ever set text. A `style` holds nothing but numbers that are worked out here.
 
+mod canvas;
 mod chart;
 mod grid;
 mod numbers;
 pub mod page;
+mod plan;
 mod report;
 mod table;
 
 pub use self::chart::{Kind as ChartKind, Wish};
+pub use self::plan::plan;
 pub use self::report::{Drawn, report};
 pub use maud::Markup;
