@@ -21,6 +21,7 @@ mod copies;
 pub mod databases;
 pub mod definitions;
 mod dependencies;
+mod details;
 mod foreign_keys;
 mod gaps;
 mod grants;
@@ -62,6 +63,7 @@ pub use column::{Column, ColumnTraits, columns_of, columns_sql, find_column, sel
 pub use constraints::{
     CHECKS, COMPUTED_COLUMNS, Check, ColumnDefault, Computed, DEFAULTS, Identity,
 };
+pub use details::Details;
 pub use foreign_keys::{FOREIGN_KEYS, ForeignKey, ForeignKeyRow, KeyEnd};
 pub use gaps::{Gaps, Unavailable};
 pub use grants::{GRANTS, Grant, Grants, TableCounts, writable_tables};

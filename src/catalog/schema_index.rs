@@ -53,7 +53,7 @@ pub struct Indexed {
 
 /// A search reads every column, so this is kept small.
 pub struct IndexedColumn {
-    id: i32,
+    pub id: i32,
     /// A copy of `name.id`, which saves a search from following the pointer.
     pub(super) name_id: u32,
     pub(super) name: Arc<Name>,
@@ -109,6 +109,18 @@ impl Basis {
 }
 
 impl Link {
+    /// Whether a row may refer to none.
+    pub fn is_optional(&self, index: &SchemaIndex) -> bool {
+        let columns = &index.objects[self.from].columns;
+        self.columns.iter().any(|&(at, _)| columns[at].is_nullable)
+    }
+
+    /// Whether its columns are the whole primary key of the table that refers.
+    pub fn is_one_to_one(&self, index: &SchemaIndex) -> bool {
+        let key = &index.objects[self.from].primary_key;
+        key.len() == self.columns.len() && self.columns.iter().all(|(at, _)| key.contains(at))
+    }
+
     /// The pairs of columns that it joins, each with its table, whichever way it points.
     pub fn ends(&self) -> BTreeSet<[(usize, usize); 2]> {
         let pair = |&(from, to): &(usize, usize)| {

@@ -52,21 +52,19 @@ pub fn mermaid(index: &SchemaIndex, tables: &[usize], links: &[&Link]) -> String
     }
     for link in links {
         let child = &index.objects[link.from];
-        let columns: Vec<usize> = link.columns.iter().map(|(column, _)| *column).collect();
-        let parent_end = if columns.iter().any(|&at| child.columns[at].is_nullable) {
-            "|o"
+        let parent_end = if link.is_optional(index) { "|o" } else { "||" };
+        let child_end = if link.is_one_to_one(index) {
+            "o|"
         } else {
-            "||"
+            "o{"
         };
-        let is_whole_key = child.primary_key.len() == columns.len()
-            && child.primary_key.iter().all(|at| columns.contains(at));
-        let child_end = if is_whole_key { "o|" } else { "o{" };
         let line = if matches!(link.basis, Basis::Declared(_)) {
             "--"
         } else {
             ".."
         };
-        let names: Vec<&str> = columns.iter().map(|&at| child.columns[at].name()).collect();
+        let name = |&(at, _): &(usize, usize)| child.columns[at].name();
+        let names: Vec<&str> = link.columns.iter().map(name).collect();
         text += &format!(
             "  t{} {parent_end}{line}{child_end} t{} : \"{}\"\n",
             link.to,

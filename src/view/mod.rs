@@ -5,7 +5,10 @@
 
 mod canvas;
 mod chart;
+mod diagram;
+mod dictionary;
 mod grid;
+mod layout;
 mod numbers;
 pub mod page;
 mod plan;
@@ -13,6 +16,8 @@ mod report;
 mod table;
 
 pub use self::chart::{Kind as ChartKind, Wish};
+pub use self::diagram::{MOST_TABLES, diagram};
+pub use self::dictionary::Dictionary;
 pub use self::plan::plan;
 pub use self::report::{Drawn, report};
 pub use maud::Markup;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::catalog::gaps::Gaps;
+use crate::catalog::inferred_links::with_inferred;
 use crate::catalog::schema_index::{Basis, Link, SchemaIndex};
 
 /// Tables go by their ids and columns by their names, so it outlives the index that it was learned with.
@@ -53,6 +54,15 @@ impl Habits {
     }
 
     /// Roughly what it holds in memory.
+    /// The declared links and the learned ones. If the database declares none, also those that names suggest.
+    pub fn all_links(&self, index: &SchemaIndex, asked: &[usize]) -> Vec<Link> {
+        let learned = self.links(index);
+        if index.links.is_empty() {
+            return with_inferred(index, learned, asked);
+        }
+        [index.links.clone(), learned].concat()
+    }
+
     pub fn bytes(&self) -> usize {
         let views: usize = self.views.values().map(BTreeSet::len).sum();
         250 * (self.joins.len() + self.filters.len() + 1) + 80 * (views + self.names.len())
