@@ -5,8 +5,11 @@
 
 mod canvas;
 mod chart;
+mod dashboard;
+mod diagnosis;
 mod diagram;
 mod dictionary;
+mod figures;
 mod grid;
 mod layout;
 mod numbers;
@@ -16,6 +19,8 @@ mod report;
 mod table;
 
 pub use self::chart::{Kind as ChartKind, Wish};
+pub use self::dashboard::Dashboard;
+pub use self::diagnosis::diagnosis;
 pub use self::diagram::{MOST_TABLES, diagram};
 pub use self::dictionary::Dictionary;
 pub use self::plan::plan;
