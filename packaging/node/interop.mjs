@@ -26,7 +26,7 @@ async function call(client, name, args) {
 for (const [name, transport] of Object.entries(transports)) {
   const client = new Client({ name: "interop", version: "1" });
   await client.connect(transport);
-  assert.equal((await client.listTools()).tools.length, 13);
+  assert.equal((await client.listTools()).tools.length, 14);
   assert.equal((await client.listPrompts()).prompts.length, 4);
   assert.equal((await call(client, "mssql_describe_table", { table_name: "orders" })).columns.length, 4);
   const query = "SELECT name FROM customers WHERE city = ?";

@@ -1,6 +1,7 @@
 //! What a tool has to say, before it is cut into pages.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
@@ -197,6 +198,15 @@ impl Place {
         Self {
             connection: database.connection_name().to_owned(),
             database: database.name(),
+        }
+    }
+
+    /// For the top of a view, whose figures were read `age` ago.
+    pub fn in_words(&self, age: Duration) -> String {
+        let time = (jiff::Timestamp::now() - age).strftime("%Y-%m-%d %H:%M UTC");
+        match &self.database {
+            Some(database) => format!("{database} on {} · {time}", self.connection),
+            None => format!("{} · {time}", self.connection),
         }
     }
 }

@@ -11,12 +11,13 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{confirmation, progress, prompts, resources};
+use super::{app, confirmation, progress, prompts, resources};
 use crate::call::{self, Answer, Client, Needs, Progress, Service, overview};
 use crate::config::Settings;
 use crate::error::{Code, Error, Result};
 use crate::identity::Caller;
 use crate::sync::locked;
+use crate::tools::show;
 
 const MAX_COMPLETIONS: usize = 100;
 
@@ -108,6 +109,7 @@ impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         let capabilities = ServerCapabilities::builder()
             .enable_completions()
+            .enable_extensions_with(app::extensions())
             .enable_prompts()
             .enable_resources()
             .enable_tools()
@@ -279,6 +281,15 @@ impl ServerHandler for Handler {
 }
 
 fn describe(tool: &call::Tool, settings: &Settings) -> Tool {
+    let described = Tool::new(
+        tool.name.clone(),
+        tool.description.clone(),
+        tool.input_schema(settings.job_timeout.is_some()),
+    );
+    // VS Code has been reported not to draw the view of a tool that has annotations.
+    if tool.name == show::NAME {
+        return described.with_meta(app::of_tool());
+    }
     let connects = tool.needs == Needs::UnlockedConnections;
     let may_overwrite = tool.needs == Needs::FilesFolder;
     // Even a procedure that is rolled back can send mail or use up a sequence.
@@ -291,12 +302,7 @@ fn describe(tool: &call::Tool, settings: &Settings) -> Tool {
             .destructive(may_overwrite || tool.can_write(settings))
             .idempotent(connects);
     }
-    Tool::new(
-        tool.name.clone(),
-        tool.description.clone(),
-        tool.input_schema(settings.job_timeout.is_some()),
-    )
-    .with_annotations(annotations)
+    described.with_annotations(annotations)
 }
 
 /// The values that hold `typed`, with those that start with it first.

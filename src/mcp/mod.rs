@@ -1,6 +1,7 @@
 //! The protocol: tool list, resources, prompts, and the stdio and HTTP transports. It knows nothing
 //! of SQL.
 
+mod app;
 mod confirmation;
 mod handler;
 pub mod http;

@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use rmcp::model::{Resource, ResourceContents, ResourceTemplate};
 use serde_json::{Map, Value};
 
-use super::prompts;
+use super::{app, prompts};
 use crate::call::{Answer, Client, Service, overview, quote_name};
 use crate::config::Settings;
 use crate::error::{Code, Error, Result};
@@ -213,12 +213,16 @@ pub fn listed(settings: &Settings) -> Vec<Resource> {
             }
         }
     }
+    resources.extend(app::listed(settings));
     resources
 }
 
 pub async fn read(service: &Arc<Service>, caller: Caller, uri: &str) -> Result<ResourceContents> {
     let not_found = |hint| Error::new(Code::NotFound, format!("There is no resource {uri}."), hint);
     let settings = service.seen_by(&caller).settings.clone();
+    if let Some(page) = app::read(&settings, uri) {
+        return Ok(page);
+    }
     let matched = uri.strip_prefix(SCHEME).and_then(|path| {
         offered(&settings).find_map(|route| Some((route, route.arguments(path)?)))
     });

@@ -20,7 +20,7 @@ const LIMITS: Limits = Limits {
     max_bytes: 256 << 20,
     max_value_bytes: None,
 };
-const OVER_HTTP: &str = "The file is on the machine that runs this server, and is not served over \
+pub(super) const OVER_HTTP: &str = "The file is on the machine that runs this server, and is not served over \
     HTTP. Only someone who can read that folder can fetch it.";
 
 arguments! {

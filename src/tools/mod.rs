@@ -5,7 +5,7 @@ mod compare;
 mod connect;
 mod describe_object;
 mod describe_table;
-mod diagnose;
+pub mod diagnose;
 mod execute_ddl;
 mod execute_procedure;
 mod execute_write;
@@ -24,6 +24,7 @@ mod relationships;
 pub mod sample;
 mod search_data;
 mod search_schema;
+pub mod show;
 mod undo;
 
 use crate::call::{Tool, Toolbox};
@@ -88,6 +89,7 @@ fn built_in() -> Vec<Tool> {
         search_data::tool(),
         explain_query::tool(),
         diagnose::tool(),
+        show::tool(),
         export::tool(),
         read_file::tool(),
         execute_write::tool(),

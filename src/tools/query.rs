@@ -16,7 +16,7 @@ use crate::json::rounded;
 use crate::sync::off_thread_if_large;
 
 const DESCRIPTION: &str = "Run T-SQL that changes nothing lasting: SELECT, or a whole script with GO, \
-    USE, IF, WHILE, PRINT, #temporary tables (gone after the call) and sp_help. Use TOP (n), not \
+    USE, loops, #temporary tables (gone after the call) and sp_help. Use TOP (n), not \
     LIMIT, and pass values in `params`. Rows are arrays in column order; decimals come as exact strings.";
 const EXPORT: &str = "mssql_export writes them all to a file.";
 const EXPORT_IS_OFF: &str = "To get them all in a file, the user can set MSSQL_FILES_DIR.";
@@ -66,7 +66,7 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
 /// A query's rows, with what goes with them.
 pub struct Answered<R> {
     /// The one that was open when the script ended.
-    database: Database,
+    pub database: Database,
     pub output: Cached<Output<R>>,
     pub notes: Notes,
 }

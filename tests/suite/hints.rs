@@ -28,7 +28,7 @@ fn arguments_for(tool: &Tool) -> Option<Value> {
         "mssql_describe_object" => json!({"name": "t"}),
         "mssql_compare" => json!({"source_database": "TestDB"}),
         "mssql_export" => json!({"query": "SELECT a", "file": "never.csv"}),
-        "mssql_query" => json!({"query": "SELECT a FROM t"}),
+        "mssql_query" | "mssql_show" => json!({"query": "SELECT a FROM t"}),
         "mssql_explain_query" => json!({"query": "SELECT a FROM t", "actual": true}),
         "mssql_search_data" => json!({"keyword": "a"}),
         "mssql_execute_write" => json!({"statement": "DELETE t WHERE a = 1"}),

@@ -72,6 +72,7 @@ mod scripts;
 mod selftest;
 mod sessions;
 mod settings;
+mod showing;
 mod silence;
 mod soak;
 mod sockets;

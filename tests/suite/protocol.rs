@@ -26,7 +26,7 @@ async fn the_sdks_own_client_lists_and_calls() {
         ().serve((child.stdout.take().unwrap(), child.stdin.take().unwrap()))
             .await
             .unwrap();
-    assert_eq!(client.list_all_tools().await.unwrap().len(), 13);
+    assert_eq!(client.list_all_tools().await.unwrap().len(), 14);
     assert_eq!(client.list_all_prompts().await.unwrap().len(), 4);
     assert!(server.seen().logins.is_empty());
     let arguments = json!({"query": "SELECT 7"}).as_object().cloned().unwrap();
@@ -295,9 +295,9 @@ async fn the_tool_list_is_small_flat_and_follows_the_access_mode() {
     let not_read_only = |tools: &Value| {
         let tools = tools.as_array().unwrap();
         tools.iter().for_each(|tool| lint(&tool["inputSchema"]));
-        let others = tools
-            .iter()
-            .filter(|tool| tool["annotations"]["readOnlyHint"] != true);
+        let others = tools.iter().filter(|tool| {
+            tool["annotations"]["readOnlyHint"] != true && tool["name"] != "mssql_show"
+        });
         others
             .map(|tool| {
                 format!(

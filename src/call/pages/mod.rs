@@ -73,6 +73,18 @@ pub(super) fn all(document: &Document, max_bytes: usize) -> String {
     })
 }
 
+/// Keeps pages that are already made. Each one's cursor is the id that this gives, a dot, and its number from 1.
+pub async fn keep(pages: Vec<String>, caller: &Caller, cache: &Cache) -> Result<String> {
+    let key = HandleKey::new(caller, HandleKind::Pages);
+    let names = (1..).map(|number: usize| number.to_string());
+    let handle = Handle {
+        parts: names.zip(pages).collect(),
+        lifetime: LIFETIME,
+    };
+    cache.put(&key, handle).await?;
+    Ok(key.id)
+}
+
 pub async fn at_cursor(cursor: &str, caller: &Caller, cache: &Cache) -> Result<String> {
     let (id, name) = cursor.split_once('.').unwrap_or((cursor, FIRST));
     let page = cache
