@@ -77,6 +77,39 @@ impl<'a> Known<'a> {
     }
 }
 
+/// What a note of this name is about: each object's position in the index, with that of its column.
+pub fn subjects_of(name: &str, index: &SchemaIndex) -> Vec<(usize, Option<usize>)> {
+    let parts = parts(name);
+    let mut subjects = Vec::new();
+    for (position, indexed) in index.objects.iter().enumerate() {
+        let object = &indexed.object;
+        if !is_about(&parts, object) {
+            continue;
+        }
+        let column = match &parts[..] {
+            [schema, name]
+                if same_name(schema, &object.schema) && same_name(name, &object.name) =>
+            {
+                None
+            }
+            [_, .., column] => Some(column),
+            _ => None,
+        };
+        let at = |name: &String| {
+            indexed
+                .columns
+                .iter()
+                .position(|it| same_name(it.name(), name))
+        };
+        match column.map(at) {
+            None => subjects.push((position, None)),
+            Some(Some(column)) => subjects.push((position, Some(column))),
+            Some(None) => {}
+        }
+    }
+    subjects
+}
+
 fn select(
     entries: &[(String, String)],
     is_wanted: impl Fn(&str, &str) -> bool,

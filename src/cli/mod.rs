@@ -2,6 +2,8 @@
 
 pub mod add_command;
 pub mod client_config;
+mod dashboard;
+mod dictionary;
 mod exchange;
 mod health;
 mod import;
@@ -77,7 +79,9 @@ enum Command {
     Import(Box<import::Import>),
     /// Run any tool once and print its reply
     Call(once::Call),
-    /// Script a database, or compare two
+    /// Serve a live page of what the server is doing, on loopback
+    Dashboard(dashboard::Dashboard),
+    /// Script or document a database, or compare two
     #[command(subcommand)]
     Schema(schema::Schema),
     /// Help with the rules that hide data
@@ -124,6 +128,13 @@ pub fn main() -> ExitCode {
 fn run(arguments: Arguments) -> Result<ExitCode> {
     if let Some(Command::ClientConfig(request)) = &arguments.command {
         request.run(arguments.config.as_deref(), arguments.env_file.as_deref())?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if let Some(Command::Dashboard(dashboard)) = &arguments.command
+        && let Some(path) = &dashboard.sample
+    {
+        let runtime = build_runtime(&mut Builder::new_current_thread())?;
+        runtime.block_on(dashboard.run_on_sample(path))?;
         return Ok(ExitCode::SUCCESS);
     }
     let sources = arguments.sources();
@@ -181,6 +192,9 @@ async fn run_command(arguments: Arguments, service: &Arc<Service>) -> Result<Exi
             }
             Some(Command::Call(call)) if !arguments.validate => return Ok(call.run(service).await),
             Some(Command::Schema(schema)) if !arguments.validate => schema.run(service).await,
+            Some(Command::Dashboard(dashboard)) if !arguments.validate => {
+                dashboard.run(service).await.map(|()| true)
+            }
             Some(Command::Privacy(privacy)) if !arguments.validate => {
                 privacy.run(service).await.map(|()| true)
             }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Map;
+use serde_json::{Map, Value, json};
 
 use super::output::{print, progress};
 use crate::call::{Call, Client, Reply, Rows, Service};
@@ -14,7 +14,8 @@ use crate::error::{Error, Result};
 use crate::files::{Destination, Format, Options, table};
 use crate::identity::Caller;
 use crate::text;
-use crate::tools::{export, query};
+use crate::tools::{export, query, show};
+use crate::view::ChartKind;
 
 /// A tool's deadline is for an assistant that waits. A person can press Ctrl-C.
 const EXPORT_TIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -38,7 +39,7 @@ pub struct Query {
     /// At most 10000. With --output or --format there is no cap [default: 1000]
     #[arg(long, value_name = "N", conflicts_with_all = ["output", "format"])]
     max_rows: Option<String>,
-    /// Write every row to this file, in the format that its name ends with
+    /// Write every row to this file, in the format that its name ends with. An .html page has at most 10000
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Write every row in this format
@@ -50,31 +51,65 @@ pub struct Query {
     /// In a workbook, a name for each result set
     #[arg(long, value_name = "NAMES", value_delimiter = ',', requires = "output")]
     sheets: Vec<String>,
+    #[command(flatten)]
+    picture: Picture,
+}
+
+#[derive(clap::Args, serde::Serialize, Default, PartialEq)]
+struct Picture {
+    /// In a page, what to draw [default: what suits the columns]
+    #[arg(long)]
+    chart: Option<ChartKind>,
+    #[arg(long, value_name = "COLUMN")]
+    x: Option<String>,
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    y: Vec<String>,
+    /// The column whose values split the chart
+    #[arg(long, value_name = "COLUMN")]
+    series: Option<String>,
+    #[arg(long)]
+    title: Option<String>,
 }
 
 impl Query {
     pub async fn run(self, service: &Arc<Service>, has_own_timeout: bool) -> Result<()> {
-        let tool = match self.export_options(service)? {
-            Some(options) => query::tool_with(move |call, arguments| {
+        let mut arguments = Map::new();
+        let page = self
+            .output
+            .clone()
+            .filter(|it| self.format.is_none() && show::is_page(it));
+        let tool = if let Some(path) = page {
+            if let Value::Object(picture) = json!(self.picture) {
+                arguments = picture;
+            }
+            show::tool_with(move |call, arguments| as_page(call, arguments, path.clone()))
+        } else if self.picture != Picture::default() {
+            return Err(Error::invalid(
+                "--chart, --x, --y, --series and --title are only for a page.",
+                "Add --output NAME.html.",
+            ));
+        } else if let Some(options) = self.export_options(service)? {
+            query::tool_with(move |call, arguments| {
                 export(call, arguments, options.clone(), has_own_timeout)
-            }),
-            None => query::tool_with(as_tables),
+            })
+        } else {
+            query::tool_with(as_tables)
         };
-        let arguments = [
+        for (name, value) in [
             ("query", Some(self.text()?)),
             ("connection", self.connection),
             ("database", self.database),
             ("max_rows", self.max_rows),
-        ];
-        let arguments = arguments.map(|(name, value)| (name.to_owned(), value.into()));
+        ] {
+            if let Some(value) = value {
+                arguments.insert(name.to_owned(), value.into());
+            }
+        }
         let client = Client {
             progress: progress(),
             ..Client::of(Caller::local())
         };
-        let text = service
-            .run(&tool, Map::from_iter(arguments), client)
-            .await?
-            .into_page()?;
+        let text = service.run(&tool, arguments, client).await?.into_page()?;
         if !text.is_empty() {
             print(&text);
         }
@@ -101,8 +136,9 @@ impl Query {
     fn export_options(&self, service: &Service) -> Result<Option<Options>> {
         let format = match (self.format, &self.output) {
             (Some(format), _) => format,
-            (None, Some(path)) => Format::of(path)
-                .map_err(|error| Error::from(error).with_hint("Or give --format."))?,
+            (None, Some(path)) => Format::of(path).map_err(|error| {
+                Error::from(error).with_hint("Or end it in .html, or give --format.")
+            })?,
             (None, None) => return Ok(None),
         };
         let destination = match self.output.clone() {
@@ -140,6 +176,22 @@ async fn as_tables(call: Call, arguments: query::Arguments) -> Result<Reply> {
     Ok(Reply::Verbatim(
         blocks.join("\n\n").trim_start_matches('\n').to_owned(),
     ))
+}
+
+async fn as_page(call: Call, arguments: show::Arguments, path: PathBuf) -> Result<Reply> {
+    let done = format!("Wrote {}.", path.display());
+    let destination = Destination::File {
+        path,
+        may_overwrite: true,
+    };
+    for line in show::save(&call, arguments, destination)
+        .await?
+        .iter()
+        .chain([&done])
+    {
+        let _ = writeln!(std::io::stderr(), "{}", table::printable(line));
+    }
+    Ok(Reply::Verbatim(String::new()))
 }
 
 fn warning_line(warning: &Warning) -> String {

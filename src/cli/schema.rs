@@ -1,4 +1,4 @@
-//! `schema dump`, `schema script` and `schema diff`.
+//! `schema dump`, `schema script`, `schema docs` and `schema diff`.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -7,6 +7,7 @@ use std::sync::Arc;
 use percent_encoding::percent_encode_byte;
 use serde_json::{Map, Value, json};
 
+use super::dictionary;
 use super::output::print;
 use crate::actors::Target;
 use crate::call::{Client, Service};
@@ -40,6 +41,12 @@ pub enum Schema {
     },
     /// Print one script that makes every object, in an order that runs
     Script {
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Write a data dictionary, with descriptions, notes and diagrams, as one .html page
+    Docs {
+        file: PathBuf,
         #[command(flatten)]
         place: Place,
     },
@@ -91,6 +98,9 @@ impl Schema {
                 print(&format!("{files} objects are in {}.", folder.display()));
             }
             Self::Script { place } => print(place.load(service).await?.script().trim_end()),
+            Self::Docs { file, place } => {
+                dictionary::write(service, &place.target(), file).await?;
+            }
             Self::Diff(diff) => return diff.run(service).await,
         }
         Ok(true)
@@ -98,13 +108,16 @@ impl Schema {
 }
 
 impl Place {
-    /// Says on stderr what the scripts leave out.
-    async fn load(self, service: &Service) -> Result<schema::Schema> {
-        let target = Target {
+    pub(super) fn target(self) -> Target {
+        Target {
             connection: self.connection,
             database: self.database,
-        };
-        let database = service.local_database(&target)?;
+        }
+    }
+
+    /// Says on stderr what the scripts leave out.
+    async fn load(self, service: &Service) -> Result<schema::Schema> {
+        let database = service.local_database(&self.target())?;
         let schema = schemas::load(&database, Scope::All).await?;
         for gap in &schema.gaps.0 {
             eprintln!("Not covered: {}: {}", gap.section, gap.reason);
