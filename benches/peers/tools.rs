@@ -31,6 +31,7 @@ struct Job {
 enum Then {
     Nothing,
     NextPage,
+    WholeView,
     CommitAndQuery,
     CommitAndUndo,
 }
@@ -86,6 +87,18 @@ impl Job {
             Then::Nothing => {}
             Then::NextPage => {
                 _ = running.call("mssql_next_page", &json!({"cursor": first["cursor"]}))
+            }
+            Then::WholeView => {
+                let handle = first["view"].as_str().unwrap();
+                let mut part = |number: u64| {
+                    running.call(
+                        "mssql_next_page",
+                        &json!({"cursor": format!("{handle}.{number}")}),
+                    )
+                };
+                for number in 2..=part(1)["parts"].as_u64().unwrap() {
+                    part(number);
+                }
             }
             Then::CommitAndQuery => {
                 commit(running, &tool, &self.arguments, &first);
@@ -172,6 +185,24 @@ fn jobs(database: &str) -> Vec<Job> {
         .then(Then::NextPage),
         job("Export, 10,000 rows", "export", export(10_000)),
         job("Export, 100,000 rows", "export", export(100_000)),
+        job(
+            "Show 20 bars, and fetch the view",
+            "show",
+            json!({"query": "SELECT TOP (20) name, amount FROM Big ORDER BY id"}),
+        )
+        .then(Then::WholeView),
+        job(
+            "The same, a grid of 10,000 rows",
+            "show",
+            json!({"query": rows(10_000)}),
+        )
+        .then(Then::WholeView),
+        job(
+            "The same, a diagram of 15 tables",
+            "show",
+            json!({"tables": ["*"]}),
+        )
+        .then(Then::WholeView),
         job("List databases", "list_databases", json!({})),
         job("List tables", "list_tables", json!({})),
         job(
