@@ -73,7 +73,8 @@ impl Actor for JobsActor {
         let mut jobs = locked(&self.0);
         // One whose call was dropped before its task began has no sender left.
         jobs.retain(|job| {
-            !job.has_expired() && !(job.is_running() && job.record.has_changed().is_err())
+            let is_abandoned = job.is_running() && job.record.has_changed().is_err();
+            !job.has_expired() && !is_abandoned
         });
         match message {
             Message::Add(job, reply) => _ = reply.send(add(&mut jobs, job)),

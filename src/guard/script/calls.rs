@@ -10,7 +10,7 @@ use crate::tsql::{Callee, Edits, Exec, Outline, Statement, fold, listed};
 const LOCKING: &str = "sp_getapplock sp_releaseapplock";
 
 pub enum Call {
-    Changes(Effect),
+    Changes(Box<Effect>),
     /// It changes nothing that lasts.
     Harmless,
     /// No rollback takes back a line in the server's log, so this is left out.
@@ -37,7 +37,7 @@ pub fn judge(
         in_full.replace(procedure.span, format!(" {opening}sys.{name} "));
         if let Some(ddl) = ddl_procedures::schema_change_of(&name, exec) {
             let sql = outline.edited_sql(statement.span, &in_full);
-            return Ok(Call::Changes(Effect::Schema { ddl, sql }));
+            return Ok(Call::Changes(Effect::Schema { ddl, sql }.into()));
         }
         return Ok(match name.as_str() {
             "xp_logevent" => Call::WritesToLog,
@@ -61,8 +61,11 @@ pub fn judge(
     if !is_here || may_be_systems {
         return Err(Reason::ProcedureInMigration);
     }
-    Ok(Call::Changes(Effect::Call {
-        procedure: procedure.object(),
-        sql: outline.edited_sql(statement.span, edits),
-    }))
+    Ok(Call::Changes(
+        Effect::Call {
+            procedure: procedure.object(),
+            sql: outline.edited_sql(statement.span, edits),
+        }
+        .into(),
+    ))
 }

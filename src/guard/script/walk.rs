@@ -390,7 +390,7 @@ impl<'a> Walk<'a> {
         names::require_all_allowed(outline, statement.span, self.allowlist)?;
         let call = calls::judge(outline, statement, exec, edits);
         match call.map_err(|reason| reason.at(statement.verb))? {
-            Call::Changes(effect) => Ok(Fate::Changes(effect.into())),
+            Call::Changes(effect) => Ok(Fate::Changes(effect)),
             Call::Harmless => {
                 self.contents.changes_session = true;
                 Ok(Fate::Sent)

@@ -1,6 +1,7 @@
 //! The migration that gives objects and columns their descriptions.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use serde_json::{Map, Value};
 
@@ -44,8 +45,8 @@ pub async fn describing(
         };
         if let Some(typed) = column {
             let id = described.object.id;
-            if !columns.contains_key(&id) {
-                columns.insert(id, columns_of(database, Scope::One(id)).await?);
+            if let Entry::Vacant(place) = columns.entry(id) {
+                place.insert(columns_of(database, Scope::One(id)).await?);
             }
             let column = find_column(&described.object, &columns[&id], &typed)?;
             described.column = Some((column.id, column.name.clone()));
