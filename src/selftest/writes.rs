@@ -150,7 +150,8 @@ async fn partial_rollback(scratch: &mut Scratch<'_>) -> Check {
     add_rows(scratch, 3).await?;
     scratch.reach = Reach::Schema;
     let sql = format!(
-        "DELETE FROM {ROWS} WHERE n = 1; BEGIN TRAN; DELETE FROM {ROWS} WHERE n = 2; IF @@TRANCOUNT = 1 ROLLBACK"
+        "DELETE FROM {ROWS} WHERE n = 1; BEGIN TRAN; DELETE FROM {ROWS} WHERE n = 2; \
+         IF @@TRANCOUNT = 1 ROLLBACK ELSE COMMIT"
     );
     apply(scratch, &sql, &[]).await?;
     require_total(
