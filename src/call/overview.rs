@@ -75,6 +75,10 @@ pub fn instructions(service: &Service, caller: &Caller) -> String {
     if service.can_write(&settings) {
         text += " A write is previewed first: show the user the preview before you send its preview_token.";
     }
+    // Some clients keep only the first 2 KB, and a tool can list the connections.
+    if let Some(instructions) = &settings.knowledge.instructions {
+        text += &format!("\n{instructions}");
+    }
     for connection in &settings.connections {
         text += &format!(
             "\nConnection {} ({}",
@@ -88,9 +92,6 @@ pub fn instructions(service: &Service, caller: &Caller) -> String {
         if let Some(description) = &connection.description {
             text += &format!(": {description}");
         }
-    }
-    if let Some(instructions) = &settings.knowledge.instructions {
-        text += &format!("\n{instructions}");
     }
     // Nothing else would show the glossary.
     if !settings.tools.has("mssql_search_schema") {

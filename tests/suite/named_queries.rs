@@ -74,10 +74,8 @@ async fn with_only_queries_nothing_else_is_reachable() {
         .spawn();
     let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
     let instructions = &mcp.request("initialize", hello).await["result"]["instructions"];
-    assert_mentions(
-        instructions,
-        "Amounts are in EUR.\nactive customer: Has ordered",
-    );
+    assert_mentions(instructions, "Amounts are in EUR.\nConnection default");
+    assert_mentions(instructions, "active customer: Has ordered");
     assert!(!instructions.to_string().contains("mssql_"));
 
     assert_eq!(mcp.tool_names().await, ["mssql_next_page", "top"]);
