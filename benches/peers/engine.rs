@@ -1,10 +1,9 @@
 //! The engine under the servers: its address, and the bare driver on it.
 
 use futures_util::TryStreamExt;
-use mssql_mcp::config::{Login, Port, Settings, Sources};
+use mssql_mcp::config::{Login, Password, Port, Settings, Sources};
 use mssql_mcp::driver::{Limits, ReadRequest};
 use mssql_mcp::guard::Read;
-use secrecy::ExposeSecret;
 use tiberius::{AuthMethod, Client, Config};
 use tokio::runtime::Runtime;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
@@ -43,14 +42,19 @@ impl Engine {
             ..Sources::default()
         };
         let connection = Settings::load(&sources).unwrap().connections.remove(0);
-        let (Login::Sql { user, password }, Port::Number(port)) =
-            (connection.login, connection.address.port)
+        let (
+            Login::Sql {
+                user,
+                password: Password::Given(password),
+            },
+            Port::Number(port),
+        ) = (connection.login, connection.address.port)
         else {
             panic!("it needs a SQL login and a port")
         };
         let (database, password) = (
             connection.database.expect("it names a database"),
-            password.reveal().unwrap().expose_secret().to_owned(),
+            password.reveal().to_owned(),
         );
         let engine = Self {
             host: connection.address.host,

@@ -86,23 +86,23 @@ impl Login {
         sleep_until(started + self.round_trip.stretch(allowed, TRIPS)).await;
     }
 
-    /// A token from an earlier login that is now refused is replaced, once.
+    /// A token or a printed password from an earlier login that is now refused is replaced, once.
     async fn open(&self) -> Result<Socket, Failure> {
         loop {
-            let proof = self
-                .credentials
-                .prove(&self.settings, &self.key.caller)
-                .await?;
-            let outcome = Socket::open(
-                &self.settings,
-                self.key.database.as_deref(),
-                &proof,
-                &self.round_trip,
-            )
-            .await;
+            let mut is_reused = false;
+            let opening = async {
+                let proof = self
+                    .credentials
+                    .prove(&self.settings, &self.key.caller)
+                    .await?;
+                is_reused = proof.is_reused;
+                let database = self.key.database.as_deref();
+                Socket::open(&self.settings, database, &proof, &self.round_trip).await
+            };
+            let outcome = opening.await;
             if outcome.as_ref().is_err_and(is_refusal) {
-                self.credentials.forget_token().await;
-                if proof.is_reused {
+                self.credentials.forget().await;
+                if is_reused {
                     continue;
                 }
             }

@@ -3,7 +3,7 @@
 use super::address::Address;
 use super::connection::ConnectionSettings;
 use super::login::{Login, Password};
-use super::network::Network;
+use super::network::{Network, Proxy};
 use super::policy::{Access, Policy};
 use super::privacy::MaskKey;
 use super::settings::Settings;
@@ -36,8 +36,16 @@ impl ConnectionSettings {
             host_name_in_certificate: None,
             ..settings.link.clone()
         };
-        if let Some(proxy) = &mut link.proxy {
-            proxy.login = None;
+        match &mut link.proxy {
+            Some(Proxy::Relay(relay)) => relay.login = None,
+            // The caller would reach whatever the jump host can, by the user's own key.
+            Some(Proxy::Ssh(_)) => {
+                return Err(Error::invalid(
+                    "Only the user can add a connection that goes through SSH.",
+                    "Ask them to add it to the settings.",
+                ));
+            }
+            None => {}
         }
         let user = user.to_owned();
         let password = Password::Given(password.into());

@@ -357,7 +357,9 @@ impl Judge {
 /// A command is shown whole, since the person must know what would run.
 fn login_in_words(login: &Login) -> String {
     match (login, login.secret()) {
-        (Login::TokenCommand(command), _) => format!("by RUNNING the command {command:?}"),
+        (Login::TokenCommand(command), _) | (_, Some(Password::Command(command))) => {
+            format!("by RUNNING the command {command:?}")
+        }
         (_, Some(Password::File(path))) => format!("by sending it what is in {}", path.display()),
         (Login::Sql { user, .. } | Login::Windows { user, .. }, _) => {
             format!("as {user}, by sending it a password")

@@ -2,13 +2,13 @@
 //! that it was written for.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
 use super::address::Address;
-use super::section::Section;
+use super::section::{Section, Setting};
 use super::variables::Variables;
 use crate::error::{Error, Result};
 
@@ -72,6 +72,8 @@ pub enum Password {
     Given(Secret),
     /// The file is read again for every login, so that a rotated secret needs no restart.
     File(PathBuf),
+    /// A program and its arguments. It is run once, and again after its password has been refused.
+    Command(Vec<String>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -112,7 +114,7 @@ impl LoginParts {
         {
             passwords.push(Password::Given(password.into()));
         }
-        let command = section.own("token_command");
+        passwords.extend(command_in(section.own("password_command"))?.map(Password::Command));
         Ok(Self {
             method: section.own("auth").choice(&[
                 (&["sql"], Method::Sql),
@@ -128,11 +130,7 @@ impl LoginParts {
             user: section.own("user").text()?,
             passwords,
             tenant: section.own("tenant_id").text()?,
-            command: if command.is_array() {
-                command.list()?
-            } else {
-                command.parsed("a command line", split_command)?
-            },
+            command: command_in(section.own("token_command"))?,
         })
     }
 
@@ -156,8 +154,8 @@ impl LoginParts {
         let password = self.passwords.pop();
         if !self.passwords.is_empty() {
             let message = format!(
-                "Connection {connection} has more than one of password, password_file and \
-                 password_env."
+                "Connection {connection} has more than one of password, password_file, \
+                 password_env and password_command."
             );
             return Err(Error::invalid(message, "Keep one."));
         }
@@ -234,12 +232,21 @@ impl LoginParts {
                     _ => Login::Entra(Entra::ServicePrincipal(application)),
                 }
             }
-            (Method::TokenCommand, _) => match self.command {
-                Some(words) if !words.is_empty() => Login::TokenCommand(words),
-                _ => return Err(lacks("token_command")),
-            },
+            (Method::TokenCommand, _) => {
+                Login::TokenCommand(self.command.ok_or_else(|| lacks("token_command"))?)
+            }
         })
     }
+}
+
+/// A program and its arguments, as a list or as one line.
+fn command_in(setting: Setting) -> Result<Option<Vec<String>>> {
+    let words = if setting.is_array() {
+        setting.list()?
+    } else {
+        setting.parsed("a command line", split_command)?
+    };
+    Ok(words.filter(|words| !words.is_empty()))
 }
 
 /// Splits a command by the rules of this system's own command line. On Windows a backslash is part
@@ -293,9 +300,12 @@ impl Login {
         }
     }
 
-    /// A hash of the secret as it is now, which changes when a secret file does.
+    /// A hash of its secret file as that is now, if it has one.
     pub fn password_fingerprint(&self) -> Option<u64> {
-        let secret = self.secret()?.reveal().ok()?;
+        let Password::File(path) = self.secret()? else {
+            return None;
+        };
+        let secret = read_secret(path).ok()?;
         Some(BuildHasherDefault::<DefaultHasher>::new().hash_one(secret.expose_secret()))
     }
 }
@@ -321,18 +331,13 @@ impl PartialEq for Secret {
     }
 }
 
-impl Password {
-    pub fn reveal(&self) -> Result<SecretString, UnreadableSecret> {
-        match self {
-            Password::Given(password) => Ok(password.0.clone()),
-            Password::File(path) => match crate::text::read_file(path) {
-                Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).into()),
-                Err(error) => Err(UnreadableSecret {
-                    path: path.display().to_string(),
-                    cause: error.to_string(),
-                }),
-            },
-        }
+pub fn read_secret(path: &Path) -> Result<SecretString, UnreadableSecret> {
+    match crate::text::read_file(path) {
+        Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).into()),
+        Err(error) => Err(UnreadableSecret {
+            path: path.display().to_string(),
+            cause: error.to_string(),
+        }),
     }
 }
 

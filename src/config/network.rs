@@ -37,7 +37,22 @@ pub struct Network {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Proxy {
+pub enum Proxy {
+    Relay(Relay),
+    Ssh(JumpHost),
+}
+
+/// What is not given is left to the user's own SSH settings.
+#[derive(Debug, Clone, PartialEq)]
+pub struct JumpHost {
+    pub host: String,
+    pub port: Option<u16>,
+    pub user: Option<String>,
+}
+
+/// A SOCKS or an HTTP proxy.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Relay {
     pub is_socks: bool,
     pub host: String,
     pub port: u16,
@@ -119,28 +134,39 @@ impl Network {
 
 impl Proxy {
     fn read(setting: Setting) -> Result<Option<Self>> {
-        let accepts = "socks5://[user:password@]host:port or http://[user:password@]host:port";
+        let accepts = "socks5://[user:password@]host:port, http://[user:password@]host:port or ssh://[user@]host[:port]";
         setting.parsed(accepts, Self::parse)
     }
 
     fn parse(text: &str) -> Option<Self> {
         let url = url::Url::parse(text).ok()?;
+        let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
+        let host = url.host_str()?.trim_matches(['[', ']']).to_owned();
+        let user = Some(decode(url.username())).filter(|user| !user.is_empty());
         let is_socks = match url.scheme() {
             "socks5" | "socks5h" => true,
             "http" => false,
+            "ssh"
+                if url.password().is_none()
+                    && user.iter().chain([&host]).all(|it| is_plain(it)) =>
+            {
+                let port = url.port();
+                return Some(Self::Ssh(JumpHost { host, port, user }));
+            }
             _ => return None,
         };
-        let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
-        let mut login = None;
-        if !url.username().is_empty() {
-            let password = decode(url.password().unwrap_or_default());
-            login = Some((decode(url.username()), password.into()));
-        }
-        Some(Self {
+        let password = decode(url.password().unwrap_or_default());
+        Some(Self::Relay(Relay {
             is_socks,
-            host: url.host_str()?.trim_matches(['[', ']']).to_owned(),
+            host,
             port: url.port_or_known_default().unwrap_or(DEFAULT_SOCKS_PORT),
-            login,
-        })
+            login: user.map(|user| (user, password.into())),
+        }))
     }
+}
+
+/// ssh would take a leading `-` for an option, and may put the name into a shell's `ProxyCommand`.
+fn is_plain(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_alphanumeric() || "._-:@\\".contains(c);
+    !name.starts_with('-') && name.chars().all(is_allowed)
 }

@@ -102,6 +102,7 @@ fn password_text(password: &Password) -> String {
     match password {
         Password::Given(_) => format!("Given({SECRET})"),
         Password::File(path) => format!("File({})", quoted(&path.to_string_lossy())),
+        Password::Command(words) => format!("Command({})", list(words, quoted)),
     }
 }
 

@@ -20,20 +20,23 @@ use tokio::sync::Mutex;
 
 use super::failure::Failure;
 use super::{on_behalf, program};
-use crate::config::{Application, ConnectionSettings, Entra, Login, Password};
+use crate::config::{Application, ConnectionSettings, Entra, Login, Password, read_secret};
 use crate::identity::Caller;
+use crate::text::read_all;
 
 const RENEW_BEFORE_EXPIRY: Duration = Duration::minutes(5);
 
-/// Remembers a connection's token between logins.
+/// Remembers a connection's token between logins, and the password that a command printed.
 #[derive(Default)]
 pub struct Credentials {
     token: Mutex<Option<AccessToken>>,
+    /// A password manager may ask its user each time that it is run.
+    printed: Mutex<Option<SecretString>>,
 }
 
 pub struct Proof {
     pub(super) method: AuthMethod,
-    /// A token from an earlier login, which the server may since have stopped accepting.
+    /// A token or a printed password from an earlier login, which the server may since have stopped accepting.
     pub is_reused: bool,
 }
 
@@ -43,12 +46,14 @@ impl Credentials {
         settings: &ConnectionSettings,
         caller: &Caller,
     ) -> Result<Proof, Failure> {
+        let has_printed = self.printed.lock().await.is_some();
+        let host = &settings.address.host;
         let method = match &settings.login {
             Login::Sql { user, password } => {
-                AuthMethod::sql_server(user, reveal(password)?.expose_secret())
+                AuthMethod::sql_server(user, self.reveal(password).await?.expose_secret())
             }
             Login::Windows { user, password } => {
-                AuthMethod::windows(user, reveal(password)?.expose_secret())
+                AuthMethod::windows(user, self.reveal(password).await?.expose_secret())
             }
             #[cfg(any(windows, feature = "kerberos"))]
             Login::Integrated => AuthMethod::Integrated,
@@ -56,24 +61,41 @@ impl Credentials {
                 AuthMethod::aad_token(run_token_command(command).await?.expose_secret())
             }
             Login::OnBehalfOf(application) => {
-                let (_, authority, scope) = cloud_of(&settings.address.host);
-                let secret = reveal(&application.secret)?;
+                let (_, authority, scope) = cloud_of(host);
+                let secret = self.reveal(&application.secret).await?;
                 let token =
                     on_behalf::exchange(application, &secret, caller, authority, scope).await?;
                 AuthMethod::aad_token(token.expose_secret())
             }
-            Login::Entra(identity) => {
-                return self.entra_token(identity, &settings.address.host).await;
-            }
+            Login::Entra(identity) => return self.entra_token(identity, host).await,
         };
         Ok(Proof {
             method,
-            is_reused: false,
+            is_reused: has_printed,
         })
     }
 
-    pub async fn forget_token(&self) {
+    pub async fn forget(&self) {
         *self.token.lock().await = None;
+        *self.printed.lock().await = None;
+    }
+
+    async fn reveal(&self, password: &Password) -> Result<SecretString, Failure> {
+        match password {
+            Password::Given(password) => Ok(password.reveal().into()),
+            Password::File(path) => read_secret(path).map_err(|error| Failure::SecretFile {
+                path: error.path,
+                cause: error.cause,
+            }),
+            Password::Command(command) => {
+                let mut printed = self.printed.lock().await;
+                let password = match printed.take() {
+                    Some(password) => password,
+                    None => run_password_command(command).await?,
+                };
+                Ok(printed.insert(password).clone())
+            }
+        }
     }
 
     async fn entra_token(&self, identity: &Entra, host: &str) -> Result<Proof, Failure> {
@@ -89,7 +111,11 @@ impl Credentials {
         }
         let (cloud, _, scope) = cloud_of(host);
         // A new credential each time: they keep tokens of their own, even one that the server has refused.
-        let token = credential(identity, cloud)?
+        let secret = match identity {
+            Entra::ServicePrincipal(application) => self.reveal(&application.secret).await?,
+            _ => SecretString::default(),
+        };
+        let token = credential(identity, &secret, cloud)?
             .get_token(&[scope], None)
             .await
             .map_err(token_failure)?;
@@ -100,13 +126,6 @@ impl Credentials {
             is_reused: false,
         })
     }
-}
-
-fn reveal(password: &Password) -> Result<SecretString, Failure> {
-    password.reveal().map_err(|error| Failure::SecretFile {
-        path: error.path,
-        cause: error.cause,
-    })
 }
 
 /// Each Azure cloud has an authority of its own, which issues tokens for that cloud's SQL domain.
@@ -133,8 +152,10 @@ fn cloud_of(host: &str) -> (CloudConfiguration, &'static str, &'static str) {
     }
 }
 
+/// Only a service principal has a `secret`.
 fn credential(
     identity: &Entra,
+    secret: &SecretString,
     cloud: CloudConfiguration,
 ) -> Result<Arc<dyn TokenCredential>, Failure> {
     // The library reads AZURE_AUTHORITY_HOST only where it is given no cloud.
@@ -180,12 +201,8 @@ fn credential(
             };
             WorkloadIdentityCredential::new(Some(options)).map_err(token_failure)?
         }
-        Entra::ServicePrincipal(Application {
-            tenant,
-            client,
-            secret,
-        }) => {
-            let secret = Secret::new(reveal(secret)?.expose_secret().to_owned());
+        Entra::ServicePrincipal(Application { tenant, client, .. }) => {
+            let secret = Secret::new(secret.expose_secret().to_owned());
             let options = ClientSecretCredentialOptions { client_options };
             ClientSecretCredential::new(tenant, client.clone(), secret, Some(options))
                 .map_err(token_failure)?
@@ -226,19 +243,35 @@ impl Executor for OwnExecutor {
     }
 }
 
-/// The command prints a token, or JSON that holds one. Its output is never shown: it could be the token.
+/// What a command printed, or why it failed. Its output is never shown: it could be the secret.
+async fn output_of(command: &[String]) -> Result<String, String> {
+    let name = &command[0];
+    let output = program::run(name, &command[1..]).await;
+    let output = output.map_err(|error| format!("{name} cannot be started: {error}."))?;
+    if !output.status.success() {
+        let status = output.status;
+        return Err(format!(
+            "{name} ended with {status}. Run it by hand to see why."
+        ));
+    }
+    read_all(&output.stdout[..])
+        .map_err(|error| format!("What {name} printed cannot be read: {error}."))
+}
+
+/// The password is the first line, as `pass` keeps notes on the others.
+async fn run_password_command(command: &[String]) -> Result<SecretString, Failure> {
+    let no_password = |cause| Failure::NoPassword { cause };
+    let printed = output_of(command).await.map_err(no_password)?;
+    let password = printed.lines().next().filter(|line| !line.is_empty());
+    let password = password.ok_or_else(|| no_password(format!("{} printed none.", command[0])))?;
+    Ok(password.into())
+}
+
+/// The command prints a token, or JSON that holds one.
 async fn run_token_command(command: &[String]) -> Result<SecretString, Failure> {
     let name = &command[0];
     let no_token = |cause: String| Failure::NoToken { cause };
-    let output = program::run(name, &command[1..]).await;
-    let output = output.map_err(|error| no_token(format!("{name} cannot be started: {error}.")))?;
-    if !output.status.success() {
-        return Err(no_token(format!(
-            "{name} ended with {}. Run it by hand to see why.",
-            output.status
-        )));
-    }
-    let (printed, _, _) = encoding_rs::UTF_8.decode(&output.stdout);
+    let printed = output_of(command).await.map_err(no_token)?;
     let json = serde_json::from_str::<serde_json::Value>(&printed).unwrap_or_default();
     let token = json["accessToken"]
         .as_str()

@@ -14,7 +14,8 @@ use tokio_socks::tcp::Socks5Stream;
 use super::failure::Failure;
 use super::keep_alive::KeepAlive;
 use super::round_trip::RoundTrip;
-use crate::config::{Address, Network, Port, Proxy};
+use super::ssh;
+use crate::config::{Address, Network, Port, Proxy, Relay};
 
 const BROWSER_PORT: u16 = 1434;
 /// A late reply to any try counts. No round trip has been measured yet, so they must outlast a slow one.
@@ -33,6 +34,7 @@ pub struct Dialed {
     /// The server's port as finally used. A pipe has none.
     pub port: Option<u16>,
     pub(super) keep_alive: Option<KeepAlive>,
+    pub(super) ssh: Option<ssh::Report>,
 }
 
 pub async fn dial(
@@ -58,7 +60,16 @@ pub async fn dial(
         }
     };
     let stream = match &link.proxy {
-        Some(proxy) => tunnel(proxy, &address.host, port).await?,
+        Some(Proxy::Ssh(jump)) => {
+            let (tunnel, report) = ssh::open(jump, &address.host, port)?;
+            return Ok(Dialed {
+                stream: Box::new(tunnel),
+                port: Some(port),
+                keep_alive: None,
+                ssh: Some(report),
+            });
+        }
+        Some(Proxy::Relay(relay)) => tunnel(relay, &address.host, port).await?,
         None => connect(&address.host, port, link.multi_subnet_failover).await?,
     };
     let tuned = stream
@@ -71,6 +82,7 @@ pub async fn dial(
         stream: Box::new(stream),
         port: Some(port),
         keep_alive: Some(keep_alive),
+        ssh: None,
     })
 }
 
@@ -80,6 +92,7 @@ async fn open_pipe(path: &str) -> Result<Dialed, Failure> {
         stream: Box::new(super::pipe::open(path).await?),
         port: None,
         keep_alive: None,
+        ssh: None,
     })
 }
 
@@ -174,7 +187,7 @@ async fn query_browser(browser: SocketAddr, instance: &str) -> io::Result<String
     Err(io::ErrorKind::TimedOut.into())
 }
 
-async fn tunnel(proxy: &Proxy, host: &str, port: u16) -> Result<TcpStream, Failure> {
+async fn tunnel(proxy: &Relay, host: &str, port: u16) -> Result<TcpStream, Failure> {
     let stream = connect(&proxy.host, proxy.port, false).await?;
     let opened = if proxy.is_socks {
         socks(stream, proxy, host, port).await
@@ -189,7 +202,7 @@ async fn tunnel(proxy: &Proxy, host: &str, port: u16) -> Result<TcpStream, Failu
     })
 }
 
-async fn socks(stream: TcpStream, proxy: &Proxy, host: &str, port: u16) -> io::Result<TcpStream> {
+async fn socks(stream: TcpStream, proxy: &Relay, host: &str, port: u16) -> io::Result<TcpStream> {
     use tokio_socks::Error::{AuthorizationRequired, NoAcceptableAuthMethods, PasswordAuthFailure};
     let opened = match &proxy.login {
         Some((user, password)) => {
@@ -215,7 +228,7 @@ async fn socks(stream: TcpStream, proxy: &Proxy, host: &str, port: u16) -> io::R
 
 async fn http(
     mut stream: TcpStream,
-    proxy: &Proxy,
+    proxy: &Relay,
     host: &str,
     port: u16,
 ) -> io::Result<TcpStream> {

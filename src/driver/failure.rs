@@ -35,6 +35,13 @@ pub enum Failure {
         cause: String,
         is_refusal: bool,
     },
+    #[error("ssh to {jump_host} did not open {address}: {cause}.")]
+    Ssh {
+        jump_host: String,
+        address: String,
+        cause: String,
+        is_refusal: bool,
+    },
     #[error("The pipe {path} cannot be opened: {cause}.")]
     Pipe {
         path: String,
@@ -63,6 +70,8 @@ pub enum Failure {
 
     #[error("The secret file {path} cannot be read: {cause}.")]
     SecretFile { path: String, cause: String },
+    #[error("The password command gave no password: {cause}")]
+    NoPassword { cause: String },
     #[error("Could not get an access token: {cause}")]
     NoToken { cause: String },
     #[error("The token service cannot be reached: {cause}")]
@@ -180,10 +189,17 @@ impl Failure {
             | Self::Proxy {
                 is_refusal: false, ..
             }
+            | Self::Ssh {
+                is_refusal: false, ..
+            }
             | Self::Pipe {
                 is_refusal: false, ..
             } => Recovery::NewLink,
             Self::NoToken { .. }
+            | Self::NoPassword { .. }
+            | Self::Ssh {
+                is_refusal: true, ..
+            }
             | Self::OddPassword { .. }
             | Self::WindowsAuthentication { .. } => Recovery::Cooldown,
             Self::LoginRefused(error) => match error.meaning() {

@@ -90,10 +90,16 @@ impl Login<'_> {
             stream,
             port,
             keep_alive,
+            ssh,
         } = dial(&self.address, &self.settings.link, self.round_trip).await?;
         let meter = Arc::new(Meter::new(self.round_trip.clone(), keep_alive));
         meter.allow(SLACK_BYTES);
-        match Client::connect(self.config(port)?, Metered::new(stream, meter.clone())).await {
+        let connected =
+            Client::connect(self.config(port)?, Metered::new(stream, meter.clone())).await;
+        if let Some(report) = ssh.filter(|_| connected.is_err() && meter.bytes_read() == 0) {
+            return Err(report.why_it_ended().await);
+        }
+        match connected {
             Ok(client) => Ok(Outcome::LoggedIn(Box::new(LoggedIn { client, meter }))),
             Err(DriverError::Routing { host, port }) => Ok(Outcome::Redirected {
                 server_name: host,

@@ -29,6 +29,7 @@ mod script;
 mod sections;
 mod server;
 mod socket;
+mod ssh;
 mod staging;
 mod tab;
 mod tap;

@@ -33,8 +33,12 @@ pub async fn run(
 }
 
 fn start(program: &OsStr, arguments: &[impl AsRef<OsStr>]) -> io::Result<Child> {
+    command(program).args(arguments).spawn()
+}
+
+/// Its output is piped, and it is stopped when its `Child` is dropped.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    command.args(arguments);
     // Our stdin is the client's pipe. A child could swallow requests from it, or hang on it.
     command.stdin(Stdio::null());
     command.stdout(Stdio::piped());
@@ -42,5 +46,5 @@ fn start(program: &OsStr, arguments: &[impl AsRef<OsStr>]) -> io::Result<Child> 
     command.kill_on_drop(true);
     #[cfg(windows)]
     command.creation_flags(CREATE_NO_WINDOW);
-    command.spawn()
+    command
 }

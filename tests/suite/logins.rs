@@ -49,6 +49,45 @@ async fn a_wrong_password_is_tried_once_and_a_changed_file_is_read_again() {
     assert_eq!(mcp.query("SELECT 2").await["rows"], json!([[2]]));
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_password_command_runs_once_and_again_when_its_password_is_refused() {
+    let (server, folder) = (Server::echoing(), tempfile::tempdir().unwrap());
+    let (vault, runs) = (folder.path().join("vault"), folder.path().join("runs"));
+    let with_command = |script: &str| {
+        let settings = server.settings().without("MSSQL_PASSWORD");
+        settings.with("MSSQL_PASSWORD_COMMAND", format!("/bin/sh -c '{script}'"))
+    };
+    let script = format!(
+        "printf x >> {}; /bin/cat {}",
+        runs.display(),
+        vault.display()
+    );
+    let mcp = with_command(&script).start().await;
+    let in_database =
+        |name: &str| mcp.call("query", json!({"query": "SELECT 2", "database": name}));
+    for (password, databases, times) in [("old ", ["a", "b"], "x"), ("new", ["c", "d"], "xx")] {
+        std::fs::write(&vault, format!("{password}\r\nuser: reader\n")).unwrap();
+        server.on_login(move |login| {
+            (login.password != password).then(|| error(18_456, "Login failed."))
+        });
+        for database in databases {
+            assert_has(&in_database(database).await, json!({"rows": [[2]]}));
+        }
+        assert_eq!(std::fs::read_to_string(&runs).unwrap(), times);
+    }
+
+    for (script, expected) in [
+        ("echo leaked; echo leaked >&2; exit 3", "ended with"),
+        ("echo", "printed none"),
+    ] {
+        let failure = attempt(with_command(script)).await;
+        assert_has(&failure, json!({"code": "LOGIN_FAILED"}));
+        assert_mentions(&failure["error"], expected);
+        assert!(!failure.to_string().contains("leaked"));
+    }
+}
+
 #[tokio::test]
 async fn a_domain_user_logs_in_by_ntlm_and_never_sends_the_password() {
     let server = Server::echoing();

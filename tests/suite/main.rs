@@ -77,6 +77,8 @@ mod silence;
 mod soak;
 mod sockets;
 #[cfg(unix)]
+#[cfg(target_os = "linux")]
+mod ssh;
 mod stopping;
 mod structure;
 mod supervision;

@@ -31,7 +31,14 @@ fn password_of(connection: &config::ConnectionSettings) -> String {
     let (Login::Sql { password, .. } | Login::Windows { password, .. }) = &connection.login else {
         panic!("no password")
     };
-    password.reveal().unwrap().expose_secret().to_owned()
+    match password {
+        config::Password::Given(password) => password.reveal().to_owned(),
+        config::Password::File(path) => config::read_secret(path)
+            .unwrap()
+            .expose_secret()
+            .to_owned(),
+        config::Password::Command(words) => panic!("it is printed by {words:?}"),
+    }
 }
 
 /// `user:password at address in database`

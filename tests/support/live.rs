@@ -2,9 +2,8 @@
 
 use mssql_mcp::actors::Target;
 use mssql_mcp::call::Service;
-use mssql_mcp::config::{Encryption, Login, Port};
+use mssql_mcp::config::{Encryption, Login, Password, Port};
 use mssql_mcp::db::Database;
-use secrecy::ExposeSecret;
 use tiberius::{AuthMethod, Client, Config, EncryptionLevel};
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
@@ -72,15 +71,16 @@ pub async fn connect(database: &str) -> Client<Compat<TcpStream>> {
         address(),
         Config::new(),
     );
-    let Login::Sql { user, password } = &connection.login else {
-        panic!("the live suite needs a SQL login")
+    let Login::Sql {
+        user,
+        password: Password::Given(password),
+    } = &connection.login
+    else {
+        panic!("the live suite needs a SQL login with its password")
     };
     config.host(&host);
     config.database(database);
-    config.authentication(AuthMethod::sql_server(
-        user,
-        password.reveal().unwrap().expose_secret(),
-    ));
+    config.authentication(AuthMethod::sql_server(user, password.reveal()));
     config.encryption(if connection.link.encryption == Encryption::None {
         EncryptionLevel::NotSupported
     } else {

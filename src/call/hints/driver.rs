@@ -48,6 +48,11 @@ fn advice(failure: &Failure) -> (Code, String) {
             Code::Unavailable,
             "Check MSSQL_PROXY, its login, and that the proxy allows this host and port.",
         ),
+        Failure::Ssh { .. } => (
+            Code::Unavailable,
+            "The user must be able to run ssh to that host in a terminal with no prompt: its host key known, and their key in \
+             an agent or without a passphrase. The host must allow TCP forwarding, and reach the server by that name.",
+        ),
         Failure::Pipe { .. } => (
             Code::Unavailable,
             "Check that the service runs, that Named Pipes is enabled in SQL Server Configuration Manager, and that \
@@ -81,6 +86,11 @@ fn advice(failure: &Failure) -> (Code, String) {
         Failure::SecretFile { .. } => (
             Code::LoginFailed,
             "Give an absolute path that this process may read.",
+        ),
+        Failure::NoPassword { .. } => (
+            Code::LoginFailed,
+            "MSSQL_PASSWORD_COMMAND must print the password on its first line, and has no terminal to ask on. Unlock the vault \
+             that it reads.",
         ),
         Failure::NoToken { .. } => (
             Code::LoginFailed,

@@ -35,11 +35,12 @@ const SERVER_NAME_DETAILS: [(&[&str], &str); 4] = [
 ];
 
 /// Our settings that say who logs in, as keys of [`Values`].
-const OUR_LOGIN: [&str; 7] = [
+const OUR_LOGIN: [&str; 8] = [
     "user",
     "password",
     "passwordfile",
     "passwordenv",
+    "passwordcommand",
     "auth",
     "windowsauth",
     "tokencommand",
