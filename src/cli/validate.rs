@@ -11,11 +11,12 @@ use crate::actors::{Connection, RouteError, Target};
 use crate::call::Service;
 use crate::call::hints::TRY_VALIDATE;
 use crate::catalog::{Grant, Grants, TableCounts, writable_tables};
-use crate::config::{Access, ConnectionSettings, Encryption};
+use crate::config::{Access, ConnectionSettings, Encryption, Proxy};
 use crate::db::Database;
 use crate::db::privacy::masked_for_want_of_grant;
 use crate::driver::{self, Failure, Meaning};
 use crate::error::{Code, Error, Result};
+use crate::mcp::http::count_keys;
 use crate::text::same_name;
 use crate::tools::named_query;
 
@@ -49,6 +50,14 @@ pub async fn run(service: &Service) -> Result<bool> {
         report.show_rules(&matching);
         print(&report.lines.join("\n"));
     }
+    if let Some(oauth) = snapshot
+        .settings
+        .http
+        .as_ref()
+        .and_then(|it| it.oauth.as_ref())
+    {
+        reports.push(check_issuer(&oauth.issuer).await);
+    }
     service.runtime.cache.check().await?;
     if service.can_write(&snapshot.settings) {
         service.audit.check().await?;
@@ -56,17 +65,27 @@ pub async fn run(service: &Service) -> Result<bool> {
     Ok(!reports.iter().any(|report| report.has_failed))
 }
 
+async fn check_issuer(issuer: &str) -> Report {
+    let mut report = Report::about(format!("OAuth ({issuer})"));
+    match count_keys(issuer).await {
+        Ok(count) => report.ok("keys", format!("{count} for signatures")),
+        Err(cause) => {
+            let message = format!("The issuer's keys cannot be fetched: {cause}.");
+            let hint = "Check MCP_OAUTH_ISSUER, the network and HTTPS_PROXY.";
+            report.fail("issuer", &Error::new(Code::Unavailable, message, hint));
+        }
+    }
+    print(&report.lines.join("\n"));
+    report
+}
+
 async fn check(service: &Service, connection: &Connection) -> Report {
     let settings = &connection.settings;
     let access = settings.policy.access.name();
-    let mut report = Report {
-        lines: vec![format!(
-            "{} ({}, {access})",
-            settings.name, settings.address
-        )],
-        has_failed: false,
-        rules: Vec::new(),
-    };
+    let mut report = Report::about(format!(
+        "{} ({}, {access})",
+        settings.name, settings.address
+    ));
     let silence = Failure::Silent {
         address: settings.address.to_string(),
     };
@@ -100,6 +119,14 @@ async fn check(service: &Service, connection: &Connection) -> Report {
 }
 
 impl Report {
+    fn about(heading: String) -> Self {
+        Self {
+            lines: vec![heading],
+            has_failed: false,
+            rules: Vec::new(),
+        }
+    }
+
     fn ok(&mut self, step: &str, detail: impl Display) {
         self.lines.push(format!("  ok    {step:<12}{detail}"));
     }
@@ -143,7 +170,12 @@ fn listing(names: &[String]) -> String {
 }
 
 async fn check_network(settings: &ConnectionSettings, report: &mut Report) -> Result<()> {
-    let proxy = settings.link.proxy.as_ref();
+    let proxy = match &settings.link.proxy {
+        // Only ssh knows what its names stand for, and only a login shows that its tunnel is open.
+        Some(Proxy::Ssh(_)) => return Ok(()),
+        Some(Proxy::Relay(relay)) => Some(relay),
+        None => None,
+    };
     if settings.address.is_tcp() {
         let host = proxy.map_or(&settings.address.host, |proxy| &proxy.host);
         let found = driver::resolve(host, 0).await?;

@@ -3,8 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use url::{Host, Url};
+use uuid::Uuid;
 
-use super::login::{Password, Secret};
+use super::login::{Secret, read_secret};
 use super::section::Section;
 use crate::error::{Error, Result};
 
@@ -26,11 +27,10 @@ pub struct HttpSettings {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct OAuthSettings {
-    /// Exactly as tokens give it.
     pub issuer: String,
     /// A token must be for one of these.
     pub audiences: Vec<String>,
-    /// Clients are told to ask for these, and a token must have them all.
+    /// Clients are told to ask for these. A token must have those that stand for a permission.
     pub scopes: Vec<String>,
     /// The claim that names the caller.
     pub user_claim: String,
@@ -43,7 +43,11 @@ impl OAuthSettings {
         let issuer = section
             .own("oauth_issuer")
             .parsed("an https:// URL", is_safe)?;
-        let audiences = section.own("oauth_audience").list()?.unwrap_or_default();
+        let mut audiences = section.own("oauth_audience").list()?.unwrap_or_default();
+        // Entra ID writes a client's ID in lower case.
+        let ids = audiences.iter().filter(|it| Uuid::try_parse(it).is_ok());
+        let ids: Vec<String> = ids.map(|it| it.to_lowercase()).collect();
+        audiences.extend(ids);
         let scopes = section.own("oauth_scopes").list()?.unwrap_or_default();
         let user_claim = section.own("oauth_user_claim").text()?;
         match issuer {
@@ -111,7 +115,7 @@ impl HttpSettings {
             .parsed("an IP address, such as 127.0.0.1 or 0.0.0.0", parse_ip)?
             .unwrap_or(LOOPBACK);
         let from_file = match token_file.text()? {
-            Some(path) => Some(Password::File(path.into()).reveal()?.into()),
+            Some(path) => Some(read_secret(path.as_ref())?.into()),
             None => None,
         };
         let token = token.text()?.map(Secret::from).or(from_file);
@@ -152,6 +156,9 @@ fn parse_ip(text: &str) -> Option<IpAddr> {
 }
 
 fn parse_web_url(text: &str) -> Option<Url> {
-    let url = Url::parse(text).ok()?;
+    // People give the address that their clients are given.
+    let base = text.trim_end_matches('/').strip_suffix("/mcp");
+    let url = base.and_then(|base| Url::parse(base).ok());
+    let url = url.or_else(|| Url::parse(text).ok())?;
     matches!(url.scheme(), "http" | "https").then_some(url)
 }

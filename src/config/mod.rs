@@ -38,7 +38,7 @@ pub use network::{Encryption, JumpHost, Network, Proxy, Relay};
 pub use offer::Offer;
 pub use policy::{Access, LONGEST_WORK_SECONDS, MAX_TIMEOUT_SECONDS, Policy};
 pub use privacy::{Hiding, Mask, MaskKey, Privacy, Rule};
-pub use role::Role;
+pub use role::{NoRole, Role};
 pub use settings::{Reload, Settings};
 pub use sources::Sources;
 pub use state::State;

@@ -3,6 +3,7 @@
 use config::Value;
 use serde_json::Value as Json;
 use toml::Spanned;
+use uuid::Uuid;
 
 use super::connection::ConnectionSettings;
 use super::name_list::{common, is_among};
@@ -45,6 +46,12 @@ pub struct Role {
     pub access: Access,
     pub max_write_rows: u64,
     pub privacy: Privacy,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum NoRole {
+    NoneMatches,
+    GroupsLeftOut,
 }
 
 impl Role {
@@ -97,9 +104,27 @@ impl Role {
     }
 
     /// The role of a caller with these claims.
-    pub fn choose<'a>(roles: &'a [Self], claims: &Json) -> Option<&'a Self> {
-        let first = roles.iter().find(|role| role.matches(claims, &[]))?;
-        first.matches(claims, &first.barred).then_some(first)
+    pub fn choose<'a>(roles: &'a [Self], claims: &Json) -> Result<&'a Self, NoRole> {
+        // A later role may be a wider one, which an earlier one was meant to keep this caller from.
+        let first = roles
+            .iter()
+            .find(|role| role.matches(claims, &[]) || role.is_undecided(claims));
+        match first {
+            Some(first) if first.matches(claims, &first.barred) => Ok(first),
+            Some(first) if first.is_undecided(claims) => Err(NoRole::GroupsLeftOut),
+            _ => Err(NoRole::NoneMatches),
+        }
+    }
+
+    /// Entra ID leaves the groups out of a token that would have over 200.
+    fn is_undecided(&self, claims: &Json) -> bool {
+        let are_left_out =
+            claims["_claim_names"].get("groups").is_some() || claims["hasgroups"] == true;
+        are_left_out
+            && self
+                .claim
+                .as_ref()
+                .is_some_and(|(name, _)| name == "groups")
     }
 
     fn matches(&self, claims: &Json, except: &[String]) -> bool {
@@ -111,7 +136,10 @@ impl Role {
             name.split('.')
                 .try_fold(claims, |inner, part| inner.get(part))
         };
-        let is_wanted = |held: &str| wanted.iter().any(|it| it == held && !except.contains(it));
+        let is_wanted = |held: &str| {
+            let is_held = |value: &String| is_same_value(value, held);
+            wanted.iter().any(is_held) && !except.iter().any(is_held)
+        };
         match claims.get(name).or_else(nested) {
             Some(Json::Array(held)) => held.iter().filter_map(Json::as_str).any(is_wanted),
             Some(Json::String(held)) if name == "scope" || name == "scp" => {
@@ -137,4 +165,9 @@ impl Role {
         policy.privacy = policy.privacy.under(&self.privacy);
         narrowed.in_allowed_database()
     }
+}
+
+/// A GUID is the same in either letter case, and portals show it in both.
+fn is_same_value(wanted: &str, held: &str) -> bool {
+    wanted == held || (Uuid::try_parse(wanted).is_ok() && wanted.eq_ignore_ascii_case(held))
 }

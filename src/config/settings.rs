@@ -146,6 +146,7 @@ impl Settings {
         settings.check_connections()?;
         settings.link_queries()?;
         settings.check_callers()?;
+        settings.warn_of_open_sign_in();
         Ok(settings)
     }
 

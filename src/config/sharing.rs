@@ -71,6 +71,14 @@ impl Settings {
         Ok(())
     }
 
+    pub(super) fn warn_of_open_sign_in(&mut self) {
+        let oauth = self.http.as_ref().and_then(|http| http.oauth.as_ref());
+        if oauth.is_some_and(|it| it.scopes.is_empty()) && self.roles.is_empty() {
+            let warning = "There are no roles and no MCP_OAUTH_SCOPES, so anyone who can get the issuer's token for this audience is let in.";
+            self.warnings.push(warning.to_owned());
+        }
+    }
+
     pub(super) fn check_callers(&self) -> Result<()> {
         for role in &self.roles {
             let mut names = role.connections.iter().flatten();

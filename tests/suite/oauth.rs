@@ -146,6 +146,133 @@ async fn a_client_is_told_where_to_sign_in_and_for_what() {
 }
 
 #[tokio::test]
+async fn the_tokens_that_issuers_really_give_are_judged_by_what_they_grant() {
+    let (server, issuer) = (Server::echoing(), Issuer::start());
+    let application = |roles: Value| json!({"sub": "id", "oid": "id", "roles": roles});
+    for (scopes, claims, status) in [
+        (
+            "api://sql/use offline_access openid",
+            json!({"scp": "use"}),
+            200,
+        ),
+        (
+            "api://sql/use offline_access",
+            json!({"scp": "offline_access"}),
+            403,
+        ),
+        ("api://sql/.default", json!({"scp": "use"}), 200),
+        ("api://sql/.default", application(json!(["read"])), 200),
+        ("api://sql/.default", application(json!(null)), 403),
+        ("api://sql/use", application(json!(["use"])), 200),
+        ("api://sql/use", json!({"roles": ["use"]}), 403),
+        ("", json!({"nonce": "n"}), 401),
+        ("", json!({"at_hash": "h"}), 401),
+        ("", json!({"nonce": "n", "scope": "sql"}), 200),
+        ("", json!({"iss": format!("{}/", issuer.url)}), 200),
+    ] {
+        let port = in_process(
+            &issuer
+                .guarding(server.settings())
+                .with("MCP_OAUTH_SCOPES", scopes),
+        );
+        let found = select(port, &issuer.token(claims.clone())).await.status;
+        assert_eq!(found, status, "{scopes}: {claims}");
+    }
+}
+
+#[tokio::test]
+async fn a_role_is_found_by_a_guid_in_either_case_and_never_guessed() {
+    const GROUP: &str = "0F8FAD5B-D9CB-469F-A165-70867728950E";
+    let roles = format!(
+        "[roles.few]\nclaim = 'groups'\nvalue = '{GROUP}'\n[roles.all]\nclaim = 'tid'\nvalue = 't'"
+    );
+    let (server, issuer, file) = (Server::echoing(), Issuer::start(), TeamFile::of(&roles));
+    let settings = issuer
+        .guarding(server.settings())
+        .with("MCP_OAUTH_AUDIENCE", GROUP);
+    let port = in_process(
+        &file
+            .read_by(settings)
+            .with("MCP_OAUTH_ISSUER", format!("{}/", issuer.url)),
+    );
+    let with = async |mut claims: Value| {
+        claims["aud"] = GROUP.to_lowercase().into();
+        select(port, &issuer.token(claims)).await
+    };
+    assert_eq!(
+        with(json!({"groups": [GROUP.to_lowercase()]})).await.status,
+        200
+    );
+    for (claims, expected) in [
+        (json!({"groups": ["other"]}), "no role"),
+        (
+            json!({"tid": "t", "_claim_names": {"groups": "src1"}}),
+            "in too many",
+        ),
+    ] {
+        let refused = with(claims).await;
+        assert!(refused.status == 403 && !refused.head.contains("www-authenticate"));
+        assert!(refused.text().await.contains(expected));
+    }
+}
+
+#[tokio::test]
+async fn a_page_of_a_listed_origin_can_sign_in() {
+    let (server, issuer) = (Server::echoing(), Issuer::start());
+    let settings = issuer
+        .guarding(server.settings())
+        .with("MCP_BASE_URL", "https://mcp.example/mcp");
+    let port = in_process(&settings.with("MCP_HTTP_ALLOWED_ORIGINS", "https://app.example"));
+    let page = [
+        "Origin: https://app.example",
+        "Access-Control-Request-Headers: authorization",
+    ];
+    let asked = send(port, "OPTIONS /mcp", &page, "").await;
+    assert_eq!(asked.status, 204);
+    assert_eq!(
+        header(&asked, "access-control-allow-headers"),
+        "authorization"
+    );
+    let anonymous = send(port, "POST /mcp", &page, "").await;
+    assert_eq!(
+        (
+            anonymous.status,
+            header(&anonymous, "access-control-allow-origin")
+        ),
+        (401, "https://app.example")
+    );
+    assert!(header(&anonymous, "www-authenticate").contains("https://mcp.example/.well-known/"));
+    for other in [
+        "Origin: https://other.example",
+        "Origin: http://localhost:8080",
+    ] {
+        assert!(
+            !send(port, "OPTIONS /mcp", &[other], "")
+                .await
+                .head
+                .contains("access-control")
+        );
+    }
+}
+
+#[tokio::test]
+async fn validating_tries_the_issuer_and_warns_of_an_open_door() {
+    let (server, issuer) = (
+        Server::start(|_| Some(table(&["nothing"], json!([])))),
+        Issuer::start(),
+    );
+    let settings = issuer.guarding(server.settings());
+    let (_, report, _) = settings.run(&["--validate"]).await;
+    assert!(
+        report.contains("for signatures") && report.contains("anyone who can get"),
+        "{report}"
+    );
+    issuer.state().is_down = true;
+    let (is_valid, report, _) = settings.run(&["--validate"]).await;
+    assert!(!is_valid && report.contains("FAIL  [issuer]"), "{report}");
+}
+
+#[tokio::test]
 async fn keys_rotate_and_outlast_an_issuer_that_is_down() {
     let (server, issuer) = (Server::echoing(), Issuer::start());
     let port = in_process(&issuer.guarding(server.settings()));

@@ -88,6 +88,7 @@ fn some_changes_wait_in_both_directions() {
         ("", "port = 1434"),
         ("database = 'x'", "database = 'y'"),
         ("", "trust_server_certificate = true"),
+        ("", "proxy = 'ssh://jump'"),
         ("", "audit_log = 'a'"),
         ("files_dir = 'a'", "files_dir = 'b'"),
         (
@@ -107,13 +108,15 @@ fn some_changes_wait_in_both_directions() {
         assert!(!change(one, other).widening.is_empty(), "{other}");
         assert!(!change(other, one).widening.is_empty(), "{one}");
     }
-    let command = |program: &str| {
-        let text = format!("host = 'a'\ntoken_command = ['{program}']");
-        load(&text, &client::Settings::default()).unwrap()
-    };
-    let changed = Change::between(&command("az"), &command("evil"));
-    assert_eq!(changed.safe, command("az"));
-    assert!(changed.widening.concat().contains("evil"));
+    for setting in ["token_command", "user = 'u'\npassword_command"] {
+        let command = |program: &str| {
+            let text = format!("host = 'a'\n{setting} = ['{program}']");
+            load(&text, &client::Settings::default()).unwrap()
+        };
+        let changed = Change::between(&command("az"), &command("evil"));
+        assert_eq!(changed.safe, command("az"));
+        assert!(changed.widening.concat().contains("evil"));
+    }
 }
 
 #[test]
@@ -158,7 +161,9 @@ fn someone_taken_off_a_role_does_not_fall_to_a_wider_one() {
     let Change { safe, .. } = change(&roles("['ann', 'bob']"), &roles("['ann']"));
     let role_of = |user| {
         let claims = json!({"sub": user, "org": {"id": "x"}});
-        Role::choose(&safe.roles, &claims).map(|role| role.name.as_str())
+        Role::choose(&safe.roles, &claims)
+            .ok()
+            .map(|role| role.name.as_str())
     };
     assert_eq!(
         ["ann", "bob", "cy"].map(role_of),

@@ -68,6 +68,10 @@ impl Gate {
         })
     }
 
+    pub fn lists_origin(&self, origin: &str) -> bool {
+        lists_origin(&self.settings, origin)
+    }
+
     async fn admit(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
         self.check_host(headers)?;
         let origin = header_text(headers, header::ORIGIN);
@@ -118,7 +122,8 @@ impl Gate {
             Refusal::BadToken(reason) => {
                 format!(r#"error="invalid_token", error_description="{reason}", "#)
             }
-            Refusal::Scope | Refusal::NoRole => r#"error="insufficient_scope", "#.to_owned(),
+            // Signing in again gives nobody a role, so that refusal has no challenge.
+            Refusal::Scope => r#"error="insufficient_scope", "#.to_owned(),
             _ => return None,
         };
         let scopes = &self.verifier.as_ref()?.settings.scopes;
@@ -173,9 +178,13 @@ fn allows_host(settings: &HttpSettings, authority: &str) -> bool {
         || listed.any(|allowed| allowed == host)
 }
 
-fn allows_origin(settings: &HttpSettings, origin: &str) -> bool {
+fn lists_origin(settings: &HttpSettings, origin: &str) -> bool {
     let is_same = |allowed: &String| allowed.trim_end_matches('/').eq_ignore_ascii_case(origin);
-    if settings.allowed_origins.iter().any(is_same) {
+    settings.allowed_origins.iter().any(is_same)
+}
+
+fn allows_origin(settings: &HttpSettings, origin: &str) -> bool {
+    if lists_origin(settings, origin) {
         return true;
     }
     let Ok(url) = Url::parse(origin) else {

@@ -96,8 +96,7 @@ impl Keys {
         if let Some((_, has_answered)) = attempt.filter(|(ended, _)| ended.elapsed() < LEAST_GAP) {
             return has_answered;
         }
-        let fetched = tokio::time::timeout(FETCH_TIME, self.fetch()).await;
-        let fetched = fetched.unwrap_or_else(|_| Err("it did not answer".to_owned()));
+        let fetched = self.fetch_in_time().await;
         *attempt = Some((Instant::now(), fetched.is_ok()));
         match fetched {
             Ok(keys) => *locked(&self.known) = Some(Arc::new(keys)),
@@ -113,11 +112,16 @@ impl Keys {
         true
     }
 
+    async fn fetch_in_time(&self) -> Result<KeySet, String> {
+        let fetched = tokio::time::timeout(FETCH_TIME, self.fetch()).await;
+        fetched.unwrap_or_else(|_| Err("it did not answer".to_owned()))
+    }
+
     async fn fetch(&self) -> Result<KeySet, String> {
         let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         let client = client.build().map_err(|error| error.to_string())?;
         let metadata = self.metadata(&client).await?;
-        if metadata.issuer != self.issuer {
+        if metadata.issuer.trim_end_matches('/') != self.issuer.trim_end_matches('/') {
             return Err(format!(
                 "it calls itself {}; set MCP_OAUTH_ISSUER to that",
                 metadata.issuer
@@ -145,6 +149,14 @@ impl Keys {
         let path = url.path().trim_end_matches('/').to_owned();
         url.set_path(&format!("/.well-known/oauth-authorization-server{path}"));
         get(client, url.as_str()).await.map_err(|_| cause)
+    }
+}
+
+/// How many keys the issuer signs with, or why no token of its could be checked.
+pub async fn count_keys(issuer: &str) -> Result<usize, String> {
+    match Keys::of(issuer).fetch_in_time().await?.keys.len() {
+        0 => Err("it publishes no key for signatures".to_owned()),
+        count => Ok(count),
     }
 }
 

@@ -6,6 +6,7 @@
 mod access;
 mod body;
 mod connections;
+mod cors;
 mod kept_replies;
 mod keys;
 mod limits;
@@ -29,6 +30,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::access::Gate;
 use self::connections::Connections;
+pub use self::keys::count_keys;
 use self::limits::Limits;
 use self::sessions::Sessions;
 use crate::call::Service;
@@ -145,7 +147,9 @@ impl Server {
             .merge(sse::routes(self.sse.clone()))
             .layer(from_fn_with_state(self.limits.clone(), limits::admit))
             .layer(from_fn_with_state(self.gate.clone(), access::check));
-        access::with_public_routes(guarded, &self.gate).route("/health", get(monitoring::health))
+        access::with_public_routes(guarded, &self.gate)
+            .route("/health", get(monitoring::health))
+            .layer(from_fn_with_state(self.gate.clone(), cors::allow))
     }
 }
 

@@ -9,13 +9,15 @@ use serde_json::Value;
 
 use super::keys::{IssuerIsDown, Keys};
 use super::refusal::Refusal;
-use crate::config::{OAuthSettings, Role};
+use crate::config::{NoRole, OAuthSettings, Role};
 use crate::identity::{Caller, LatestToken};
 use crate::sync::locked;
 
 /// For clocks that disagree.
 const LEEWAY_SECONDS: f64 = 30.0;
 const MAX_NAME_BYTES: usize = 255;
+/// A client asks for these, and an access token need not list them.
+const ONLY_ASKED: [&str; 4] = ["offline_access", "openid", "profile", "email"];
 
 pub struct Verifier {
     pub settings: OAuthSettings,
@@ -38,18 +40,20 @@ impl Verifier {
         let name = claims[&self.settings.user_claim].as_str();
         let name = name.filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len()));
         let name = name.ok_or(Refusal::BadToken("it names no user"))?;
-        if !self
-            .settings
-            .scopes
-            .iter()
-            .all(|scope| has_scope(&claims, scope))
-        {
+        let is_id_token = claims.get("nonce").or(claims.get("at_hash")).is_some();
+        if is_id_token && scopes_in(&claims).is_empty() {
+            return Err(Refusal::BadToken("it is an ID token, and no access token"));
+        }
+        if !self.settings.scopes.iter().all(|it| has_scope(&claims, it)) {
             return Err(Refusal::Scope);
         }
         // The prefix keeps any user from being taken for the local one.
         let mut caller = Caller::named(&format!("oauth:{name}"));
         if !roles.is_empty() {
-            let role = Role::choose(roles, &claims).ok_or(Refusal::NoRole)?;
+            let role = Role::choose(roles, &claims).map_err(|cause| match cause {
+                NoRole::NoneMatches => Refusal::NoRole,
+                NoRole::GroupsLeftOut => Refusal::TooManyGroups,
+            })?;
             caller.role = Some(role.name.as_str().into());
         }
         caller.token = Some(self.remember(&caller, token));
@@ -66,7 +70,7 @@ impl Verifier {
             return Err(Refusal::BadToken("it needs an extension of JWT"));
         }
         let mut rules = Validation::new(header.alg);
-        rules.set_issuer(&[&self.settings.issuer]);
+        rules.set_issuer(&spellings_of(&self.settings.issuer));
         rules.set_audience(&self.settings.audiences);
         rules.set_required_spec_claims(&["iss", "aud"]);
         // The library cannot read a fraction of a second while serde_json keeps numbers exact.
@@ -122,18 +126,58 @@ fn current(claims: Value) -> Result<Value, Refusal> {
     }
 }
 
+/// With a slash at its end or without. Entra ID signs a tenant's tokens of version 1 with the same keys, under another name.
+fn spellings_of(issuer: &str) -> Vec<String> {
+    let bare = issuer.trim_end_matches('/');
+    let mut spellings = vec![bare.to_owned(), format!("{bare}/")];
+    let path = bare.strip_prefix("https://login.microsoftonline.com/");
+    if let Some(tenant) = path.and_then(|path| path.strip_suffix("/v2.0")) {
+        spellings.push(format!("https://sts.windows.net/{tenant}/"));
+    }
+    spellings
+}
+
 /// A client asks Entra ID for `https://host/mcp/use`, and the token then says only `use`.
 fn has_scope(claims: &Value, scope: &str) -> bool {
-    let short = match scope.rsplit_once('/') {
-        Some((_, last)) if scope.contains("://") => last,
-        _ => scope,
-    };
-    let is_it = |held: &str| held == scope || held == short;
-    [&claims["scope"], &claims["scp"]]
-        .into_iter()
-        .any(|held| match held {
-            Value::String(held) => held.split(' ').any(is_it),
-            Value::Array(held) => held.iter().filter_map(Value::as_str).any(is_it),
-            _ => false,
-        })
+    let short = scope.rsplit_once('/').map(|(_, last)| last);
+    let mut held = scopes_in(claims);
+    // An application that signs in as itself has its permissions as roles.
+    if held.is_empty() && is_of_application(claims) {
+        held = words_in(&claims["roles"]);
+    }
+    match short {
+        // This stands for whatever was granted. Any application in a tenant can get a token with nothing in it.
+        Some(".default") => !held.is_empty(),
+        Some(short) if scope.contains("://") && held.contains(&short) => true,
+        _ => held.contains(&scope) || ONLY_ASKED.contains(&scope),
+    }
+}
+
+/// As Entra ID marks it.
+fn is_of_application(claims: &Value) -> bool {
+    claims["idtyp"] == "app" || (claims["oid"].is_string() && claims["oid"] == claims["sub"])
+}
+
+fn scopes_in(claims: &Value) -> Vec<&str> {
+    [words_in(&claims["scope"]), words_in(&claims["scp"])].concat()
+}
+
+fn words_in(claim: &Value) -> Vec<&str> {
+    match claim {
+        Value::String(words) => words.split_whitespace().collect(),
+        Value::Array(words) => words.iter().filter_map(Value::as_str).collect(),
+        _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_same_tenant_has_a_name_of_version_1() {
+        let spellings = spellings_of("https://login.microsoftonline.com/abc/v2.0/");
+        assert_eq!(spellings[2], "https://sts.windows.net/abc/");
+        assert_eq!(spellings_of("https://id.example/abc/v2.0").len(), 2);
+    }
 }

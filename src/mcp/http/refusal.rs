@@ -26,6 +26,10 @@ pub enum Refusal {
     Scope,
     #[error("You have no role on this server.")]
     NoRole,
+    #[error(
+        "Your token leaves out your groups, since you are in too many, so your role is not known."
+    )]
+    TooManyGroups,
     #[error("The keys of the token's issuer cannot be fetched.")]
     IssuerIsDown,
     #[error("The store that holds the sessions cannot be reached.")]
@@ -62,7 +66,9 @@ impl From<Unreadable> for Refusal {
 impl Refusal {
     fn status(&self) -> StatusCode {
         match self {
-            Self::Host | Self::Origin | Self::Scope | Self::NoRole => StatusCode::FORBIDDEN,
+            Self::Host | Self::Origin | Self::Scope | Self::NoRole | Self::TooManyGroups => {
+                StatusCode::FORBIDDEN
+            }
             Self::IssuerIsDown | Self::StoreIsDown => StatusCode::SERVICE_UNAVAILABLE,
             Self::OverShare(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::Token | Self::NotSignedIn | Self::BadToken(_) => StatusCode::UNAUTHORIZED,
@@ -79,9 +85,12 @@ impl Refusal {
 
     fn code(&self) -> Code {
         match self {
-            Self::Token | Self::NotSignedIn | Self::BadToken(_) | Self::Scope | Self::NoRole => {
-                Code::LoginFailed
-            }
+            Self::Token
+            | Self::NotSignedIn
+            | Self::BadToken(_)
+            | Self::Scope
+            | Self::NoRole
+            | Self::TooManyGroups => Code::LoginFailed,
             Self::IssuerIsDown | Self::StoreIsDown => Code::Unavailable,
             Self::OverShare(_) | Self::TooManyRequests(_) | Self::TooManyStreams(_) => Code::Busy,
             Self::UnknownSession => Code::NotFound,
@@ -99,6 +108,9 @@ impl Refusal {
                 "Sign in as the WWW-Authenticate header says."
             }
             Self::NoRole => "Ask whoever runs this server for one.",
+            Self::TooManyGroups => {
+                "Whoever runs this server can use app roles, or have Entra ID send only the groups that are assigned to the application."
+            }
             Self::OverShare(_) => "Send fewer at once.",
             Self::TooManyRequests(_) | Self::IssuerIsDown | Self::StoreIsDown => {
                 "Try again in a moment."
