@@ -2,18 +2,24 @@
 # With `--profile replicas`, two more that share a Redis. docs/SETUP.md has the commands.
 name: mssql-mcp
 
+x-server: &server
+  image: mssql-mcp
+  # On Docker Hub this name is not ours.
+  pull_policy: never
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  extra_hosts: ["host.docker.internal:host-gateway"]
+  secrets: [password, http_token]
+
 services:
-  mssql-mcp: &server
+  # Only this one builds the image, since builds of one tag at the same time can fail.
+  mssql-mcp:
+    <<: *server
     build:
       context: ..
       dockerfile: docker/Dockerfile
-    image: mssql-mcp
-    restart: unless-stopped
-    cap_drop: [ALL]
-    security_opt: ["no-new-privileges:true"]
     ports: ["127.0.0.1:3333:3333"]
-    extra_hosts: ["host.docker.internal:host-gateway"]
-    secrets: [password, http_token]
     environment: &settings
       MCP_TRANSPORT: http
       MCP_HTTP_HOST: 0.0.0.0
@@ -29,7 +35,7 @@ services:
     <<: *server
     profiles: [replicas]
     ports: ["127.0.0.1:3334:3333"]
-    depends_on: [redis]
+    depends_on: [mssql-mcp, redis]
     environment:
       <<: *settings
       MCP_HTTP_ALLOWED_HOSTS: replica-1,replica-2
