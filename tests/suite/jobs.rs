@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::client::{Mcp, Settings};
 use crate::support::proxy::Proxy;
+#[cfg(unix)]
 use crate::support::redis::Redis;
 use crate::support::server::{Server, echo, settings_for};
 use crate::support::team::TeamFile;
@@ -296,6 +297,7 @@ async fn a_commit_that_runs_out_of_time_is_told_of_jobs() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+#[cfg(unix)]
 async fn a_commit_that_ends_while_redis_is_down_is_known_and_its_reply_is_stored_later() {
     let (server, release) = holding_commits();
     let mut redis = Redis::start(&[]).await;
