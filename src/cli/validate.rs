@@ -70,7 +70,7 @@ async fn check_issuer(issuer: &str) -> Report {
     match count_keys(issuer).await {
         Ok(count) => report.ok("keys", format!("{count} for signatures")),
         Err(cause) => {
-            let message = format!("The issuer's keys cannot be fetched: {cause}.");
+            let message = format!("The issuer cannot be used: {cause}.");
             let hint = "Check MCP_OAUTH_ISSUER, the network and HTTPS_PROXY.";
             report.fail("issuer", &Error::new(Code::Unavailable, message, hint));
         }

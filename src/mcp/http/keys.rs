@@ -31,6 +31,8 @@ pub struct Keys {
 pub struct IssuerIsDown;
 
 struct KeySet {
+    /// As it spells its own name.
+    issuer: String,
     /// Each with its id.
     keys: Vec<(Option<String>, DecodingKey)>,
     fetched: Instant,
@@ -122,13 +124,11 @@ impl Keys {
         let client = client.build().map_err(|error| error.to_string())?;
         let metadata = self.metadata(&client).await?;
         if metadata.issuer.trim_end_matches('/') != self.issuer.trim_end_matches('/') {
-            return Err(format!(
-                "it calls itself {}; set MCP_OAUTH_ISSUER to that",
-                metadata.issuer
-            ));
+            return Err(another_name(&metadata.issuer));
         }
         let published: Published = get(&client, &metadata.jwks_uri).await?;
         Ok(KeySet {
+            issuer: metadata.issuer,
             keys: published.keys.into_iter().filter_map(signing_key).collect(),
             fetched: Instant::now(),
         })
@@ -152,12 +152,21 @@ impl Keys {
     }
 }
 
-/// How many keys the issuer signs with, or why no token of its could be checked.
+/// How many keys the issuer signs with, or what would keep a client from signing in.
 pub async fn count_keys(issuer: &str) -> Result<usize, String> {
-    match Keys::of(issuer).fetch_in_time().await?.keys.len() {
+    let published = Keys::of(issuer).fetch_in_time().await?;
+    // Clients are given our spelling, and RFC 8414 has them refuse an issuer that uses another.
+    if published.issuer != issuer {
+        return Err(another_name(&published.issuer));
+    }
+    match published.keys.len() {
         0 => Err("it publishes no key for signatures".to_owned()),
         count => Ok(count),
     }
+}
+
+fn another_name(issuer: &str) -> String {
+    format!("it calls itself {issuer}; set MCP_OAUTH_ISSUER to that")
 }
 
 /// A key of a kind that we do not know must not spoil the others.

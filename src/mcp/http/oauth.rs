@@ -44,7 +44,7 @@ impl Verifier {
         if is_id_token && scopes_in(&claims).is_empty() {
             return Err(Refusal::BadToken("it is an ID token, and no access token"));
         }
-        if !self.settings.scopes.iter().all(|it| has_scope(&claims, it)) {
+        if !has_scopes(&claims, &self.settings.scopes) {
             return Err(Refusal::Scope);
         }
         // The prefix keeps any user from being taken for the local one.
@@ -137,6 +137,14 @@ fn spellings_of(issuer: &str) -> Vec<String> {
     spellings
 }
 
+fn has_scopes(claims: &Value, scopes: &[String]) -> bool {
+    let is_only_asked = |scope: &String| ONLY_ASKED.contains(&scope.as_str());
+    // With no other scope, waiving these would let in a token that holds nothing.
+    let may_waive = !scopes.iter().all(is_only_asked);
+    let is_met = |scope: &String| (may_waive && is_only_asked(scope)) || has_scope(claims, scope);
+    scopes.iter().all(is_met)
+}
+
 /// A client asks Entra ID for `https://host/mcp/use`, and the token then says only `use`.
 fn has_scope(claims: &Value, scope: &str) -> bool {
     let short = scope.rsplit_once('/').map(|(_, last)| last);
@@ -149,7 +157,7 @@ fn has_scope(claims: &Value, scope: &str) -> bool {
         // This stands for whatever was granted. Any application in a tenant can get a token with nothing in it.
         Some(".default") => !held.is_empty(),
         Some(short) if scope.contains("://") && held.contains(&short) => true,
-        _ => held.contains(&scope) || ONLY_ASKED.contains(&scope),
+        _ => held.contains(&scope),
     }
 }
 
@@ -173,6 +181,19 @@ fn words_in(claim: &Value) -> Vec<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_list_of_scopes_always_requires_something() {
+        let takes = |held: &str, listed: [&str; 2]| {
+            has_scopes(
+                &serde_json::json!({"scp": held}),
+                &listed.map(str::to_owned),
+            )
+        };
+        assert!(takes("use", ["use", "openid"]));
+        assert!(takes("profile openid", ["openid", "profile"]));
+        assert!(!takes("", ["openid", "profile"]));
+    }
 
     #[test]
     fn only_the_same_tenant_has_a_name_of_version_1() {
