@@ -92,12 +92,21 @@ impl Login<'_> {
             keep_alive,
             ssh,
         } = dial(&self.address, &self.settings.link, self.round_trip).await?;
-        let meter = Arc::new(Meter::new(self.round_trip.clone(), keep_alive));
+        let meter = Arc::new(Meter::new(
+            self.round_trip.clone(),
+            keep_alive,
+            ssh.is_some(),
+        ));
         meter.allow(SLACK_BYTES);
         let connected =
             Client::connect(self.config(port)?, Metered::new(stream, meter.clone())).await;
-        if let Some(report) = ssh.filter(|_| connected.is_err() && meter.bytes_read() == 0) {
-            return Err(report.why_it_ended().await);
+        if let Some(mut report) = ssh.filter(|_| connected.is_err() && meter.bytes_read() == 0) {
+            match report.complaint().await {
+                Some(failure) => return Err(failure),
+                // A server that lacks strict mode hangs up on the first bytes.
+                None if self.encryption == Encryption::Strict => {}
+                None => return Err(report.silence()),
+            }
         }
         match connected {
             Ok(client) => Ok(Outcome::LoggedIn(Box::new(LoggedIn { client, meter }))),

@@ -19,6 +19,9 @@ use super::tab::Tab;
 use crate::sync::locked;
 
 const READ_BUFFER_BYTES: usize = 32 * 1024;
+/// The first reply through ssh also waits for ssh's own login: this many round trips or more, and maybe a touch of a key.
+const SSH_TRIPS: u32 = 4;
+const LONGEST_SSH_TRIP: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Meter {
@@ -33,13 +36,19 @@ pub struct Meter {
     pub round_trip: RoundTrip,
     /// A pipe has none.
     keep_alive: Option<KeepAlive>,
+    is_through_ssh: bool,
 }
 
 impl Meter {
-    pub(super) fn new(round_trip: RoundTrip, keep_alive: Option<KeepAlive>) -> Self {
+    pub(super) fn new(
+        round_trip: RoundTrip,
+        keep_alive: Option<KeepAlive>,
+        is_through_ssh: bool,
+    ) -> Self {
         Self {
             round_trip,
             keep_alive,
+            is_through_ssh,
             ..Self::default()
         }
     }
@@ -65,7 +74,11 @@ impl Meter {
 
     /// The first reply on a link asks no work of the server, so it shows the round trip.
     fn note_first_reply(&self, asked: Instant) {
-        self.round_trip.set(asked.elapsed());
+        let mut measured = asked.elapsed();
+        if self.is_through_ssh {
+            measured = LONGEST_SSH_TRIP.min(measured / SSH_TRIPS);
+        }
+        self.round_trip.set(measured);
         if let Some(keep_alive) = &self.keep_alive {
             let _ = keep_alive.relax();
         }

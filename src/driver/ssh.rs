@@ -58,6 +58,11 @@ pub fn open(jump: &JumpHost, host: &str, port: u16) -> Result<(Tunnel, Report), 
     };
     let mut command = program::command("ssh");
     command.stdin(Stdio::piped());
+    // Some clients do not pass this on, and Windows' ssh then exits without a word.
+    if cfg!(windows) && std::env::var_os("ProgramData").is_none() {
+        let drive = std::env::var("SystemDrive").unwrap_or_else(|_| "C:".to_owned());
+        command.env("ProgramData", format!(r"{drive}\ProgramData"));
+    }
     command.args(["-W", &format!("[{host}]:{port}")]);
     for option in OPTIONS {
         command.args(["-o", option]);
@@ -92,16 +97,18 @@ async fn listen(mut stderr: ChildStderr, teller: watch::Sender<Vec<u8>>) {
 }
 
 impl Report {
-    /// For a stream that ended before its first byte.
-    pub async fn why_it_ended(mut self) -> Failure {
+    /// For a stream that ended before its first byte. If ssh says nothing, the server may have hung up.
+    pub async fn complaint(&mut self) -> Option<Failure> {
         let ending = async { while self.said.changed().await.is_ok() {} };
         let _ = tokio::time::timeout(LAST_WORDS_TIME, ending).await;
         let said = one_line(&String::from_utf8_lossy(&self.said.borrow()));
         let is_refusal = REFUSALS.iter().any(|words| said.contains(words));
-        match said.trim_end_matches('.') {
-            "" => self.failure("it was closed with no answer".to_owned(), false),
-            said => self.failure(said.to_owned(), is_refusal),
-        }
+        let cause = said.trim_end_matches('.');
+        (!cause.is_empty()).then(|| self.failure(cause.to_owned(), is_refusal))
+    }
+
+    pub fn silence(&self) -> Failure {
+        self.failure("it was closed with no answer".to_owned(), false)
     }
 
     fn failure(&self, cause: String, is_refusal: bool) -> Failure {
