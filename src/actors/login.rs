@@ -12,7 +12,7 @@ use tokio_util::sync::DropGuard;
 use super::Tasks;
 use super::pool::{Cooldown, PoolKey};
 use crate::config::ConnectionSettings;
-use crate::driver::{Credentials, Failure, Recovery, RoundTrip, Socket};
+use crate::driver::{Credentials, Failure, Printed, Recovery, RoundTrip, Socket};
 
 /// A handshake that has stalled this long is given up for a new one.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(15);
@@ -69,9 +69,47 @@ impl Login {
                     + 1,
             });
         }
+        let opened = self.open().await.map(Box::new);
+        opened.map_err(|failure| self.with_password_oddity(failure))
+    }
+
+    /// A password command may wait for its user, so it runs before the server's time starts.
+    async fn open(&self) -> Result<Socket, Failure> {
+        let login = &self.settings.login;
+        let Some(printed) = self.credentials.printed_password(login).await? else {
+            return self.open_in_time().await;
+        };
+        let outcome = self.open_with(&printed).await;
+        if printed.is_reused
+            && self.refuses_password(&outcome)
+            && let Some(fresh) = self.credentials.printed_password(login).await?
+        {
+            // Sending the same one again would only bring a lock-out nearer.
+            if fresh.password != printed.password {
+                return self.open_with(&fresh).await;
+            }
+            self.credentials.forget_password(&fresh).await;
+        }
+        outcome
+    }
+
+    async fn open_with(&self, printed: &Printed) -> Result<Socket, Failure> {
+        let outcome = self.open_in_time().await;
+        if self.refuses_password(&outcome) {
+            self.credentials.forget_password(printed).await;
+        }
+        outcome
+    }
+
+    fn refuses_password(&self, outcome: &Result<Socket, Failure>) -> bool {
+        let refuses = |failure: &Failure| failure.refuses_secret_of(&self.settings.login);
+        outcome.as_ref().is_err_and(refuses)
+    }
+
+    async fn open_in_time(&self) -> Result<Socket, Failure> {
         tokio::select! {
             biased;
-            opened = self.open() => opened.map(Box::new).map_err(|failure| self.with_password_oddity(failure)),
+            opened = self.open_with_valid_token() => opened,
             () = self.time_runs_out() => Err(Failure::Silent {
                 address: self.settings.address.to_string(),
             }),
@@ -86,8 +124,8 @@ impl Login {
         sleep_until(started + self.round_trip.stretch(allowed, TRIPS)).await;
     }
 
-    /// A token or a printed password from an earlier login that is now refused is replaced, once.
-    async fn open(&self) -> Result<Socket, Failure> {
+    /// A token from an earlier login that is now refused is replaced, once.
+    async fn open_with_valid_token(&self) -> Result<Socket, Failure> {
         loop {
             let mut is_reused = false;
             let opening = async {
@@ -101,7 +139,7 @@ impl Login {
             };
             let outcome = opening.await;
             if outcome.as_ref().is_err_and(is_refusal) {
-                self.credentials.forget().await;
+                self.credentials.forget_token().await;
                 if is_reused {
                     continue;
                 }
@@ -121,6 +159,7 @@ impl Login {
     }
 }
 
+/// A jump host's refusal says nothing about the database login.
 fn is_refusal(failure: &Failure) -> bool {
-    failure.recovery() == Recovery::Cooldown
+    failure.recovery() == Recovery::Cooldown && !matches!(failure, Failure::Ssh { .. })
 }

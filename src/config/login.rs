@@ -290,7 +290,7 @@ impl Login {
     }
 
     /// Its password or client secret, if it has one.
-    pub(super) fn secret(&self) -> Option<&Password> {
+    pub fn secret(&self) -> Option<&Password> {
         match self {
             Login::Sql { password, .. } | Login::Windows { password, .. } => Some(password),
             Login::Entra(Entra::ServicePrincipal(application)) | Login::OnBehalfOf(application) => {

@@ -20,23 +20,30 @@ use tokio::sync::Mutex;
 
 use super::failure::Failure;
 use super::{on_behalf, program};
-use crate::config::{Application, ConnectionSettings, Entra, Login, Password, read_secret};
+use crate::config::{self, Application, ConnectionSettings, Entra, Login, Password, read_secret};
 use crate::identity::Caller;
-use crate::text::read_all;
 
 const RENEW_BEFORE_EXPIRY: Duration = Duration::minutes(5);
+/// Long enough for someone to unlock a vault.
+const PASSWORD_COMMAND_TIME: std::time::Duration = std::time::Duration::from_secs(120);
 
 /// Remembers a connection's token between logins, and the password that a command printed.
 #[derive(Default)]
 pub struct Credentials {
     token: Mutex<Option<AccessToken>>,
     /// A password manager may ask its user each time that it is run.
-    printed: Mutex<Option<SecretString>>,
+    printed: Mutex<Option<config::Secret>>,
+}
+
+pub struct Printed {
+    pub password: config::Secret,
+    /// It was printed for an earlier login, and may since have been changed.
+    pub is_reused: bool,
 }
 
 pub struct Proof {
     pub(super) method: AuthMethod,
-    /// A token or a printed password from an earlier login, which the server may since have stopped accepting.
+    /// A token from an earlier login, which the server may since have stopped accepting.
     pub is_reused: bool,
 }
 
@@ -46,7 +53,6 @@ impl Credentials {
         settings: &ConnectionSettings,
         caller: &Caller,
     ) -> Result<Proof, Failure> {
-        let has_printed = self.printed.lock().await.is_some();
         let host = &settings.address.host;
         let method = match &settings.login {
             Login::Sql { user, password } => {
@@ -71,13 +77,40 @@ impl Credentials {
         };
         Ok(Proof {
             method,
-            is_reused: has_printed,
+            is_reused: false,
         })
     }
 
-    pub async fn forget(&self) {
+    pub async fn forget_token(&self) {
         *self.token.lock().await = None;
-        *self.printed.lock().await = None;
+    }
+
+    /// The password that `prove` will use, if this login gets one from a command.
+    pub async fn printed_password(&self, login: &Login) -> Result<Option<Printed>, Failure> {
+        match login.secret() {
+            Some(Password::Command(command)) => self.printed_by(command).await.map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// Another login may have got a newer one by now, and that stays.
+    pub async fn forget_password(&self, refused: &Printed) {
+        let mut saved = self.printed.lock().await;
+        saved.take_if(|saved| *saved == refused.password);
+    }
+
+    async fn printed_by(&self, command: &[String]) -> Result<Printed, Failure> {
+        let mut saved = self.printed.lock().await;
+        let is_reused = saved.is_some();
+        let password = match saved.clone() {
+            Some(password) => password,
+            None => run_password_command(command).await?,
+        };
+        *saved = Some(password.clone());
+        Ok(Printed {
+            password,
+            is_reused,
+        })
     }
 
     async fn reveal(&self, password: &Password) -> Result<SecretString, Failure> {
@@ -88,12 +121,7 @@ impl Credentials {
                 cause: error.cause,
             }),
             Password::Command(command) => {
-                let mut printed = self.printed.lock().await;
-                let password = match printed.take() {
-                    Some(password) => password,
-                    None => run_password_command(command).await?,
-                };
-                Ok(printed.insert(password).clone())
+                Ok(self.printed_by(command).await?.password.reveal().into())
             }
         }
     }
@@ -254,17 +282,26 @@ async fn output_of(command: &[String]) -> Result<String, String> {
             "{name} ended with {status}. Run it by hand to see why."
         ));
     }
-    read_all(&output.stdout[..])
-        .map_err(|error| format!("What {name} printed cannot be read: {error}."))
+    // Text beside the secret may be in the console's code page.
+    Ok(encoding_rs::UTF_8.decode(&output.stdout).0.into_owned())
 }
 
 /// The password is the first line, as `pass` keeps notes on the others.
-async fn run_password_command(command: &[String]) -> Result<SecretString, Failure> {
+async fn run_password_command(command: &[String]) -> Result<config::Secret, Failure> {
+    let name = &command[0];
     let no_password = |cause| Failure::NoPassword { cause };
-    let printed = output_of(command).await.map_err(no_password)?;
-    let password = printed.lines().next().filter(|line| !line.is_empty());
-    let password = password.ok_or_else(|| no_password(format!("{} printed none.", command[0])))?;
-    Ok(password.into())
+    let seconds = PASSWORD_COMMAND_TIME.as_secs();
+    let printed = tokio::time::timeout(PASSWORD_COMMAND_TIME, output_of(command))
+        .await
+        .unwrap_or_else(|_| Err(format!("{name} did not end within {seconds} s.")))
+        .map_err(no_password)?;
+    match printed.lines().next().unwrap_or_default() {
+        "" => Err(no_password(format!("{name} printed none."))),
+        line if line.contains(char::REPLACEMENT_CHARACTER) => {
+            Err(no_password(format!("{name} did not print it as UTF-8.")))
+        }
+        line => Ok(line.into()),
+    }
 }
 
 /// The command prints a token, or JSON that holds one.

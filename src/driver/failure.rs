@@ -177,6 +177,21 @@ impl Failure {
         self
     }
 
+    /// Whether the login's password or client secret was refused, and not a person, a token or a jump host.
+    pub fn refuses_secret_of(&self, login: &crate::config::Login) -> bool {
+        use crate::config::Login::{Sql, Windows};
+        /// Entra ID's codes for a wrong client secret and an expired one.
+        const BAD_CLIENT_SECRET: [&str; 2] = ["AADSTS7000215", "AADSTS7000222"];
+        match self {
+            Self::LoginRefused(_) | Self::WindowsAuthentication { .. } => {
+                matches!(login, Sql { .. } | Windows { .. })
+                    && self.recovery() == Recovery::Cooldown
+            }
+            Self::NoToken { cause } => BAD_CLIENT_SECRET.iter().any(|code| cause.contains(code)),
+            _ => false,
+        }
+    }
+
     pub fn recovery(&self) -> Recovery {
         match self {
             Self::NameNotResolved { .. }

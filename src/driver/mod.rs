@@ -44,7 +44,7 @@ mod written;
 pub use self::dates::with_own_date_format;
 pub use self::tab::Tab;
 pub use column::Column;
-pub use credentials::Credentials;
+pub use credentials::{Credentials, Printed};
 pub use dial::{Dialed, dial, resolve};
 pub use failure::{Failure, Recovery, ServerError};
 pub use meter::Meter;

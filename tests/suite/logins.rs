@@ -77,7 +77,19 @@ async fn a_password_command_runs_once_and_again_when_its_password_is_refused() {
         assert_eq!(std::fs::read_to_string(&runs).unwrap(), times);
     }
 
+    // The vault has not heard of this change, so it prints the password that was just refused.
+    let sent = std::sync::Arc::new(std::sync::atomic::AtomicUsize::new(0));
+    let counter = sent.clone();
+    server.on_login(move |_| {
+        counter.fetch_add(1, std::sync::atomic::Ordering::SeqCst);
+        Some(error(18_456, "Login failed."))
+    });
+    assert_has(&in_database("e").await, json!({"code": "LOGIN_FAILED"}));
+    assert_eq!(sent.load(std::sync::atomic::Ordering::SeqCst), 1);
+    assert_eq!(std::fs::read_to_string(&runs).unwrap(), "xxx");
+
     for (script, expected) in [
+        (r#"printf "leaked\351""#, "as UTF-8"),
         ("echo leaked; echo leaked >&2; exit 3", "ended with"),
         ("echo", "printed none"),
     ] {

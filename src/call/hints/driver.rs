@@ -89,8 +89,8 @@ fn advice(failure: &Failure) -> (Code, String) {
         ),
         Failure::NoPassword { .. } => (
             Code::LoginFailed,
-            "MSSQL_PASSWORD_COMMAND must print the password on its first line, and has no terminal to ask on. Unlock the vault \
-             that it reads.",
+            "MSSQL_PASSWORD_COMMAND must print the password on its first line, and cannot count on a terminal to ask on. Unlock \
+             the vault that it reads.",
         ),
         Failure::NoToken { .. } => (
             Code::LoginFailed,
