@@ -76,9 +76,9 @@ mod showing;
 mod silence;
 mod soak;
 mod sockets;
-#[cfg(unix)]
 #[cfg(target_os = "linux")]
 mod ssh;
+#[cfg(unix)]
 mod stopping;
 mod structure;
 mod supervision;
