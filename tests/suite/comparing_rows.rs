@@ -44,7 +44,9 @@ fn ones(count: usize) -> Reply {
     let row = [&[0xD1, 8][..], &1i64.to_le_bytes()].concat();
     let start = step(Step::Tokens(metadata(&[("n", vec![0x26, 8])])));
     start
-        .then(Step::Repeat(row, count))
+        // A packet for each row would take minutes under Wine.
+        .then(Step::Repeat(row.repeat(100), count / 100))
+        .then(Step::Repeat(row, count % 100))
         .then(Step::Tokens(done(1)))
 }
 
