@@ -84,7 +84,10 @@ async fn a_call_that_can_never_fit_is_told_so_at_once() {
         assert_has(&refused, json!({"code": "UNSUPPORTED"}));
         assert_mentions(&refused["error"], "28 MB of memory");
     }
-    assert_eq!(server.seen().requests.len(), 1);
+    // A read that finds its last bytes held by something else runs once more before it is refused.
+    let sent = server.seen().requests.clone();
+    assert!(sent.iter().all(|request| request.sql == "SELECT huge"));
+    assert!((1..=2).contains(&sent.len()), "{}", sent.len());
 }
 
 #[tokio::test]
