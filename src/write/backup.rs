@@ -14,7 +14,7 @@ use super::wording::Wording;
 use super::wrapper::Commit;
 use crate::db::rows::limits;
 use crate::diagnosis::{BackupWork, FILE_VARIABLE};
-use crate::driver::{Leftover, REPORT, Scoped, Value, WriteRequest};
+use crate::driver::{REPORT, Value};
 use crate::error::{Code, Error, Result};
 use crate::privacy::Purpose;
 use crate::tsql::{Outline, literal, quote};
@@ -132,13 +132,8 @@ impl Change for Backup {
         attempt: &mut Attempt<'_>,
         approved: Approved,
     ) -> Result<Outcome<impl Serialize + Send>> {
-        let scoped = Scoped::new(&self.sql(), &[]).in_logins_date_format();
-        let wrapper = scoped.call.clone();
         let limits = limits(target.database.policy(), 1);
-        let commit = Commit {
-            request: WriteRequest::new(scoped, &wrapper, Leftover::Anything, limits),
-            fallback: None,
-        };
+        let commit = Commit::without_transaction(&self.sql(), limits);
         let sent = attempt.send(target, approved, commit).await;
         let written = sent.map_err(|failed| self.with_what_is_left(failed.error))?;
         let Some(file) = value_of(&written, DONE).cloned() else {

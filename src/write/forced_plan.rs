@@ -16,7 +16,7 @@ use super::wrapper::Commit;
 use crate::db::Database;
 use crate::db::rows::limits;
 use crate::diagnosis::PlanChoice;
-use crate::driver::{Leftover, REPORT, Scoped, Value, WriteRequest};
+use crate::driver::{REPORT, Value};
 use crate::error::{Code, Error, Result};
 use crate::guard::PlanForcing;
 use crate::identity::Digest;
@@ -137,13 +137,8 @@ impl Change for ForcedPlan {
             "{}\nSELECT is_forced_plan AS {REPORT}{FORCED} FROM sys.query_store_plan WHERE plan_id = {};",
             self.sql, self.forcing.plan_id
         );
-        let scoped = Scoped::new(&sql, &[]).in_logins_date_format();
-        let wrapper = scoped.call.clone();
         let limits = limits(target.database.policy(), 1);
-        let commit = Commit {
-            request: WriteRequest::new(scoped, &wrapper, Leftover::Anything, limits),
-            fallback: None,
-        };
+        let commit = Commit::without_transaction(&sql, limits);
         let sent = attempt.send(target, approved, commit).await;
         let written = sent.map_err(|failed| failed.error.with_hint(LOOK))?;
         if value_of(&written, FORCED) != Some(&Value::Bit(self.forcing.forces)) {

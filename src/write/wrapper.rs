@@ -30,6 +30,18 @@ pub(super) struct Fallback {
     pub applies: fn(&Failed) -> bool,
 }
 
+impl Commit {
+    /// For a statement that the server allows in no transaction.
+    pub(super) fn without_transaction(sql: &str, limits: Limits) -> Self {
+        let scoped = Scoped::new(sql, &[]).in_logins_date_format();
+        let wrapper = scoped.call.clone();
+        Self {
+            request: WriteRequest::new(scoped, &wrapper, Leftover::Anything, limits),
+            fallback: None,
+        }
+    }
+}
+
 impl Rehearsal {
     /// A query is sent as a write if it reads rows that are too many for parameters.
     pub(super) fn of_query(
