@@ -10,7 +10,7 @@ RUN cargo build --release --locked --bin mssql-mcp \
 FROM debian:bookworm-slim
 ARG TARGETARCH
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates \
+    && apt-get install -y --no-install-recommends ca-certificates libgssapi-krb5-2 \
     && rm -rf /var/lib/apt/lists/*
 # A release replaces the first stage with a folder of its own binaries and their notices.
 COPY --from=build /$TARGETARCH/ /usr/local/

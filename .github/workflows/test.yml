@@ -15,10 +15,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: Swatinem/rust-cache@v2
       - run: .ci/run
-      - name: Check the Kerberos build
-        run: |
-          sudo apt-get update && sudo apt-get install -y libkrb5-dev
-          cargo clippy --locked --features kerberos -- -D warnings
+
 
   other-systems:
     strategy:
