@@ -17,6 +17,7 @@ pub mod diagnosis;
 pub mod driver;
 pub mod error;
 pub mod files;
+pub mod folders;
 pub mod guard;
 pub mod halt;
 pub mod identity;

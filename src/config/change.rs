@@ -361,6 +361,8 @@ fn login_in_words(login: &Login) -> String {
             format!("by RUNNING the command {command:?}")
         }
         (_, Some(Password::File(path))) => format!("by sending it what is in {}", path.display()),
+        (_, Some(Password::Keyring(name))) => format!("by sending it the stored password {name}"),
+        (Login::Integrated { spn: Some(spn) }, _) => format!("by sending it your ticket for {spn}"),
         (Login::Sql { user, .. } | Login::Windows { user, .. }, _) => {
             format!("as {user}, by sending it a password")
         }

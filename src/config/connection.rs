@@ -120,8 +120,8 @@ impl ConnectionSettings {
         let address = Address::parse(&server, port, host.origin())?;
         if login.falls_back_to_ntlm() {
             section.note(format!(
-                "Connection {name} asks for Kerberos, but logs in by NTLM. Kerberos needs Linux \
-                 or macOS, a build with `--features kerberos`, and no user."
+                "Connection {name} asks for Kerberos, but logs in by NTLM. For Kerberos, give \
+                 no user and no password."
             ));
         }
         let login = login.into_login(name, &address, variables)?;

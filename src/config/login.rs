@@ -23,9 +23,12 @@ pub enum Login {
         user: String,
         password: Password,
     },
-    /// The user that runs this process: by NTLM on Windows, and elsewhere by Kerberos.
-    #[cfg(any(windows, feature = "kerberos"))]
-    Integrated,
+    /// The user that runs this process: by Negotiate on Windows, and elsewhere by Kerberos.
+    Integrated {
+        spn: Option<String>,
+    },
+    #[cfg(windows)]
+    CurrentUserByNtlm,
     Entra(Entra),
     TokenCommand(Vec<String>),
     /// The caller, through an application that exchanges their token for one that SQL takes.
@@ -36,7 +39,22 @@ pub enum Login {
 pub struct Application {
     pub tenant: String,
     pub client: String,
-    pub secret: Password,
+    pub proof: ApplicationProof,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum ApplicationProof {
+    Secret(Password),
+    /// A PEM file with the certificate and its private key.
+    Certificate(PathBuf),
+}
+
+/// Someone who signs in through a browser, to an application of their organisation's.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Person {
+    pub tenant: String,
+    pub client: String,
+    pub user: Option<String>,
 }
 
 /// An identity that Entra ID issues tokens for.
@@ -54,6 +72,7 @@ pub enum Entra {
         token_file: PathBuf,
     },
     ServicePrincipal(Application),
+    Interactive(Person),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -74,13 +93,18 @@ pub enum Password {
     File(PathBuf),
     /// A program and its arguments. It is run once, and again after its password has been refused.
     Command(Vec<String>),
+    /// A name in the system's credential store. It is read as often as a command is run.
+    Keyring(String),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Method {
     Sql,
     Windows,
+    Ntlm,
     Kerberos,
+    Interactive,
+    AzureDefault,
     AzureCli,
     ManagedIdentity,
     WorkloadIdentity,
@@ -95,6 +119,9 @@ pub(super) struct LoginParts {
     user: Option<String>,
     passwords: Vec<Password>,
     tenant: Option<String>,
+    client: Option<String>,
+    certificate: Option<String>,
+    spn: Option<String>,
     command: Option<Vec<String>>,
 }
 
@@ -115,11 +142,16 @@ impl LoginParts {
             passwords.push(Password::Given(password.into()));
         }
         passwords.extend(command_in(section.own("password_command"))?.map(Password::Command));
+        let stored = section.own("password_keyring").text()?;
+        passwords.extend(stored.map(Password::Keyring));
         Ok(Self {
             method: section.own("auth").choice(&[
                 (&["sql"], Method::Sql),
-                (&["windows", "ntlm"], Method::Windows),
+                (&["windows"], Method::Windows),
+                (&["ntlm"], Method::Ntlm),
                 (&["kerberos"], Method::Kerberos),
+                (&["interactive"], Method::Interactive),
+                (&["azure-default"], Method::AzureDefault),
                 (&["azure-cli"], Method::AzureCli),
                 (&["managed-identity"], Method::ManagedIdentity),
                 (&["workload-identity"], Method::WorkloadIdentity),
@@ -130,14 +162,16 @@ impl LoginParts {
             user: section.own("user").text()?,
             passwords,
             tenant: section.own("tenant_id").text()?,
+            client: section.own("client_id").text()?,
+            certificate: section.own("client_certificate").text()?,
+            spn: section.own("server_spn").text()?,
             command: command_in(section.own("token_command"))?,
         })
     }
 
-    /// Whether Kerberos was asked for, and cannot be used. The driver has it only for the current
-    /// ticket, and only outside Windows.
+    /// Whether Kerberos was asked for with a user. It is had only for the current one.
     pub fn falls_back_to_ntlm(&self) -> bool {
-        self.method == Some(Method::Kerberos) && (cfg!(windows) || self.user.is_some())
+        self.method == Some(Method::Kerberos) && self.user.is_some()
     }
 
     pub fn into_login(
@@ -155,7 +189,7 @@ impl LoginParts {
         if !self.passwords.is_empty() {
             let message = format!(
                 "Connection {connection} has more than one of password, password_file, \
-                 password_env and password_command."
+                 password_env, password_command and password_keyring."
             );
             return Err(Error::invalid(message, "Keep one."));
         }
@@ -171,35 +205,44 @@ impl LoginParts {
             own.or_else(|| variable("AZURE_TENANT_ID"))
                 .ok_or_else(|| lacks("tenant_id"))
         };
-        let client = |own: Option<String>| {
+        let client = |user: Option<String>| {
+            let own = self.client.clone().or(user);
             own.or_else(|| variable("AZURE_CLIENT_ID"))
-                .ok_or_else(|| lacks("user (the client ID)"))
+                .ok_or_else(|| lacks("client_id"))
         };
         let token_file = variable("AZURE_FEDERATED_TOKEN_FILE");
-        Ok(match (self.method.unwrap_or(implied), self.user) {
+        // App Service, Functions and Container Apps set the second where there is a managed identity.
+        let is_in_azure = token_file.is_some() || variable("IDENTITY_ENDPOINT").is_some();
+        let method = match self.method.unwrap_or(implied) {
+            Method::AzureDefault if is_in_azure => Method::ManagedIdentity,
+            method => method,
+        };
+        Ok(match (method, self.user) {
             (Method::Sql, None) => return Err(lacks("user")),
             (Method::Sql, Some(user)) => Login::Sql {
                 user,
                 password: password.ok_or_else(|| lacks("password"))?,
             },
-            (Method::Windows | Method::Kerberos, Some(user)) => Login::Windows {
+            (Method::Windows | Method::Ntlm | Method::Kerberos, Some(user)) => Login::Windows {
                 user: user.replace(r"\\", r"\"),
                 password: password.ok_or_else(|| lacks("password"))?,
             },
-            #[cfg(any(windows, feature = "kerberos"))]
-            (Method::Windows | Method::Kerberos, None) => Login::Integrated,
-            #[cfg(not(any(windows, feature = "kerberos")))]
-            (Method::Windows | Method::Kerberos, None) => {
-                return Err(Error::invalid(
-                    format!(
-                        "Connection {connection} logs in as the current user, which this build \
-                         can do only on Windows."
-                    ),
-                    "Give DOMAIN\\user and a password, or build with `--features kerberos` and \
-                     run kinit.",
-                ));
+            // LocalDB has no SPN.
+            #[cfg(windows)]
+            (Method::Windows | Method::Ntlm | Method::Kerberos, None)
+                if method == Method::Ntlm || address.is_localdb() =>
+            {
+                Login::CurrentUserByNtlm
             }
-            (Method::AzureCli, _) => Login::Entra(Entra::AzureCli {
+            (Method::Windows | Method::Ntlm | Method::Kerberos, None) => {
+                Login::Integrated { spn: self.spn }
+            }
+            (Method::Interactive, user) => Login::Entra(Entra::Interactive(Person {
+                tenant: tenant(self.tenant)?,
+                client: client(None)?,
+                user,
+            })),
+            (Method::AzureCli | Method::AzureDefault, _) => Login::Entra(Entra::AzureCli {
                 tenant: self.tenant,
             }),
             (Method::ManagedIdentity, user) if token_file.is_none() => {
@@ -219,13 +262,24 @@ impl LoginParts {
                 })
             }
             (method @ (Method::ServicePrincipal | Method::OnBehalfOf), user) => {
+                let proof_of = |secret: Option<Password>, certificate: Option<String>| {
+                    let certificate =
+                        certificate.map(|it| ApplicationProof::Certificate(it.into()));
+                    certificate.or(secret.map(ApplicationProof::Secret))
+                };
                 let shared_secret = variable("AZURE_CLIENT_SECRET");
-                let secret =
-                    password.or(shared_secret.map(|secret| Password::Given(secret.into())));
+                let proof = proof_of(password, self.certificate)
+                    .or(proof_of(
+                        shared_secret.map(|it| Password::Given(it.into())),
+                        None,
+                    ))
+                    .or(proof_of(None, variable("AZURE_CLIENT_CERTIFICATE_PATH")));
                 let application = Application {
                     tenant: tenant(self.tenant)?,
                     client: client(user)?,
-                    secret: secret.ok_or_else(|| lacks("password (the client secret)"))?,
+                    proof: proof.ok_or_else(|| {
+                        lacks("password (the client secret) or client_certificate")
+                    })?,
                 };
                 match method {
                     Method::OnBehalfOf => Login::OnBehalfOf(application),
@@ -276,14 +330,10 @@ impl Login {
         match self {
             Login::Sql { .. } => "password",
             Login::Windows { .. } => "NTLM",
-            #[cfg(any(windows, feature = "kerberos"))]
-            Login::Integrated => {
-                if cfg!(windows) {
-                    "NTLM"
-                } else {
-                    "Kerberos"
-                }
-            }
+            #[cfg(windows)]
+            Login::CurrentUserByNtlm => "NTLM",
+            Login::Integrated { .. } if cfg!(windows) => "Negotiate",
+            Login::Integrated { .. } => "Kerberos",
             Login::Entra(_) | Login::TokenCommand(_) => "access token",
             Login::OnBehalfOf(_) => "the caller's own token",
         }
@@ -294,7 +344,23 @@ impl Login {
         match self {
             Login::Sql { password, .. } | Login::Windows { password, .. } => Some(password),
             Login::Entra(Entra::ServicePrincipal(application)) | Login::OnBehalfOf(application) => {
-                Some(&application.secret)
+                match &application.proof {
+                    ApplicationProof::Secret(secret) => Some(secret),
+                    ApplicationProof::Certificate(_) => None,
+                }
+            }
+            _ => None,
+        }
+    }
+
+    pub fn secret_mut(&mut self) -> Option<&mut Password> {
+        match self {
+            Login::Sql { password, .. } | Login::Windows { password, .. } => Some(password),
+            Login::Entra(Entra::ServicePrincipal(application)) | Login::OnBehalfOf(application) => {
+                match &mut application.proof {
+                    ApplicationProof::Secret(secret) => Some(secret),
+                    ApplicationProof::Certificate(_) => None,
+                }
             }
             _ => None,
         }

@@ -16,6 +16,7 @@ mod network;
 mod offer;
 mod password_hint;
 mod policy;
+mod printable;
 mod privacy;
 pub mod rights;
 mod role;
@@ -32,11 +33,16 @@ mod variables;
 pub use address::{Address, Port};
 pub use change::Change;
 pub use connection::ConnectionSettings;
+pub use connection_string::{is_sql_server_url, understood_part};
 pub use http::{HttpSettings, OAuthSettings, is_loopback, is_safe_to_fetch};
-pub use login::{Application, Entra, Login, Password, Secret, read_secret};
+pub use login::{
+    Application, ApplicationProof, Entra, Login, Password, Person, Secret, UnreadableSecret,
+    read_secret,
+};
 pub use network::{Encryption, JumpHost, Network, Proxy, Relay};
 pub use offer::Offer;
 pub use policy::{Access, LONGEST_WORK_SECONDS, MAX_TIMEOUT_SECONDS, Policy};
+pub use printable::printable_variables;
 pub use privacy::{Hiding, Mask, MaskKey, Privacy, Rule};
 pub use role::{NoRole, Role};
 pub use settings::{Reload, Settings};

@@ -5,7 +5,7 @@
 //! change them. Add a new right to its text only where it differs from its default. No secret is a part.
 
 use super::address::{Address, Port};
-use super::login::{Application, Entra, Login, Password};
+use super::login::{Application, ApplicationProof, Entra, Login, Password, Person};
 use super::offer::Offer;
 use super::policy::{Access, Policy};
 use super::privacy::{LookupRules, Mask, Privacy, Rule};
@@ -57,8 +57,9 @@ fn login_text(login: &Login) -> String {
     match login {
         Login::Sql { user, password } => format!("Sql {}", account(user, password)),
         Login::Windows { user, password } => format!("Windows {}", account(user, password)),
-        #[cfg(any(windows, feature = "kerberos"))]
-        Login::Integrated => "Integrated".to_owned(),
+        Login::Integrated { .. } => "Integrated".to_owned(),
+        #[cfg(windows)]
+        Login::CurrentUserByNtlm => "Integrated".to_owned(),
         Login::Entra(identity) => format!("Entra({})", entra_text(identity)),
         Login::TokenCommand(words) => format!("TokenCommand({})", list(words, quoted)),
         Login::OnBehalfOf(application) => format!("OnBehalfOf({})", application_text(application)),
@@ -85,6 +86,14 @@ fn entra_text(identity: &Entra) -> String {
         Entra::ServicePrincipal(application) => {
             format!("ServicePrincipal({})", application_text(application))
         }
+        Entra::Interactive(Person {
+            tenant,
+            client,
+            user,
+        }) => {
+            let (tenant, client, user) = (quoted(tenant), quoted(client), optional(user, quoted));
+            format!("Interactive({tenant}, {client}, {user})")
+        }
     }
 }
 
@@ -92,9 +101,15 @@ fn application_text(application: &Application) -> String {
     let Application {
         tenant,
         client,
-        secret,
+        proof,
     } = application;
-    let (tenant, client, secret) = (quoted(tenant), quoted(client), password_text(secret));
+    let secret = match proof {
+        ApplicationProof::Secret(secret) => password_text(secret),
+        ApplicationProof::Certificate(path) => {
+            format!("Certificate({})", quoted(&path.to_string_lossy()))
+        }
+    };
+    let (tenant, client) = (quoted(tenant), quoted(client));
     format!("Application {{ tenant: {tenant}, client: {client}, secret: {secret} }}")
 }
 
@@ -102,6 +117,7 @@ fn password_text(password: &Password) -> String {
     match password {
         Password::Given(_) => format!("Given({SECRET})"),
         Password::File(path) => format!("File({})", quoted(&path.to_string_lossy())),
+        Password::Keyring(name) => format!("Keyring({})", quoted(name)),
         Password::Command(words) => format!("Command({})", list(words, quoted)),
     }
 }

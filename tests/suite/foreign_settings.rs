@@ -124,13 +124,8 @@ fn synonyms_count_where_ours_are_unset() {
         .with("MSSQL_SERVER", "db")
         .with("MSSQL_WINDOWS_AUTH", true)
         .load();
-    if cfg!(any(windows, feature = "kerberos")) {
-        assert!(
-            ["NTLM", "Kerberos"].contains(&as_current_user.unwrap().connections[0].login.method())
-        );
-    } else {
-        assert_refused(as_current_user, "current user");
-    }
+    let login = &as_current_user.unwrap().connections[0].login;
+    assert_eq!(*login, Login::Integrated { spn: None });
     assert!(matches!(
         connection(minimal().with("MSSQL_WINDOWS_AUTH", true)).login,
         Login::Sql { .. }

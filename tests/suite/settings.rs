@@ -37,7 +37,7 @@ fn password_of(connection: &config::ConnectionSettings) -> String {
             .unwrap()
             .expose_secret()
             .to_owned(),
-        config::Password::Command(words) => panic!("it is printed by {words:?}"),
+        other => panic!("it is fetched: {other:?}"),
     }
 }
 
@@ -282,7 +282,7 @@ fn a_bad_setting_is_named_with_its_remedy_and_without_its_secret() {
             "Failover Partner",
         ),
         (
-            string("Server=a;Authentication=Active Directory Interactive"),
+            string("Server=a;Authentication=Active Directory Password"),
             "az login",
         ),
         (

@@ -27,6 +27,7 @@ const OBEYED: &[(&str, &str)] = &[
     ),
     ("domain", "domain"),
     ("tenantid", "tenant_id"),
+    ("serverspn", "server_spn"),
     ("trustservercertificate", "trust_server_certificate"),
     (
         "trustservercertificateca certificate sslrootcert cafile",
@@ -116,10 +117,6 @@ const REFUSED: &[(&str, &str)] = &[
         "accesstoken",
         "A token expires. Set MSSQL_TOKEN_COMMAND to a command that prints one.",
     ),
-    (
-        "serverspn",
-        "Remove it, and connect by the host name that the server's SPN has.",
-    ),
     ("replication contextconnection", "Remove it."),
 ];
 
@@ -140,6 +137,10 @@ pub fn read(pairs: &[Pair], source: &str) -> Result<Values> {
     join_instance_to_host(&mut values)?;
     join_domain_to_user(&mut values)?;
     Ok(values)
+}
+
+pub fn is_understood(pair: &Pair) -> bool {
+    matches!(meaning(pair, ""), Ok(Some(_)))
 }
 
 type Assignments = Vec<(&'static str, String)>;
@@ -208,8 +209,7 @@ fn meaning(pair: &Pair, origin: &str) -> Result<Option<Assignments>> {
         "integratedsecurity" | "trustedconnection" => set("auth", "windows"),
         "authentication" | "fedauth" if matches!(word.as_str(), "" | "notspecified") => Vec::new(),
         "authentication" | "fedauth" => {
-            let remedy =
-                "Sign in with `az login`, then use Authentication=Active Directory Default.";
+            let remedy = "Use Authentication=Active Directory Interactive, or Active Directory Default after `az login`.";
             set("auth", login_method(&word).ok_or_else(|| refuse(remedy))?)
         }
         "networklibrary" | "network" | "net" | "protocol" => match word.as_str() {
@@ -285,9 +285,9 @@ fn login_method(authentication: &str) -> Option<&'static str> {
     {
         "sqlpassword" | "default" => Some("sql"),
         "ntlm" => Some("windows"),
-        "activedirectorydefault" | "activedirectoryazcli" | "activedirectoryaccesstoken" => {
-            Some("azure-cli")
-        }
+        "activedirectorydefault" => Some("azure-default"),
+        "activedirectoryazcli" | "activedirectoryaccesstoken" => Some("azure-cli"),
+        "activedirectoryinteractive" | "activedirectorydevicecodeflow" => Some("interactive"),
         "activedirectorymanagedidentity"
         | "activedirectorymsi"
         | "activedirectorymsivm"

@@ -13,6 +13,7 @@ use quick_xml::events::Event;
 use self::pairs::{Pair, Quoting};
 pub use self::url::is_sql_server_url;
 use super::section::Values;
+use super::variables::Variables;
 use crate::error::{Error, Result};
 use crate::text::squash;
 
@@ -28,6 +29,20 @@ const NESTING_KEYS: [&str; 3] = [
 const CUT_ENTITIES: [&str; 5] = ["&quot", "&amp", "&apos", "&lt", "&gt"];
 
 pub fn parse(text: &str, source: &str) -> Result<Values> {
+    keys::read(&all_pairs(text, source)?, source)
+}
+
+/// The settings that another program's string has in common with ours, by their squashed names. The rest is passed over.
+pub fn understood_part(text: &str, source: &str) -> Result<Variables> {
+    let mut pairs = all_pairs(text, source)?;
+    pairs.retain(keys::is_understood);
+    let values = keys::read(&pairs, source)?.into_iter();
+    Ok(values
+        .map(|(name, value)| (name, value.to_string()))
+        .collect())
+}
+
+fn all_pairs(text: &str, source: &str) -> Result<Vec<Pair>> {
     let text = unwrap(text, source)?;
     let mut pairs = Vec::new();
     for pair in split(&text, source)? {
@@ -40,7 +55,7 @@ pub fn parse(text: &str, source: &str) -> Result<Values> {
             pairs.extend(split(&pair.value, source)?);
         }
     }
-    keys::read(&pairs, source)
+    Ok(pairs)
 }
 
 /// The string alone, out of its quotes, its web.config element or its UDL file.
