@@ -253,6 +253,7 @@ pub mod babelfish {
     /// What Babelfish lacks that this check of the self-test needs.
     pub(super) fn feature_lacked_for(check: &str) -> Option<&'static str> {
         Some(match check {
+            "session/kerberos" => "a true auth_scheme",
             "session/reset" => "sp_reset_connection",
             "session/receipts" | "session/cancel" => "WAITFOR",
             "session/snapshot" => "a change of isolation level inside a transaction",

@@ -1,8 +1,10 @@
 //! Everything that can go wrong between here and a server, and what may be done about each.
 
 use super::column::Column;
+use super::kerberos_problem::KerberosProblem;
 use super::numbers::Meaning;
 use super::tls_problem::TlsProblem;
+use crate::config::UnreadableSecret;
 use crate::halt::Halt;
 use crate::memory::Shortage;
 
@@ -72,12 +74,31 @@ pub enum Failure {
     SecretFile { path: String, cause: String },
     #[error("The password command gave no password: {cause}")]
     NoPassword { cause: String },
+    #[error("The system's credential store cannot be used: {cause}.")]
+    NoCredentialStore { cause: String },
+    #[error("The system's credential store has no password named {name}.")]
+    PasswordNotStored { name: String },
+    #[error("A person must sign in to Entra ID: {cause}")]
+    SignInNeeded { cause: String },
+    #[error(
+        "Entra ID wants more proof of the caller before it lets them use this database: {cause}"
+    )]
+    CallerChallenged { cause: String },
     #[error("Could not get an access token: {cause}")]
     NoToken { cause: String },
     #[error("The token service cannot be reached: {cause}")]
     TokenServiceUnreachable { cause: String },
     #[error("Windows authentication to {address} failed on this machine: {cause}.")]
     WindowsAuthentication { address: String, cause: String },
+    #[error("The login as the current user to {spn} failed, since {problem}: {cause}.")]
+    Kerberos {
+        spn: String,
+        problem: KerberosProblem,
+        cause: String,
+    },
+    /// The server could not verify the current user.
+    #[error("{0}")]
+    TicketRefused(ServerError),
     #[error("{0}")]
     LoginRefused(ServerError),
     /// The credentials may well be right, but not for this database.
@@ -201,6 +222,10 @@ impl Failure {
             | Self::BrowserSilent { .. }
             | Self::HandshakeEnded { .. }
             | Self::TokenServiceUnreachable { .. }
+            | Self::Kerberos {
+                problem: KerberosProblem::NoController,
+                ..
+            }
             | Self::Proxy {
                 is_refusal: false, ..
             }
@@ -216,6 +241,7 @@ impl Failure {
                 is_refusal: true, ..
             }
             | Self::OddPassword { .. }
+            | Self::TicketRefused(_)
             | Self::WindowsAuthentication { .. } => Recovery::Cooldown,
             Self::LoginRefused(error) => match error.meaning() {
                 Meaning::Transient | Meaning::DeadlockVictim => Recovery::Wait,
@@ -243,6 +269,7 @@ impl Failure {
         match self {
             Self::Statement(error)
             | Self::LoginRefused(error)
+            | Self::TicketRefused(error)
             | Self::DatabaseRefused { error, .. } => Some(error),
             Self::CoolingDown { refusal, .. } | Self::OddPassword { refusal, .. } => {
                 refusal.server_error()
@@ -259,6 +286,12 @@ impl Failure {
 impl ServerError {
     pub fn meaning(&self) -> Meaning {
         Meaning::of(self.number)
+    }
+}
+
+impl From<UnreadableSecret> for Failure {
+    fn from(UnreadableSecret { path, cause }: UnreadableSecret) -> Self {
+        Self::SecretFile { path, cause }
     }
 }
 

@@ -5,34 +5,36 @@ use std::sync::Arc;
 use tiberius::error::Error as DriverError;
 use tiberius::{AuthMethod, Client, Config};
 
-use super::credentials::Proof;
+use super::credentials::{Method, Proof};
 use super::dial::{Dialed, dial};
 use super::failure::Failure;
-use super::meter::{Meter, Metered};
+use super::meter::{Meter, Metered, Wire};
+use super::negotiate::{Exchange, Stop, Tls};
+use super::numbers::Meaning;
 use super::reader::SLACK_BYTES;
 use super::round_trip::RoundTrip;
-use super::tls;
-use super::tls_problem::{TlsProblem, plain_cause, windows_code};
+use super::tls::Trust;
+use super::tls_problem::{TlsProblem, may_pass, plain_cause, windows_code};
 use crate::config::{self, Address, ConnectionSettings, Encryption};
 
 const MAX_REDIRECTS: usize = 4;
 /// Windows hangs up without a word on a TLS hello that it cannot serve. A dropped link looks the same, but not this
 /// many times in a row at just that point.
-const HANG_UPS_THAT_ARE_A_REFUSAL: usize = 3;
+const BREAKS_THAT_ARE_A_REFUSAL: usize = 3;
 /// The largest that SQL Server allows on an encrypted link.
 const PACKET_BYTES: u32 = 16_383;
 /// Windows numbers the errors of its security packages in this range.
 const SSPI_CODES: std::ops::Range<u32> = 0x8009_0300..0x8009_0400;
 
 pub struct LoggedIn {
-    pub client: Client<Metered>,
+    pub client: Client<Wire>,
     pub meter: Arc<Meter>,
 }
 
 struct Login<'a> {
     settings: &'a ConnectionSettings,
     database: Option<&'a str>,
-    method: &'a AuthMethod,
+    method: &'a Method,
     round_trip: &'a RoundTrip,
     address: Address,
     /// As the login names the server. After a redirect it may hold an instance, by which a gateway routes.
@@ -42,8 +44,15 @@ struct Login<'a> {
 
 enum Outcome {
     LoggedIn(Box<LoggedIn>),
-    Redirected { server_name: String, port: u16 },
+    Redirected {
+        server_name: String,
+        port: u16,
+    },
     HungUpDuringTls,
+    /// The TLS library gave up, and does not say that the server is at fault.
+    TlsBrokeOff {
+        cause: String,
+    },
 }
 
 pub async fn log_in(
@@ -62,11 +71,18 @@ pub async fn log_in(
         encryption: settings.encryption(),
     };
     let mut redirects = 0;
-    let mut hang_ups = 0;
-    while hang_ups < HANG_UPS_THAT_ARE_A_REFUSAL {
+    let mut breaks = 0;
+    while breaks < BREAKS_THAT_ARE_A_REFUSAL {
         match login.attempt().await? {
             Outcome::LoggedIn(logged_in) => return Ok(*logged_in),
-            Outcome::HungUpDuringTls => hang_ups += 1,
+            Outcome::TlsBrokeOff { cause } if breaks + 1 == BREAKS_THAT_ARE_A_REFUSAL => {
+                return Err(Failure::Tls {
+                    address: login.address.to_string(),
+                    problem: TlsProblem::Unexplained,
+                    cause,
+                });
+            }
+            Outcome::HungUpDuringTls | Outcome::TlsBrokeOff { .. } => breaks += 1,
             Outcome::Redirected { .. } if redirects == MAX_REDIRECTS => {
                 return Err(Failure::TooManyRedirects {
                     address: settings.address.to_string(),
@@ -98,8 +114,12 @@ impl Login<'_> {
             ssh.is_some(),
         ));
         meter.allow(SLACK_BYTES);
-        let connected =
-            Client::connect(self.config(port)?, Metered::new(stream, meter.clone())).await;
+        let stream = Metered::new(stream, meter.clone());
+        let connected = match self.connect(stream, port).await {
+            Ok(client) => Ok(client),
+            Err(Stop::Driver(error)) => Err(error),
+            Err(Stop::Own(failure)) => return Err(failure),
+        };
         if let Some(mut report) = ssh.filter(|_| connected.is_err() && meter.bytes_read() == 0) {
             match report.complaint().await {
                 Some(failure) => return Err(failure),
@@ -115,11 +135,35 @@ impl Login<'_> {
                 port,
             }),
             Err(DriverError::Tls(_)) if meter.is_closed() => Ok(Outcome::HungUpDuringTls),
+            Err(DriverError::Tls(cause)) if may_pass(&cause) => Ok(Outcome::TlsBrokeOff {
+                cause: plain_cause(&cause),
+            }),
             Err(error) => Err(self.explain(error, meter.is_closed())),
         }
     }
 
-    fn config(&self, port: Option<u16>) -> Result<Config, Failure> {
+    async fn connect(&self, stream: Metered, port: Option<u16>) -> Result<Client<Wire>, Stop> {
+        let mut config = self.config(port);
+        let trust = Trust::of(&self.settings.link, &self.address.host)?;
+        let encryption = self.encryption;
+        match self.method {
+            Method::OfDriver(method) => {
+                config.authentication(method.clone());
+                trust.configure(&mut config, encryption);
+                Ok(Client::connect(config, Box::new(stream) as Wire).await?)
+            }
+            Method::Negotiate { spn } => {
+                // An SPN that was given is the first server's, and not that of one to which it redirects.
+                let spn = spn
+                    .as_deref()
+                    .filter(|_| self.address == self.settings.address);
+                let exchange = Exchange::start(&self.address, port, spn).await?;
+                Box::pin(exchange.connect(config, stream, Tls { encryption, trust })).await
+            }
+        }
+    }
+
+    fn config(&self, port: Option<u16>) -> Config {
         let link = &self.settings.link;
         let mut config = Config::new();
         config.host(&self.server_name);
@@ -129,7 +173,6 @@ impl Login<'_> {
         if let Some(database) = self.database {
             config.database(database);
         }
-        config.authentication(self.method.clone());
         config.application_name(&link.application_name);
         config.readonly(link.read_only_intent);
         config.packet_size(PACKET_BYTES);
@@ -137,8 +180,7 @@ impl Login<'_> {
         // Our own deadlines apply. The driver's would leave the socket unable to send a cancel.
         config.handshake_timeout(None);
         config.command_timeout(None);
-        tls::configure(&mut config, link, self.encryption, &self.address.host)?;
-        Ok(config)
+        config
     }
 
     /// Strict mode starts with TLS, so there a hang-up does not yet show that a server is listening at all.
@@ -154,7 +196,7 @@ impl Login<'_> {
         }
         // No credentials go along, since this asks only whether the older handshake gets an answer.
         self.encryption = Encryption::Required;
-        self.method = &AuthMethod::None;
+        self.method = &Method::OfDriver(AuthMethod::None);
         self.database = None;
         match self.attempt().await {
             Err(failure) if failure.recovery() == super::Recovery::NewLink => failure,
@@ -170,7 +212,7 @@ impl Login<'_> {
         match self.settings.login {
             config::Login::Windows { .. } => true,
             #[cfg(windows)]
-            config::Login::Integrated => true,
+            config::Login::CurrentUserByNtlm => true,
             _ => false,
         }
     }
@@ -180,6 +222,12 @@ impl Login<'_> {
         let address = self.address.to_string();
         let ca_file = self.settings.link.ca_file.as_ref();
         match error {
+            DriverError::Server(error)
+                if matches!(self.method, Method::Negotiate { .. })
+                    && Meaning::of(error.code()) == Meaning::UntrustedDomain =>
+            {
+                Failure::TicketRefused(error.into())
+            }
             DriverError::Server(error) => Failure::LoginRefused(error.into()),
             DriverError::Tls(cause) => {
                 let problem = match TlsProblem::of(&cause) {
@@ -236,7 +284,7 @@ impl Login<'_> {
                 address,
                 cause: cause.into_owned(),
             },
-            // What remains comes from the NTLM and Kerberos libraries.
+            // What remains comes from the NTLM library.
             other => Failure::WindowsAuthentication {
                 address,
                 cause: other.to_string(),

@@ -141,6 +141,13 @@ impl Drop for Charging<'_> {
     }
 }
 
+pub trait Link: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Link for T {}
+
+/// What the driver talks to: a metered link, or TLS of our own over one.
+pub type Wire = Box<dyn Link>;
+
 pub struct Metered {
     stream: BufReader<Box<dyn Stream>>,
     meter: Arc<Meter>,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tiberius::{Client, ColumnData, TokenRow};
 
 use super::failure::Failure;
-use super::meter::Metered;
+use super::meter::Wire;
 use super::packed::{Numbered, PackedRows};
 use super::param::{MAX_PARAMS, ParamValue};
 use super::reader::Reading;
@@ -114,7 +114,7 @@ impl Staged {
     }
 
     /// Sends the rows that fit a bulk load, and says whether those were all.
-    pub(super) async fn bulk_load(&self, client: &mut Client<Metered>) -> Result<bool, Failure> {
+    pub(super) async fn bulk_load(&self, client: &mut Client<Wire>) -> Result<bool, Failure> {
         let failed = |error| Reading::failed(error).outcome.expect_err("it has failed");
         let mut request = client.bulk_insert(&self.table).await.map_err(failed)?;
         let mut sent = 0;

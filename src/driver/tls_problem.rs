@@ -12,6 +12,8 @@ pub enum TlsProblem {
     NothingInCommon,
     #[error("it does not speak TDS 8")]
     NoStrictMode,
+    #[error("the handshake broke off each time")]
+    Unexplained,
 }
 
 /// The driver passes on only the text of a TLS error. OpenSSL's is always in English. SChannel's is in the user's
@@ -55,6 +57,13 @@ impl TlsProblem {
             Self::NothingInCommon
         }
     }
+}
+
+/// Whether this is an error that SChannel also gives now and then on a sound link: an internal one, a lack of
+/// memory, or a message that it could not decrypt or verify.
+pub(super) fn may_pass(cause: &str) -> bool {
+    const CODES: [u32; 4] = [0x8009_0304, 0x8009_0300, 0x8009_0330, 0x8009_030F];
+    windows_code(cause).is_some_and(|code| CODES.contains(&code))
 }
 
 /// The HRESULT in the text of an error from Windows.
@@ -103,6 +112,8 @@ mod tests {
             ),
         ] {
             assert_eq!(TlsProblem::of(cause), problem);
+            assert!(!may_pass(cause));
         }
+        assert!(may_pass("Internal error. (os error -2146893052)"));
     }
 }

@@ -9,6 +9,7 @@ use super::bench::{Bench, texts};
 use super::runner::Runner;
 use super::verdict::{Check, Flaw, require};
 use crate::catalog::{Grant, Source, WITHOUT_WAITING};
+use crate::config::Login;
 use crate::db::sources::unfiltered;
 use crate::driver::{Collector, Condition, Failure, Meaning, ReadRequest, Receipt, Socket};
 use crate::guard::{Reach, Script};
@@ -19,6 +20,9 @@ const STATE: &str = "SELECT transaction_isolation_level, @@DATEFIRST, @@LOCK_TIM
 
 pub(super) async fn check_all(runner: &mut Runner<'_>) {
     let bench = runner.bench;
+    if let Login::Integrated { .. } = bench.database.connection.settings.login {
+        runner.check("session/kerberos", kerberos(bench)).await;
+    }
     runner.check("session/options", options(bench)).await;
     runner.check("session/rollback", rollback(bench)).await;
     runner
@@ -40,6 +44,18 @@ pub(super) async fn check_all(runner: &mut Runner<'_>) {
         .check("session/seen_by_another", seen_by_another(bench))
         .await;
     runner.check("session/cancel", cancel(bench)).await;
+}
+
+async fn kerberos(bench: &Bench) -> Check {
+    let mut socket = bench.socket().await?;
+    let sql = "SELECT CAST(CONNECTIONPROPERTY('auth_scheme') AS nvarchar(40))";
+    let scheme = texts(&socket.run_unguarded(sql).await?);
+    bench.keep(socket);
+    if scheme == ["NTLM"] {
+        let reason = "Windows chose NTLM, as it does for a local server or one without an SPN.";
+        return Err(Flaw::LacksFeature(reason.to_owned()));
+    }
+    require(scheme == ["KERBEROS"], "The server names another scheme.")
 }
 
 async fn options(bench: &Bench) -> Check {

@@ -1,6 +1,6 @@
 //! A driver's failure as the caller sees it: with a code, and with what to do next.
 
-use crate::driver::{Failure, Meaning, TlsProblem};
+use crate::driver::{Failure, KerberosProblem, Meaning, TlsProblem};
 use crate::error::{Code, Error};
 
 pub const TRY_VALIDATE: &str = "`mssql-mcp --validate` tests each step.";
@@ -92,9 +92,23 @@ fn advice(failure: &Failure) -> (Code, String) {
             "MSSQL_PASSWORD_COMMAND must print the password on its first line, and cannot count on a terminal to ask on. Unlock \
              the vault that it reads.",
         ),
+        Failure::NoCredentialStore { .. } => (
+            Code::LoginFailed,
+            "Unlock it. On Linux it needs a desktop session with GNOME Keyring or KWallet. Without one, use \
+             MSSQL_PASSWORD_FILE, or for Entra ID MSSQL_AUTH=azure-cli.",
+        ),
+        Failure::PasswordNotStored { .. } | Failure::SignInNeeded { .. } => (
+            Code::LoginFailed,
+            "Ask the user to run `mssql-mcp login` in a terminal, with this server's settings. Then repeat the call.",
+        ),
+        Failure::CallerChallenged { .. } => (
+            Code::LoginFailed,
+            "Repeat the call. The client is then asked to sign the user in again, with what Conditional Access demands.",
+        ),
         Failure::NoToken { .. } => (
             Code::LoginFailed,
-            "For azure-cli run `az login`. Otherwise check the identity's tenant, client ID and secret, or the token command.",
+            "Check the tenant, the client ID, its secret or certificate and its consent for Azure SQL, or the token command. \
+             Only MSSQL_AUTH=azure-cli needs `az login`.",
         ),
         Failure::TokenServiceUnreachable { .. } => (
             Code::Unavailable,
@@ -102,8 +116,15 @@ fn advice(failure: &Failure) -> (Code, String) {
         ),
         Failure::WindowsAuthentication { .. } => (
             Code::LoginFailed,
-            r"Check the DOMAIN\user name, and that a domain controller can be reached. NTLM must be allowed; a build with Kerberos needs kinit and the server's full DNS name.",
+            r"Check the DOMAIN\user name, and that a domain controller can be reached. NTLM must be allowed. With no user, MSSQL_AUTH=windows uses Kerberos.",
         ),
+        Failure::Kerberos { problem, .. } => kerberos_advice(*problem),
+        Failure::TicketRefused(_) => {
+            let hint = "The server's error log has the cause, beside \"SSPI handshake failed\". 0x80090346 means that it \
+                demands Extended Protection, which this program lacks: a DBA can turn that off, or give a SQL or Entra ID \
+                login. Otherwise check that the server's domain trusts yours, and that it has its SPN: `setspn -L ACCOUNT`.";
+            return (Code::LoginFailed, format!("{hint} {NOT_RETRIED}"));
+        }
         Failure::LoginRefused(error) => return login_advice(error.meaning()),
         Failure::DatabaseRefused { .. } => (
             Code::LoginFailed,
@@ -165,6 +186,39 @@ fn advice(failure: &Failure) -> (Code, String) {
     (code, hint.to_owned())
 }
 
+fn kerberos_advice(problem: KerberosProblem) -> (Code, &'static str) {
+    let hint = match problem {
+        KerberosProblem::NoController => {
+            let hint = "Connect to the VPN. Outside Windows, also check the realm in krb5.conf.";
+            return (Code::Unavailable, hint);
+        }
+        KerberosProblem::NoLibrary => {
+            "Install libgssapi-krb5-2 (Debian, Ubuntu) or krb5-libs (Red Hat). The static musl build can load no library."
+        }
+        KerberosProblem::NoTicket if cfg!(windows) => {
+            "Sign in to Windows with a domain account, or give DOMAIN\\user and a password."
+        }
+        KerberosProblem::NoTicket => {
+            "Ask the user to run `kinit user@REALM`, then repeat the call. If they set KRB5CCNAME, the client must pass it on."
+        }
+        KerberosProblem::UnknownSpn => {
+            "Connect by the server's full DNS name, or set MSSQL_SERVER_SPN to one that `setspn -L ACCOUNT` lists for its \
+             service account."
+        }
+        KerberosProblem::SpnOfAnother => {
+            "That SPN is not on the account that runs SQL Server, or that account's password has changed. Ask a DBA to check \
+             it with `setspn -Q`, or set MSSQL_SERVER_SPN. On Windows, MSSQL_AUTH=ntlm needs no SPN."
+        }
+        KerberosProblem::Clock => {
+            "This machine, the server and the domain controller must agree within 5 minutes. Set the clock that is wrong."
+        }
+        KerberosProblem::Other => {
+            "`klist` shows this user's tickets. On Windows, MSSQL_AUTH=ntlm needs none."
+        }
+    };
+    (Code::LoginFailed, hint)
+}
+
 fn tls_hint(problem: TlsProblem) -> String {
     match problem {
         TlsProblem::Untrusted => "Set MSSQL_CA_FILE to the issuing CA's certificate, or to the server's own if it signed \
@@ -174,7 +228,7 @@ fn tls_hint(problem: TlsProblem) -> String {
             "Connect by a name in the certificate, or set MSSQL_HOST_NAME_IN_CERTIFICATE to one.".to_owned()
         }
         TlsProblem::Expired => "Check this machine's clock, or ask a DBA to renew the certificate.".to_owned(),
-        TlsProblem::NothingInCommon => format!(
+        TlsProblem::NothingInCommon | TlsProblem::Unexplained => format!(
             "The server needs TLS 1.2 (Microsoft's update KB3135244), and a certificate with a key of 2,048 bits that \
              is not signed with SHA-1. {NO_TLS}"
         ),

@@ -18,7 +18,7 @@ pub use self::witness::SessionMark;
 use super::credentials::Proof;
 use super::failure::{Failure, Recovery};
 use super::login::{LoggedIn, log_in};
-use super::meter::{Meter, Metered};
+use super::meter::{Meter, Wire};
 use super::output::{Collector, Limits, Output, Remarks, Sink};
 use super::param::ParamValue;
 use super::read_request::ReadRequest;
@@ -43,7 +43,7 @@ const OWN_LIMITS: Limits = Limits {
 };
 
 pub struct Socket {
-    client: Client<Metered>,
+    client: Client<Wire>,
     meter: Arc<Meter>,
     session: Session,
     condition: Condition,
