@@ -11,6 +11,9 @@ use crate::support::tls::{IDENTITY, acceptor, ca_file, server_config};
 use crate::support::wire::utf16;
 use crate::support::{assert_has, assert_mentions};
 
+/// Starts a server. Kerberos has TLS of its own, and so runs these checks too.
+pub type Start<'a> = &'a dyn Fn() -> Server;
+
 fn trusting(settings: Settings, folder: &TempDir, name: &str, contents: &[u8]) -> Settings {
     let path = folder.path().join(name);
     std::fs::write(&path, contents).unwrap();
@@ -19,6 +22,7 @@ fn trusting(settings: Settings, folder: &TempDir, name: &str, contents: &[u8]) -
 
 /// A server whose certificate signs itself and names `db.example.test` only in its CN, and settings that trust it.
 fn self_signed(
+    start: Start,
     folder: &TempDir,
     adjust: impl FnOnce(&mut CertificateParams),
 ) -> (Server, Settings) {
@@ -29,7 +33,7 @@ fn self_signed(
     adjust(&mut params);
     let key = KeyPair::generate().unwrap();
     let certificate = params.self_signed(&key).unwrap();
-    let server = Server::echoing();
+    let server = start();
     server.with_acceptor(acceptor(server_config(&certificate, &key)));
     let settings = server
         .settings()
@@ -42,7 +46,11 @@ fn self_signed(
 
 #[tokio::test]
 async fn the_certificate_is_verified_unless_told_otherwise() {
-    let server = Server::echoing();
+    check_verification(&Server::echoing).await;
+}
+
+pub async fn check_verification(start: Start<'_>) {
+    let server = start();
     let no_ca = server.settings().without("MSSQL_CA_FILE");
     let untrusted = attempt(no_ca.clone()).await;
     assert_eq!(untrusted["code"], "CERTIFICATE", "{untrusted}");
@@ -70,13 +78,17 @@ async fn the_certificate_is_verified_unless_told_otherwise() {
 
 #[tokio::test]
 async fn a_self_signed_certificate_with_only_a_common_name_is_accepted_until_it_expires() {
+    check_self_signed(&Server::echoing).await;
+}
+
+pub async fn check_self_signed(start: Start<'_>) {
     let folder = tempfile::tempdir().unwrap();
     // `openssl req -x509` marks its certificate as a CA's.
     for is_ca in [IsCa::Ca(BasicConstraints::Unconstrained), IsCa::NoCa] {
-        let (_server, settings) = self_signed(&folder, |params| params.is_ca = is_ca);
+        let (_server, settings) = self_signed(start, &folder, |params| params.is_ca = is_ca);
         assert_works(settings).await;
     }
-    let (_server, settings) = self_signed(&folder, |params| {
+    let (_server, settings) = self_signed(start, &folder, |params| {
         params.not_after = rcgen::date_time_ymd(2001, 1, 1)
     });
     assert_mentions(&attempt(settings).await["hint"], "renew");
@@ -84,7 +96,11 @@ async fn a_self_signed_certificate_with_only_a_common_name_is_accepted_until_it_
 
 #[tokio::test]
 async fn a_ca_file_is_read_by_its_contents() {
-    let server = Server::echoing();
+    check_ca_files(&Server::echoing).await;
+}
+
+pub async fn check_ca_files(start: Start<'_>) {
+    let server = start();
     let folder = tempfile::tempdir().unwrap();
     let pem = std::fs::read_to_string(ca_file()).unwrap();
     for (name, contents) in [
@@ -147,6 +163,11 @@ async fn encrypt_false_verifies_when_asked_to_or_before_it_sends_a_token() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_server_with_only_cbc_suites_connects() {
+    check_cbc_suites(&Server::echoing).await;
+}
+
+#[cfg(target_os = "linux")]
+pub async fn check_cbc_suites(start: Start<'_>) {
     use openssl::pkey::PKey;
     use openssl::ssl::{SslAcceptor, SslMethod, SslVersion};
 
@@ -173,7 +194,7 @@ async fn a_server_with_only_cbc_suites_connects() {
             .set_certificate(&openssl::x509::X509::from_der(certificate.der()).unwrap())
             .unwrap();
         let openssl = builder.build();
-        let server = Server::echoing();
+        let server = start();
         server.with_acceptor(std::sync::Arc::new(move |plain| {
             match openssl.accept(plain) {
                 Ok(stream) => Ok(Box::new(stream)),

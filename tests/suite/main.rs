@@ -28,6 +28,9 @@ mod hints;
 mod http;
 mod importing;
 mod jobs;
+#[cfg(target_os = "linux")]
+mod kerberos;
+mod keyring;
 mod live_binding;
 mod live_comparing;
 mod live_deployments;
@@ -72,7 +75,10 @@ mod scripts;
 mod selftest;
 mod sessions;
 mod settings;
+mod setup;
 mod showing;
+#[cfg(target_os = "linux")]
+mod signing_in;
 mod silence;
 mod soak;
 mod sockets;

@@ -3,6 +3,9 @@
 pub mod client;
 pub mod imports;
 pub mod issuer;
+#[cfg(target_os = "linux")]
+pub mod kdc;
+pub mod keyring;
 pub mod live;
 pub mod proxy;
 pub mod recording;

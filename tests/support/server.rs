@@ -66,12 +66,18 @@ pub struct Seen {
 
 type Script<T> = Arc<dyn Fn(&T) -> Option<Reply> + Send + Sync>;
 
+/// Gives the token that answers a ticket, and whether the ticket is good.
+type Tickets = Arc<dyn Fn(&[u8]) -> (Vec<u8>, bool) + Send + Sync>;
+
 #[derive(Clone)]
 struct Behaviour {
+    /// With none, a Windows login is NTLM.
+    tickets: Option<Tickets>,
     tls: Tls,
     acceptor: Acceptor,
     /// The month that the login's language finds in '2024-02-01'.
     month: u8,
+    login_name: &'static str,
     on_login: Script<Login>,
     on_request: Script<Request>,
     resets_sessions: bool,
@@ -87,6 +93,8 @@ struct Behaviour {
 
 pub struct Server {
     pub port: u16,
+    /// What its settings have in place of a user and a password.
+    pub login: Option<Settings>,
     behaviour: Arc<Mutex<Behaviour>>,
     seen: Arc<Mutex<Seen>>,
 }
@@ -106,9 +114,11 @@ impl Server {
         script: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static,
     ) -> Self {
         let behaviour = Behaviour {
+            tickets: None,
             tls: Tls::default(),
             acceptor: IDENTITY.acceptor(),
             month: 2,
+            login_name: "reader",
             resets_sessions: true,
             resets_options: true,
             unsupported: &[],
@@ -120,6 +130,7 @@ impl Server {
         };
         let server = Self {
             port: listener.local_addr().unwrap().port(),
+            login: None,
             behaviour: Arc::new(behaviour.into()),
             seen: Arc::default(),
         };
@@ -151,6 +162,16 @@ impl Server {
     pub fn with_acceptor(&self, acceptor: Acceptor) -> &Self {
         self.behaviour.lock().unwrap().acceptor = acceptor;
         self
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn with_tickets(&self, accept: impl Fn(&[u8]) -> (Vec<u8>, bool) + Send + Sync + 'static) {
+        self.behaviour.lock().unwrap().tickets = Some(Arc::new(accept));
+    }
+
+    #[cfg(unix)]
+    pub fn naming_login(&self, name: &'static str) {
+        self.behaviour.lock().unwrap().login_name = name;
     }
 
     /// As for a British, German or French login.
@@ -207,7 +228,12 @@ impl Server {
     }
 
     pub fn settings(&self) -> Settings {
-        settings_for(self.port)
+        let mut settings = settings_for(self.port);
+        if let Some(login) = self.login.clone() {
+            settings = settings.without("MSSQL_USER").without("MSSQL_PASSWORD");
+            settings.variables.extend(login.variables);
+        }
+        settings
     }
 }
 
@@ -249,7 +275,15 @@ impl Behaviour {
             ..Login::parse(&read_message(&mut stream)?.1)
         };
         let stream: &mut dyn Stream = if encrypts_all { &mut stream } else { &mut tcp };
-        if !login.sspi.is_empty() {
+        if let Some(accept) = self.tickets.as_ref().filter(|_| !login.sspi.is_empty()) {
+            let (answer, is_good) = accept(&login.sspi);
+            if !answer.is_empty() {
+                write_packets(stream, wire::REPLY, &tokens::sized(0xED, &answer), false)?;
+            }
+            if !is_good {
+                return send(stream, tokens::error(18_452, "Login failed."), seen);
+            }
+        } else if !login.sspi.is_empty() {
             write_packets(stream, wire::REPLY, &tokens::ntlm_challenge(), true)?;
             login.sspi = read_message(stream)?.1;
         }
@@ -461,7 +495,7 @@ impl Behaviour {
             ];
             let row = json!([
                 request.database,
-                "reader",
+                self.login_name,
                 "reader",
                 version,
                 edition,
