@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex};
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 
@@ -24,7 +24,11 @@ pub struct Caller {
 
 /// A pool outlives the request that opened it, so all of a caller's requests share one of these.
 #[derive(Debug)]
-pub struct LatestToken(Mutex<SecretString>);
+pub struct LatestToken {
+    token: Mutex<SecretString>,
+    /// The claims that Entra ID has found this token to lack, until the client has been told.
+    lacking: Mutex<Option<String>>,
+}
 
 /// A digest of each thing that the settings allow, in order. What was made under some rights may be
 /// used for as long as all of them stand.
@@ -85,15 +89,30 @@ impl Serialize for Caller {
 
 impl LatestToken {
     pub fn new(token: SecretString) -> Self {
-        Self(Mutex::new(token))
+        Self {
+            token: Mutex::new(token),
+            lacking: Mutex::default(),
+        }
     }
 
     pub fn get(&self) -> SecretString {
-        locked(&self.0).clone()
+        locked(&self.token).clone()
     }
 
     pub fn set(&self, token: SecretString) {
-        *locked(&self.0) = token;
+        let mut latest = locked(&self.token);
+        if latest.expose_secret() != token.expose_secret() {
+            *locked(&self.lacking) = None;
+        }
+        *latest = token;
+    }
+
+    pub fn challenge(&self, claims: &str) {
+        *locked(&self.lacking) = Some(claims.to_owned());
+    }
+
+    pub fn take_challenge(&self) -> Option<String> {
+        locked(&self.lacking).take()
     }
 }
 

@@ -12,7 +12,7 @@ use tokio_util::sync::DropGuard;
 use super::Tasks;
 use super::pool::{Cooldown, PoolKey};
 use crate::config::ConnectionSettings;
-use crate::driver::{Credentials, Failure, Printed, Recovery, RoundTrip, Socket};
+use crate::driver::{Credentials, Failure, Fetched, Recovery, RoundTrip, Socket};
 
 /// A handshake that has stalled this long is given up for a new one.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(15);
@@ -73,19 +73,19 @@ impl Login {
         opened.map_err(|failure| self.with_password_oddity(failure))
     }
 
-    /// A password command may wait for its user, so it runs before the server's time starts.
+    /// A vault may wait for its user, so it is read before the server's time starts.
     async fn open(&self) -> Result<Socket, Failure> {
         let login = &self.settings.login;
-        let Some(printed) = self.credentials.printed_password(login).await? else {
+        let Some(fetched) = self.credentials.fetched_password(login).await? else {
             return self.open_in_time().await;
         };
-        let outcome = self.open_with(&printed).await;
-        if printed.is_reused
+        let outcome = self.open_with(&fetched).await;
+        if fetched.is_reused
             && self.refuses_password(&outcome)
-            && let Some(fresh) = self.credentials.printed_password(login).await?
+            && let Some(fresh) = self.credentials.fetched_password(login).await?
         {
             // Sending the same one again would only bring a lock-out nearer.
-            if fresh.password != printed.password {
+            if fresh.password != fetched.password {
                 return self.open_with(&fresh).await;
             }
             self.credentials.forget_password(&fresh).await;
@@ -93,10 +93,10 @@ impl Login {
         outcome
     }
 
-    async fn open_with(&self, printed: &Printed) -> Result<Socket, Failure> {
+    async fn open_with(&self, fetched: &Fetched) -> Result<Socket, Failure> {
         let outcome = self.open_in_time().await;
         if self.refuses_password(&outcome) {
-            self.credentials.forget_password(printed).await;
+            self.credentials.forget_password(fetched).await;
         }
         outcome
     }
@@ -139,7 +139,7 @@ impl Login {
             };
             let outcome = opening.await;
             if outcome.as_ref().is_err_and(is_refusal) {
-                self.credentials.forget_token().await;
+                self.credentials.forget_token(&self.key.caller);
                 if is_reused {
                     continue;
                 }

@@ -8,6 +8,8 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 use url::{Host, Url};
 
@@ -121,6 +123,10 @@ impl Gate {
             Refusal::NotSignedIn => String::new(),
             Refusal::BadToken(reason) => {
                 format!(r#"error="invalid_token", error_description="{reason}", "#)
+            }
+            Refusal::Claims(claims) => {
+                let claims = STANDARD.encode(claims);
+                format!(r#"error="insufficient_claims", claims="{claims}", "#)
             }
             // Signing in again gives nobody a role, so that refusal has no challenge.
             Refusal::Scope => r#"error="insufficient_scope", "#.to_owned(),

@@ -56,7 +56,11 @@ impl Verifier {
             })?;
             caller.role = Some(role.name.as_str().into());
         }
-        caller.token = Some(self.remember(&caller, token));
+        let latest = self.remember(&caller, token);
+        if let Some(claims) = latest.take_challenge() {
+            return Err(Refusal::Claims(claims));
+        }
+        caller.token = Some(latest);
         Ok(caller)
     }
 

@@ -24,6 +24,8 @@ pub enum Refusal {
     BadToken(&'static str),
     #[error("The access token lacks a scope that this server needs.")]
     Scope,
+    #[error("Conditional Access demands more than the access token shows.")]
+    Claims(String),
     #[error("You have no role on this server.")]
     NoRole,
     #[error(
@@ -71,7 +73,9 @@ impl Refusal {
             }
             Self::IssuerIsDown | Self::StoreIsDown => StatusCode::SERVICE_UNAVAILABLE,
             Self::OverShare(_) => StatusCode::TOO_MANY_REQUESTS,
-            Self::Token | Self::NotSignedIn | Self::BadToken(_) => StatusCode::UNAUTHORIZED,
+            Self::Token | Self::NotSignedIn | Self::BadToken(_) | Self::Claims(_) => {
+                StatusCode::UNAUTHORIZED
+            }
             Self::TooManyRequests(_) | Self::TooManyStreams(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Memory(Shortage::Busy) => StatusCode::SERVICE_UNAVAILABLE,
             Self::TooLarge(_) | Self::Memory(Shortage::TooLarge { .. }) => {
@@ -89,6 +93,7 @@ impl Refusal {
             | Self::NotSignedIn
             | Self::BadToken(_)
             | Self::Scope
+            | Self::Claims(_)
             | Self::NoRole
             | Self::TooManyGroups => Code::LoginFailed,
             Self::IssuerIsDown | Self::StoreIsDown => Code::Unavailable,
@@ -104,7 +109,7 @@ impl Refusal {
             Self::Host => "Name it in MCP_BASE_URL or MCP_HTTP_ALLOWED_HOSTS.",
             Self::Origin => "Name it in MCP_HTTP_ALLOWED_ORIGINS.",
             Self::Token => "Send the header Authorization: Bearer and MCP_HTTP_TOKEN.",
-            Self::NotSignedIn | Self::BadToken(_) | Self::Scope => {
+            Self::NotSignedIn | Self::BadToken(_) | Self::Scope | Self::Claims(_) => {
                 "Sign in as the WWW-Authenticate header says."
             }
             Self::NoRole => "Ask whoever runs this server for one.",
