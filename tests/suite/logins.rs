@@ -443,3 +443,82 @@ async fn a_workload_identity_trades_its_mounted_token() {
         );
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn an_application_signs_with_its_certificate() {
+    use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+    use openssl::hash::MessageDigest;
+
+    let rsa = openssl::rsa::Rsa::generate(2_048).unwrap();
+    let key = openssl::pkey::PKey::from_rsa(rsa.clone()).unwrap();
+    let forms = [key.private_key_to_pem_pkcs8(), rsa.private_key_to_pem()];
+    let (server, closed) = (Server::echoing(), closed_port());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for key_pem in forms.map(Result::unwrap) {
+        let (port, asked) = token_service(false, 3_600);
+        let settings = entra(server.port, "service-principal", &closed)
+            .with("AZURE_AUTHORITY_HOST", format!("http://127.0.0.1:{port}"))
+            .with("MSSQL_TENANT_ID", "tenant")
+            .with("MSSQL_CLIENT_ID", "client")
+            .with("MSSQL_CLIENT_CERTIFICATE", file.path().display());
+        std::fs::write(&file, &key_pem).unwrap();
+        assert_mentions(
+            &attempt(settings.clone()).await["error"],
+            "must hold a certificate",
+        );
+        std::fs::write(
+            &file,
+            [&key_pem, IDENTITY.certificate_pem.as_bytes()].concat(),
+        )
+        .unwrap();
+        assert_works(settings).await;
+
+        let request = asked.lock().unwrap().remove(0);
+        let (_, assertion) = request.split_once("client_assertion=").unwrap();
+        let (signed, signature) = assertion.rsplit_once('.').unwrap();
+        let mut verifier = openssl::sign::Verifier::new(MessageDigest::sha256(), &key).unwrap();
+        verifier
+            .set_rsa_padding(openssl::rsa::Padding::PKCS1_PSS)
+            .unwrap();
+        let signature = BASE64_URL_SAFE_NO_PAD.decode(signature).unwrap();
+        assert!(
+            verifier
+                .verify_oneshot(&signature, signed.as_bytes())
+                .unwrap()
+        );
+        let certificate = openssl::x509::X509::from_pem(IDENTITY.certificate_pem.as_bytes());
+        let thumbprint = certificate
+            .unwrap()
+            .digest(MessageDigest::sha256())
+            .unwrap();
+        let header = jsonwebtoken::decode_header(assertion).unwrap();
+        assert_eq!(
+            header.x5t_s256,
+            Some(BASE64_URL_SAFE_NO_PAD.encode(thumbprint))
+        );
+        let claims = jsonwebtoken::dangerous::insecure_decode_claims(assertion).unwrap();
+        let audience = format!("http://127.0.0.1:{port}/tenant/oauth2/v2.0/token");
+        assert_has(
+            &claims,
+            json!({"aud": audience, "iss": "client", "sub": "client"}),
+        );
+    }
+}
+
+#[test]
+fn active_directory_default_is_the_managed_identity_where_there_is_one() {
+    use mssql_mcp::config::{Entra, Login};
+    let string = "Server=db;Authentication=Active Directory Default";
+    let settings = Settings::default().with("MSSQL_CONNECTION_STRING", string);
+    let login = |settings: Settings| settings.load().unwrap().connections.remove(0).login;
+    assert_eq!(
+        login(settings.clone()),
+        Login::Entra(Entra::AzureCli { tenant: None })
+    );
+    let in_app_service = settings.with("IDENTITY_ENDPOINT", "http://127.0.0.1:1/token");
+    assert_eq!(
+        login(in_app_service),
+        Login::Entra(Entra::ManagedIdentity { client: None })
+    );
+}

@@ -497,4 +497,54 @@ async fn each_caller_logs_in_as_themselves_and_never_as_the_application() {
         .map(|login| login.token.clone().unwrap())
         .collect();
     assert_eq!(tokens, ["sql-for-eve", "sql-for-ann", "sql-for-bob"]);
+
+    let one_factor = signed_in("dan");
+    assert_mentions(&query(&one_factor).await["hint"], "Conditional Access");
+    let challenged = select(port, &one_factor).await;
+    let claims = base64::prelude::BASE64_STANDARD.encode(r#"{"access_token":{"capolids":{}}}"#);
+    assert_eq!(challenged.status, 401);
+    assert!(header(&challenged, "www-authenticate").contains(&format!(r#"claims="{claims}""#)));
+    let two_factors = issuer.token(json!({"sub": "dan", "amr": ["mfa"]}));
+    assert_eq!(query(&two_factors).await["rows"], json!([[7]]));
+}
+
+/// The claims have the forms that each provider documents.
+#[tokio::test]
+async fn the_tokens_of_okta_auth0_and_keycloak_give_their_roles() {
+    let (server, issuer) = (Server::echoing(), Issuer::start());
+    let ours = issuer.claims(json!({}))["aud"].take();
+    let file = TeamFile::of(
+        "[roles.okta]\nclaim = 'groups'\nvalue = 'Analysts'\n\
+         [roles.auth0]\nclaim = 'https://example.com/roles'\nvalue = 'analyst'\n\
+         [roles.keycloak]\nclaim = 'realm_access.roles'\nvalue = 'analyst'\n",
+    );
+    let settings = issuer
+        .guarding(server.settings())
+        .with("MCP_OAUTH_SCOPES", "sql:use");
+    let port = in_process(&file.read_by(settings));
+    for (claims, scopes) in [
+        (
+            json!({"ver": 1, "sub": "ann@example.com", "cid": "0oa1", "scp": ["openid", "sql:use"], "groups": ["Everyone", "Analysts"]}),
+            "scp",
+        ),
+        (
+            json!({"iss": format!("{}/", issuer.url), "sub": "auth0|1", "aud": [ours, "https://example.auth0.com/userinfo"],
+            "scope": "openid sql:use", "https://example.com/roles": ["analyst"]}),
+            "scope",
+        ),
+        (
+            json!({"typ": "Bearer", "aud": [ours, "account"], "nonce": "n", "scope": "profile sql:use",
+            "realm_access": {"roles": ["offline_access", "analyst"]}}),
+            "scope",
+        ),
+    ] {
+        assert_eq!(
+            select(port, &issuer.token(claims.clone())).await.status,
+            200,
+            "{claims}"
+        );
+        let mut without_scope = claims;
+        without_scope[scopes] = "openid".into();
+        assert_eq!(select(port, &issuer.token(without_scope)).await.status, 403);
+    }
 }

@@ -121,6 +121,13 @@ fn exchange(body: &[u8]) -> (u16, Value) {
             400,
             json!({"error_description": "AADSTS65001: no consent."}),
         ),
-        user => (200, json!({"access_token": format!("sql-for-{user}")})),
+        "dan" if claims["amr"].is_null() => (
+            400,
+            json!({"error": "interaction_required", "claims": r#"{"access_token":{"capolids":{}}}"#}),
+        ),
+        user => (
+            200,
+            json!({"access_token": format!("sql-for-{user}"), "expires_in": 3_600}),
+        ),
     }
 }
