@@ -24,7 +24,8 @@ mod transport;
 pub use self::admission::{Admission, Arrival};
 pub use self::borrow::Wait;
 pub use self::cache::{
-    Cache, Cached, CopyKey, Handle, HandleKey, HandleKind, Lookup, Stale, StoreError, Subject,
+    Cache, Cached, CopyKey, Handle, HandleKey, HandleKind, Loading, Lookup, Stale, StoreError,
+    Subject,
 };
 pub use self::connection::Status;
 pub use self::connection_id::ConnectionId;

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::ser::Formatter;
+use serde_json::value::RawValue;
 
-use crate::driver::{Row, Value};
+use crate::driver::{Codec, Row, Value};
 
 /// A longer row is turned into JSON later, off the thread that reads the socket.
 const SHORT_BYTES: usize = 600;
@@ -36,6 +37,11 @@ impl From<Vec<Value>> for JsonRow {
 }
 
 impl Row for JsonRow {
+    const CODEC: Option<Codec<Self>> = Some(Codec {
+        encode: |output| encode_with_rows(output),
+        decode: |text| serde_json::from_str(text).ok(),
+    });
+
     fn bytes(&self) -> usize {
         match self {
             Self::Short(json) => size_of::<Self>() + json.capacity(),
@@ -60,6 +66,13 @@ impl Serialize for JsonRow {
             Self::Short(json) => serializer.serialize_bytes(json),
             Self::Long(values) => values.serialize(serializer),
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for JsonRow {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        Ok(Self::Short(json.get().as_bytes().to_vec()))
     }
 }
 

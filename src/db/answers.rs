@@ -10,7 +10,7 @@ use crate::actors::{Cached, Lookup, Subject};
 use crate::driver::{Output, Param, ResultSet, Row};
 use crate::error::Result;
 use crate::guard::Read;
-use crate::identity::Digest;
+use crate::identity::{Digest, unguessable_id};
 use crate::warnings::Outcome;
 
 pub async fn answer<R: Row + Sync + 'static>(
@@ -36,18 +36,46 @@ pub async fn answer<R: Row + Sync + 'static>(
     // Which warnings a caller may get depends on their tools.
     let settings = &database.admission.snapshot.settings;
     let warnings = (database.policy().warns, settings.tools.has("mssql_query"));
-    let asked = (query.parts(), params, max_rows, type_name::<R>(), warnings);
+    let mut circumstances = None;
+    if database.connection.cache.is_shared() {
+        circumstances = Some(Box::pin(circumstances_of(database)).await?);
+    }
+    let asked = (
+        query.parts(),
+        params,
+        max_rows,
+        type_name::<R>(),
+        warnings,
+        circumstances,
+    );
     let lookup = Lookup {
         key: database.copy_key(Subject::Result(Digest::of(&asked))),
         lifetime,
         loaded_since: None,
     };
-    let load = async {
-        let output = reading.await?;
-        let bytes = output.bytes();
-        Ok((output, bytes))
-    };
-    database.cached(lookup, load).await
+    database.cached_result(lookup, reading).await
+}
+
+/// What else decides a result, and may differ between the processes that share one Redis. The same settings log in as
+/// another person on another machine.
+async fn circumstances_of(database: &Database) -> Result<Digest> {
+    let login = database.server().await?.login.clone();
+    let login = login.unwrap_or_else(unguessable_id);
+    let link = &database.connection.settings.link;
+    let route = (format!("{:?}", link.proxy), link.read_only_intent);
+    let policy = database.policy();
+    let mask_key = policy
+        .privacy
+        .key
+        .for_connection(database.connection_name());
+    let mask_key = policy.privacy.has_rules().then(|| mask_key.reveal());
+    Ok(Digest::of(&(
+        login,
+        route,
+        &link.language,
+        policy.max_result_bytes,
+        mask_key,
+    )))
 }
 
 fn outcome_of<R: Row>(set: &ResultSet<R>) -> Outcome {

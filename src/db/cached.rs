@@ -6,7 +6,8 @@ use std::time::Duration;
 use tokio::time::timeout_at;
 
 use super::Database;
-use crate::actors::{Cached, Lookup};
+use crate::actors::{Cached, Loading, Lookup};
+use crate::driver::{Output, Row};
 use crate::error::Result;
 
 /// A load of the call's own ends by itself, and with a better error, so it gets a moment more.
@@ -19,6 +20,29 @@ impl Database {
         &self,
         lookup: Lookup,
         load: impl Future<Output = Result<(T, usize)>>,
+    ) -> Result<Cached<T>> {
+        let load = async {
+            let (value, bytes) = load.await?;
+            let age = None;
+            Ok(Loading { value, bytes, age })
+        };
+        self.copy(lookup, load).await
+    }
+
+    /// The same for a result, which another replica may have read.
+    pub(super) async fn cached_result<R: Row + Sync + 'static>(
+        &self,
+        lookup: Lookup,
+        read: impl Future<Output = Result<Output<R>>>,
+    ) -> Result<Cached<Output<R>>> {
+        let load = self.connection.cache.result(&lookup, read);
+        self.copy(lookup.clone(), Box::pin(load)).await
+    }
+
+    async fn copy<T: Any + Send + Sync>(
+        &self,
+        lookup: Lookup,
+        load: impl Future<Output = Result<Loading<T>>>,
     ) -> Result<Cached<T>> {
         let wait = self.admission.memory.waiting_for_another();
         let load = async move {

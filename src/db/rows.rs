@@ -101,8 +101,11 @@ async fn send_protected(
         remarks.masked = protected.used.columns.into_iter().collect();
         remarks.mask_notes = protected.used.notes.into_iter().take(MOST_NOTES).collect();
         let warnings = protected.used.warnings.into_iter().take(MOST_NOTES);
-        let kind = "masked";
-        remarks.warnings = warnings.map(|message| Warning { kind, message }).collect();
+        let warning = |message| Warning {
+            kind: "masked".into(),
+            message,
+        };
+        remarks.warnings = warnings.map(warning).collect();
         for plan in &mut remarks.plans {
             let xml = std::mem::take(plan);
             let key = key.clone();

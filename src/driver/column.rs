@@ -1,12 +1,12 @@
 //! A result's column: its name, its SQL type, and how its values are to be read.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tiberius::{ColumnType, ResultMetadata};
 
 use super::metadata::{self, TypeText};
 use crate::tsql::quote;
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     #[serde(rename = "type")]

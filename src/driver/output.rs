@@ -1,7 +1,10 @@
 //! Where a request's rows go, and the sink that keeps them in memory.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use super::column::Column;
 use super::tab::Tab;
@@ -45,7 +48,7 @@ pub trait Sink: Send {
 }
 
 /// What a reply held beside its rows.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Remarks {
     /// How many went to the sink.
     pub rows: u64,
@@ -70,21 +73,21 @@ pub struct Remarks {
 }
 
 /// A way in which an answer is probably not what was meant.
-#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Warning {
     #[serde(rename = "type")]
-    pub kind: &'static str,
+    pub kind: Cow<'static, str>,
     pub message: String,
 }
 
 /// A whole reply, in memory.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Output<R = Vec<Value>> {
     pub sets: Vec<ResultSet<R>>,
     pub remarks: Remarks,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ResultSet<R = Vec<Value>> {
     pub columns: Vec<Column>,
     pub rows: Vec<R>,
@@ -98,6 +101,14 @@ pub trait Row: From<Vec<Value>> + Send {
 
     /// Whether it has nothing but zeros and NULLs.
     fn is_zero(&self) -> bool;
+
+    /// How such rows go to another replica, if they can with nothing lost.
+    const CODEC: Option<Codec<Self>> = None;
+}
+
+pub struct Codec<R> {
+    pub encode: fn(&Output<R>) -> String,
+    pub decode: fn(&str) -> Option<Output<R>>,
 }
 
 impl Row for Vec<Value> {

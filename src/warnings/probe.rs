@@ -227,6 +227,7 @@ impl Probes {
                 Evidence::Known(message) => Some(message.clone()),
                 Evidence::Wanted(_, conclude) => found.and_then(|found| conclude(&found)),
             };
+            let kind = (*kind).into();
             let warning = message.map(|message| Warning { kind, message });
             if let Some(warning) = warning.filter(|it| !warnings.contains(it)) {
                 warnings.push(warning);

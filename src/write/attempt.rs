@@ -208,6 +208,7 @@ pub async fn rehearse(target: &Target<'_>, rehearsal: Rehearsal) -> Result<Writt
     };
     if written.report(ENDED).is_some() {
         target.call.cache().invalidate(Stale::Rows);
+        target.call.cache().announce(&Stale::Rows).await;
     }
     Err(Failed {
         error: aftermath::of_rehearsal(failure, &written),

@@ -327,3 +327,35 @@ async fn any_replica_reports_and_cancels_a_job_for_its_owner_alone() {
         json!({"state": "lost"}),
     );
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_cached_result_serves_its_caller_on_every_replica_until_a_write() {
+    let server = repeating();
+    let team = Team::start(server.settings(), ROLES).await;
+    let sql = "(SELECT 'é')";
+    let reads = || {
+        server
+            .seen()
+            .requests
+            .iter()
+            .filter(|it| it.sql == sql)
+            .count()
+    };
+    let (first, second) = (
+        team.query(0, "ann", sql).await,
+        team.query(1, "ann", sql).await,
+    );
+    assert!(first["cached_seconds"].is_null() && second["cached_seconds"].is_number());
+    for part in ["columns", "rows", "row_count", "truncated"] {
+        assert_eq!(first[part], second[part]);
+    }
+    assert_eq!(reads(), 1);
+    team.query(1, "bob", sql).await;
+    assert_eq!(reads(), 2);
+
+    let write = team.previewed("bob", update()).await;
+    assert_eq!(team.call(0, "bob", WRITE, write).await["committed"], true);
+    assert!(team.query(1, "ann", sql).await["cached_seconds"].is_null());
+    assert_eq!(reads(), 3);
+}

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::actor::{CacheActor, Message};
 use super::copies::{Found, StoredCopy};
@@ -15,11 +15,16 @@ use super::stores::Stores;
 use crate::actors::address::Address;
 use crate::actors::supervisor::{Supervised, Tree};
 use crate::config::Settings;
+use crate::driver::{Output, Row};
 use crate::identity::Caller;
 use crate::memory::Budget;
 use crate::telemetry::metrics::METRICS;
 
 const CHECKED_COPY_LIFETIME: Duration = Duration::from_secs(60 * 60);
+/// A larger one would push many others out of Redis.
+const LARGEST_SHARED_RESULT: usize = 2 << 20;
+/// The most that a reply waits for its result to be stored.
+const SHARING_TIME: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub struct Cache {
@@ -37,11 +42,20 @@ pub struct Cached<T> {
 }
 
 /// Which copy a call wants.
+#[derive(Clone)]
 pub struct Lookup {
     pub key: CopyKey,
     pub lifetime: Duration,
     /// An older copy will not do.
     pub loaded_since: Option<Instant>,
+}
+
+/// What a load has found.
+pub struct Loading<T> {
+    pub value: T,
+    pub bytes: usize,
+    /// How long ago another replica read it, if one did.
+    pub age: Option<Duration>,
 }
 
 impl<T> Cached<T> {
@@ -90,14 +104,14 @@ impl Cache {
         self.stores.check().await
     }
 
-    /// The copy, from the cache or else from `load`, which gives it with its size in bytes.
+    /// The copy, from the cache or else from `load`.
     ///
     /// Callers that ask for one key at once share one load. Should it fail, the next of them runs
     /// its own, so that one caller's deadline is never another's.
     pub async fn copy<T: Any + Send + Sync, E>(
         &self,
         lookup: Lookup,
-        load: impl Future<Output = Result<(T, usize), E>>,
+        load: impl Future<Output = Result<Loading<T>, E>>,
     ) -> Result<Cached<T>, E> {
         if let Stores::Redis(redis) = &*self.stores {
             let actor = self.actor.clone();
@@ -118,22 +132,54 @@ impl Cache {
                 })
             }
             Found::Nothing(loader) => {
-                let (value, bytes) = load.await?;
+                let Loading { value, bytes, age } = load.await?;
                 METRICS.cache_misses.add(1);
+                let is_shared = age.is_some();
+                let age = age.unwrap_or_default();
                 let cached = Cached {
-                    loaded: loader.started,
-                    ..Cached::unshared(value)
+                    value: Arc::new(value),
+                    loaded: loader.started.checked_sub(age).unwrap_or(loader.started),
+                    is_shared,
                 };
                 loader.finish(StoredCopy {
                     _charge: lru::charge(&self.budget, bytes),
                     value: cached.value.clone(),
                     bytes,
                     loaded: cached.loaded,
-                    lifetime: lookup.lifetime,
+                    lifetime: lookup.lifetime.saturating_sub(age),
                 });
                 Ok(cached)
             }
         }
+    }
+
+    /// A result that another replica has read, or else that of `read`, which they then get.
+    pub async fn result<R: Row, E>(
+        &self,
+        lookup: &Lookup,
+        read: impl Future<Output = Result<Output<R>, E>>,
+    ) -> Result<Loading<Output<R>>, E> {
+        let loading = |value: Output<R>, age| Loading {
+            bytes: value.bytes(),
+            value,
+            age,
+        };
+        let (Stores::Redis(redis), Some(codec)) = (&*self.stores, R::CODEC) else {
+            return Ok(loading(read.await?, None));
+        };
+        let (place, found) = Box::pin(redis.find_result(&lookup.key)).await.unzip();
+        if let Some(found) = found.flatten().filter(|it| it.age < lookup.lifetime)
+            && let Some(output) = (codec.decode)(&found.text)
+        {
+            return Ok(loading(output, Some(found.age)));
+        }
+        let output = read.await?;
+        if let Some(place) = place.filter(|_| output.bytes() <= LARGEST_SHARED_RESULT) {
+            let text = (codec.encode)(&output);
+            let sharing = redis.share_result(place, &text, lookup.lifetime);
+            let _ = timeout(SHARING_TIME, Box::pin(sharing)).await;
+        }
+        Ok(loading(output, None))
     }
 
     /// The copies that are at hand. This and `keep` are for copies that are checked against the server

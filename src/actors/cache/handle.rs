@@ -31,6 +31,8 @@ pub enum HandleKind {
     /// How a job stands, for the other replicas. It holds no value from a database.
     Job,
     JobReply,
+    /// A cached result, for the other replicas. Unlike the rest, it was promised to nobody.
+    Result,
 }
 
 #[derive(Clone)]
@@ -88,7 +90,7 @@ impl HandleKind {
     pub(super) fn room(self) -> usize {
         match self {
             Self::Pages | Self::Undo => 256 * MIB,
-            Self::Plan | Self::JobReply => 32 * MIB,
+            Self::Plan | Self::JobReply | Self::Result => 32 * MIB,
             Self::Token | Self::Session | Self::Job => MIB,
         }
     }

@@ -56,7 +56,7 @@ impl MemoryStore {
 
     fn shelf(&self, kind: HandleKind) -> &Shelf {
         match kind {
-            HandleKind::Pages => &self.pages,
+            HandleKind::Pages | HandleKind::Result => &self.pages,
             HandleKind::Plan => &self.plans,
             HandleKind::Token | HandleKind::Session | HandleKind::Job => &self.tokens,
             HandleKind::JobReply => &self.job_replies,

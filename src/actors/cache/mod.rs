@@ -15,6 +15,6 @@ mod lru;
 mod redis;
 mod stores;
 
-pub use self::client::{Cache, Cached, Lookup};
+pub use self::client::{Cache, Cached, Loading, Lookup};
 pub use self::handle::{Handle, HandleKey, HandleKind, StoreError};
 pub use self::key::{CopyKey, Stale, Subject};

@@ -211,3 +211,27 @@ async fn only_the_first_call_waits_for_a_frozen_redis() {
     crate::support::skip_ahead(60).await;
     assert!(matches!(get().now_or_never(), Some(Err(_))));
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_result_is_shared_only_where_the_server_sees_the_same_login() {
+    let (redis, server) = (Redis::start(&[]).await, Server::echoing());
+    let settings = server
+        .settings()
+        .with("MSSQL_STATE_URL", redis.url())
+        .with("MSSQL_CACHE_TTL", 600);
+    fill_cache(&settings.start().await).await;
+    assert!(is_cached(&settings.start().await).await);
+    assert!(
+        !is_cached(
+            &settings
+                .clone()
+                .with("MSSQL_LANGUAGE", "German")
+                .start()
+                .await
+        )
+        .await
+    );
+    server.naming_login("another");
+    assert!(!is_cached(&settings.start().await).await);
+}

@@ -3,10 +3,12 @@
 //! A mark is a random text that each write replaces: one for changes to rows, and one for DDL. A replica
 //! trusts its copies only while it finds the marks that it saw last. A missing mark proves nothing.
 
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use redis::pipe;
+use serde::Serialize;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
@@ -19,7 +21,7 @@ use crate::sync::locked;
 const ROWS: &str = "rows";
 const SCHEMA: &str = "schema";
 /// After this a call goes on without its cached result, which costs it less than waiting.
-const PATIENCE: Duration = Duration::from_millis(500);
+pub const PATIENCE: Duration = Duration::from_millis(500);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Marks {
@@ -27,10 +29,12 @@ pub struct Marks {
     seen: Mutex<Seen>,
     /// A write could not be announced.
     missed: Notify,
+    /// How many such writes the marks do not show yet.
+    unannounced: AtomicUsize,
 }
 
-#[derive(Default)]
-struct Seen {
+#[derive(Default, Clone, Serialize)]
+pub struct Seen {
     rows: Option<String>,
     schema: Option<String>,
 }
@@ -41,6 +45,7 @@ impl Marks {
             link,
             seen: Mutex::default(),
             missed: Notify::new(),
+            unannounced: AtomicUsize::new(0),
         }
     }
 
@@ -51,6 +56,7 @@ impl Marks {
             Stale::Connection(_) => return,
         };
         if self.replace(mark).await.is_err() {
+            self.unannounced.fetch_add(1, SeqCst);
             self.missed.notify_one();
         }
     }
@@ -61,7 +67,9 @@ impl Marks {
             self.missed.notified().await;
             loop {
                 self.link.until_reachable().await;
+                let covered = self.unannounced.load(SeqCst);
                 if self.replace(SCHEMA).await.is_ok() {
+                    self.unannounced.fetch_sub(covered, SeqCst);
                     break;
                 }
                 sleep(RETRY_EVERY).await;
@@ -80,7 +88,16 @@ impl Marks {
         }
     }
 
-    async fn compare(&self, forget: impl FnOnce(Stale)) -> Result<()> {
+    /// The marks as they are now, if they show every write.
+    pub async fn current(&self) -> Option<Seen> {
+        if self.unannounced.load(SeqCst) > 0 {
+            return None;
+        }
+        let marks = self.read().await.ok()?;
+        (marks.rows.is_some() && marks.schema.is_some()).then_some(marks)
+    }
+
+    async fn read(&self) -> Result<Seen> {
         let mut commands = pipe();
         // A full Redis refuses to make a mark, but still gives those that it has.
         commands.ignore_errors();
@@ -89,7 +106,12 @@ impl Marks {
             commands.arg("NX").arg("EX").arg(LONGEST_SECONDS).ignore();
             commands.cmd("GET").arg(&name);
         }
-        let (rows, schema): (Option<String>, Option<String>) = self.link.run(&commands, 0).await?;
+        let (rows, schema) = self.link.run(&commands, 0).await?;
+        Ok(Seen { rows, schema })
+    }
+
+    async fn compare(&self, forget: impl FnOnce(Stale)) -> Result<()> {
+        let Seen { rows, schema } = self.read().await?;
         let mut seen = locked(&self.seen);
         if schema.is_none() || schema != seen.schema {
             forget(Stale::Schema(None));

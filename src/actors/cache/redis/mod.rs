@@ -2,6 +2,7 @@
 
 mod link;
 mod marks;
+mod results;
 mod store;
 
 pub use self::store::RedisStore;

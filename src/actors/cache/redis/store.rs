@@ -24,7 +24,12 @@ const TRIM: &str = include_str!("trim.lua");
 const RIGHTS: &str = "rights";
 const MAX_HANDLES: usize = 1_000;
 /// These are dropped to keep room for the rest, in this order.
-const GIVING_WAY: [HandleKind; 3] = [HandleKind::Pages, HandleKind::Plan, HandleKind::JobReply];
+const GIVING_WAY: [HandleKind; 4] = [
+    HandleKind::Result,
+    HandleKind::Pages,
+    HandleKind::Plan,
+    HandleKind::JobReply,
+];
 const TRIAL_LIFETIME: Duration = Duration::from_secs(60);
 
 pub struct RedisStore {
@@ -199,7 +204,11 @@ fn field_of(part: &str) -> String {
 fn largest_part(key: &HandleKey) -> usize {
     match key.kind {
         HandleKind::Undo | HandleKind::Plan | HandleKind::JobReply => 32 << 20,
-        HandleKind::Pages | HandleKind::Token | HandleKind::Session | HandleKind::Job => 0,
+        HandleKind::Pages
+        | HandleKind::Result
+        | HandleKind::Token
+        | HandleKind::Session
+        | HandleKind::Job => 0,
     }
 }
 
