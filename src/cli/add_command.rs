@@ -1,6 +1,6 @@
 //! The command with which a client adds a server to its own settings, quoted for the shell.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::launch::{Launch, SERVER_NAME};
 
@@ -124,7 +124,7 @@ impl AddCommand {
                 }
             }
             Self::VsCode => {
-                let env: Value = launch.env.iter().copied().collect();
+                let env = launch.env_as_json();
                 as_json =
                     json!({"name": SERVER_NAME, "command": command, "args": args, "env": env})
                         .to_string();

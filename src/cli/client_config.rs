@@ -1,13 +1,15 @@
 //! `client-config`: the snippet for each MCP client. `ide-configs/` is generated from the same table.
 
 use std::io::Write;
-use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::add_command::{AddCommand, Shell};
+use super::ask::tell;
 pub use super::launch::Launch;
-use super::launch::SERVER_NAME;
+use super::launch::{PASSWORD_FILE, SERVER_NAME, absolute};
+use super::settings_file;
+use crate::config::{Settings, Sources, Variables, printable_variables};
 use crate::error::{Error, Result};
 use crate::json::encode;
 use crate::text::{did_you_mean, read_file, squash};
@@ -55,7 +57,7 @@ const fn client(name: &'static str, shape: Shape, places: &'static [&'static str
 
 const USUAL: Shape = Shape::Json("mcpServers");
 
-pub const CLIENTS: [Client; 15] = [
+pub static CLIENTS: [Client; 15] = [
     client("claude-code", USUAL, &["project: .mcp.json", "user: ~/.claude.json"])
         .added_by(AddCommand::ClaudeCode)
         .trusted_by("Trust the folder when Claude Code asks. It also asks you to approve a server in .mcp.json."),
@@ -125,28 +127,9 @@ pub const CLIENTS: [Client; 15] = [
 
 impl Request {
     /// The snippet alone goes to stdout, so that it can be redirected into a file.
-    pub fn run(&self, config: Option<&Path>, env_file: Option<&Path>) -> Result<()> {
-        let typed = squash(&self.client);
-        let exact = CLIENTS.iter().find(|client| squash(client.name) == typed);
-        let starting: Vec<_> = CLIENTS
-            .iter()
-            .filter(|client| client.name.split('-').next() == Some(&typed))
-            .collect();
-        let only_starting = match starting[..] {
-            [only] => Some(only),
-            _ => None,
-        };
-        let client = exact.or(only_starting).ok_or_else(|| {
-            let names = CLIENTS.map(|client| client.name);
-            Error::invalid(
-                format!("There is no client {}.", self.client),
-                format!(
-                    "{}The clients are: {}.",
-                    did_you_mean(&self.client, names),
-                    names.join(", ")
-                ),
-            )
-        })?;
+    pub fn run(&self, sources: &Sources) -> Result<()> {
+        let (config, env_file) = (sources.config_file.as_deref(), sources.env_file.as_deref());
+        let client = Client::named(&self.client)?;
         // The client would start the server with it, and show only that the server stopped.
         for path in config.into_iter().chain(env_file) {
             read_file(path).map_err(|cause| {
@@ -156,24 +139,13 @@ impl Request {
                 )
             })?;
         }
-        let absolute =
-            |path: &Path| std::path::absolute(path).map(|path| path.display().to_string());
-        let launch = || -> std::io::Result<Launch> {
-            let (config, env_file) = (
-                config.map(absolute).transpose()?,
-                env_file.map(absolute).transpose()?,
-            );
-            Ok(match self.docker {
-                true => Launch::docker(config, env_file),
-                false => Launch::binary(&absolute(&std::env::current_exe()?)?, config, env_file),
-            })
-        };
-        let launch = launch().map_err(|error| {
-            Error::invalid(
-                format!("A path cannot be made absolute: {error}."),
-                "Give absolute paths.",
-            )
-        })?;
+        let mut launch = Launch::of_this_binary(config, env_file)?;
+        if self.docker {
+            let [config, env_file] = [config, env_file].map(|path| path.map(absolute).transpose());
+            launch = Launch::docker(config?, env_file?);
+        } else if launch.args.is_empty() {
+            launch = with_settings_at_hand(launch, &sources.environment)?;
+        }
         super::output::print(client.snippet(&launch).trim_end());
         let _ = writeln!(
             std::io::stderr(),
@@ -184,7 +156,49 @@ impl Request {
     }
 }
 
+/// The connection in the environment, or else those that `setup` has written, or else an example.
+fn with_settings_at_hand(example: Launch, environment: &Variables) -> Result<Launch> {
+    if let Some((variables, needs_password)) = printable_variables(environment) {
+        return Ok(example.with_variables(variables, needs_password));
+    }
+    let sources = Sources {
+        environment: environment.clone(),
+        ..Sources::default()
+    };
+    if !Settings::load(&sources).is_ok_and(|settings| settings.connections.is_empty()) {
+        tell(
+            "The settings in the environment cannot be printed whole with no secret. Put them in a file, and pass --env-file.\n",
+        );
+        return Ok(example);
+    }
+    match settings_file::existing() {
+        Some(path) => Launch::of_this_binary(Some(&path), None),
+        None => Ok(example),
+    }
+}
+
 impl Client {
+    pub(super) fn named(name: &str) -> Result<&'static Self> {
+        let typed = squash(name);
+        let exact = CLIENTS.iter().find(|client| squash(client.name) == typed);
+        let starting: Vec<_> = CLIENTS
+            .iter()
+            .filter(|client| client.name.split('-').next() == Some(&typed))
+            .collect();
+        let only_starting = match starting[..] {
+            [only] => Some(only),
+            _ => None,
+        };
+        exact.or(only_starting).ok_or_else(|| {
+            let names = CLIENTS.each_ref().map(|client| client.name);
+            let suggestion = did_you_mean(name, names);
+            Error::invalid(
+                format!("There is no client {name}."),
+                format!("{suggestion}The clients are: {}.", names.join(", ")),
+            )
+        })
+    }
+
     const fn added_by(self, command: AddCommand) -> Self {
         Self {
             add_command: Some(command),
@@ -197,7 +211,7 @@ impl Client {
     }
 
     /// Where the snippet goes, the command that does the same, and what is then left to do.
-    fn instructions(&self, launch: &Launch, shell: Shell) -> String {
+    pub(super) fn instructions(&self, launch: &Launch, shell: Shell) -> String {
         let mut lines =
             vec!["Merge this into one of these (on Windows, ~ is %USERPROFILE%):".to_owned()];
         lines.extend(self.places.iter().map(|place| format!("  {place}")));
@@ -208,10 +222,9 @@ impl Client {
             lines.push(format!("Or run this in {}:", shell.name()));
             lines.push(format!("  {command}"));
         }
-        if !launch.env.is_empty() {
-            lines.push(
-                "Fill in your server, and put the password alone in the file that MSSQL_PASSWORD_FILE names.".into(),
-            );
+        if launch.env.iter().any(|(_, value)| value == PASSWORD_FILE.1) {
+            let step = "Check the settings, and put the password alone in the file that MSSQL_PASSWORD_FILE names.";
+            lines.push(step.to_owned());
         }
         lines.push(self.trust_step.to_owned());
         lines.join("\n")
@@ -226,9 +239,10 @@ impl Client {
     }
 
     /// A JSON string or array of strings is also valid TOML and YAML.
-    pub fn snippet(&self, Launch { command, args, env }: &Launch) -> String {
+    pub fn snippet(&self, launch: &Launch) -> String {
+        let Launch { command, args, env } = launch;
         let pretty = |value: Value| format!("{value:#}\n");
-        let env_object: Value = env.iter().copied().collect();
+        let env_object = launch.env_as_json();
         let env_lines = |heading: &str, indent: &str, sign: &str| {
             let lines: String = env
                 .iter()

@@ -1,6 +1,5 @@
 //! Runs a tool once for a shell. Where a person is there, a write shows its preview and asks them.
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use serde_json::{Map, Value};
@@ -31,7 +30,7 @@ pub enum Callee<'a> {
 impl Exchange<'_> {
     /// Gives the reply's pages, one to a line.
     pub async fn run(&self, arguments: Map<String, Value>) -> Result<(String, ExitCode)> {
-        let has_person = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        let has_person = super::ask::has_person();
         let is_set = |flag: &str| arguments.get(flag).cloned().and_then(as_flag) == Some(true);
         let is_confirmed = is_set("confirmed");
         // A procedure has no `dry_run`. Without `confirmed`, it is run for its rows.

@@ -1,6 +1,7 @@
 //! The command line: serving, and the commands that run once.
 
 pub mod add_command;
+mod ask;
 pub mod client_config;
 mod dashboard;
 mod dictionary;
@@ -8,6 +9,7 @@ mod exchange;
 mod health;
 mod import;
 mod launch;
+mod login;
 mod once;
 mod output;
 mod privacy;
@@ -15,6 +17,8 @@ mod query;
 mod schema;
 mod selftest;
 mod serve;
+mod settings_file;
+mod setup;
 mod validate;
 mod watch;
 
@@ -39,7 +43,7 @@ const STACK_BYTES: usize = 8 << 20;
 /// For the workers to drop their tasks. A thread blocked on stdin or on a name lookup never ends.
 const SHUTDOWN_WAIT: Duration = Duration::from_millis(100);
 
-const SETTINGS_HELP: &str = "Settings come from the environment. The least that works:
+const SETTINGS_HELP: &str = "`mssql-mcp setup` writes the settings for you. Or they come from the environment:
 
   MSSQL_CONNECTION_STRING='Server=host,1433;Database=shop;User Id=reader;Password=…'
 
@@ -73,6 +77,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start here: connect to a server, and add it to your MCP client
+    Setup(Box<setup::Setup>),
+    /// Sign in to Entra ID, or put a password in the credential store
+    Login(login::Login),
     /// Run read-only T-SQL, and print or save its rows
     Query(query::Query),
     /// Load a file into a table, after a preview
@@ -127,19 +135,26 @@ pub fn main() -> ExitCode {
 /// A failure that it returns as an exit code has been printed.
 fn run(arguments: Arguments) -> Result<ExitCode> {
     if let Some(Command::ClientConfig(request)) = &arguments.command {
-        request.run(arguments.config.as_deref(), arguments.env_file.as_deref())?;
+        request.run(&arguments.sources())?;
         return Ok(ExitCode::SUCCESS);
+    }
+    if let Some(Command::Setup(setup)) = &arguments.command {
+        return run_alone(setup.run(arguments.config.clone())).map(exit_code);
     }
     if let Some(Command::Dashboard(dashboard)) = &arguments.command
         && let Some(path) = &dashboard.sample
     {
-        let runtime = build_runtime(&mut Builder::new_current_thread())?;
-        runtime.block_on(dashboard.run_on_sample(path))?;
+        run_alone(dashboard.run_on_sample(path))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let sources = arguments.sources();
+    let mut sources = arguments.sources();
     let files = watch::read(&sources);
     let mut settings = tools::load_settings(&sources)?;
+    // A client's server reads only what the client names, but a person should not have to name what `setup` wrote.
+    if !arguments.is_serving() && settings.connections.is_empty() && sources.files().is_empty() {
+        sources.config_file = settings_file::existing();
+        settings = tools::load_settings(&sources)?;
+    }
     if let Some(time) = arguments.long_timeout() {
         let policies = settings.connections.iter_mut().map(|it| &mut it.policy);
         for policy in policies.chain([&mut settings.policy]) {
@@ -151,6 +166,10 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     start_log(&settings, &arguments)?;
+    if let Some(Command::Login(login)) = &arguments.command {
+        run_alone(login.run(&settings))?;
+        return Ok(ExitCode::SUCCESS);
+    }
 
     // One client's work is mostly waiting on sockets, and one thread keeps the process small.
     let runtime = if arguments.is_serving() && settings.http.is_some() {
@@ -201,15 +220,27 @@ async fn run_command(arguments: Arguments, service: &Arc<Service>) -> Result<Exi
             Some(Command::Selftest(selftest)) if !arguments.validate => selftest.run(service).await,
             _ => validate::run(service).await,
         }?;
-        Ok(if has_succeeded {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        })
+        Ok(exit_code(has_succeeded))
     };
     serve::until_signal(work)
         .await
         .unwrap_or(Ok(ExitCode::FAILURE))
+}
+
+/// For a command that needs no service of all the settings.
+fn run_alone<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = build_runtime(&mut Builder::new_current_thread())?;
+    let outcome = runtime.block_on(Box::pin(work));
+    runtime.shutdown_timeout(SHUTDOWN_WAIT);
+    outcome
+}
+
+fn exit_code(has_succeeded: bool) -> ExitCode {
+    if has_succeeded {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 impl Arguments {

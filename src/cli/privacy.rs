@@ -40,12 +40,13 @@ impl Privacy {
             database,
         };
         let database = service.local_database(&target)?;
-        let index = names::index(&database).await?.value;
-        let classified = suggest::classified(&database).await;
-        if classified.is_none() {
+        let Suggestions {
+            found: suggestions,
+            has_classifications,
+        } = suggestions(&database).await?;
+        if !has_classifications {
             print("# This server shows no classifications, so only names and types were used.");
         }
-        let suggestions = suggest::rules(&index, &classified.unwrap_or_default());
         if suggestions.is_empty() {
             print("# No column looks sensitive by its name. Free text may still hold anything.");
             return Ok(());
@@ -68,6 +69,20 @@ impl Privacy {
         print(&format!("MSSQL_MASK_COLUMNS=\"{}\"", rules.join(",")));
         Ok(())
     }
+}
+
+pub struct Suggestions {
+    pub found: Vec<suggest::Suggestion>,
+    has_classifications: bool,
+}
+
+pub async fn suggestions(database: &Database) -> Result<Suggestions> {
+    let index = names::index(database).await?.value;
+    let classified = suggest::classified(database).await;
+    Ok(Suggestions {
+        has_classifications: classified.is_some(),
+        found: suggest::rules(&index, &classified.unwrap_or_default()),
+    })
 }
 
 /// What each rule matches in the connection's own database, and in the others that it lists.
