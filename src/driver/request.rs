@@ -63,6 +63,8 @@ pub enum Leftover {
     Nothing,
     /// Some errors end a batch before its ROLLBACK.
     Transaction,
+    /// The temporary tables that held a write's rows. Dropping them takes one trip, where a reset takes two.
+    StagedRows,
     /// `SHOWPLAN_XML`, which can be set only in a batch of its own.
     Showplan,
     ParseOnly,

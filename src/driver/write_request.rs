@@ -36,7 +36,7 @@ impl WriteRequest {
     /// The same, with temporary tables that must be filled first.
     pub fn reading(mut self, staged: &Arc<[Staged]>) -> Self {
         if !staged.is_empty() {
-            self.request.leftover = Leftover::Anything;
+            self.request.leftover = self.request.leftover.max(Leftover::StagedRows);
         }
         self.staged = staged.clone();
         self

@@ -87,6 +87,31 @@ fn inserted_values(server: &Server) -> Vec<Value> {
 }
 
 #[tokio::test]
+async fn staged_rows_are_dropped_so_that_their_socket_serves_on() {
+    let server = serving(|_| counted(600));
+    server.without_reset();
+    let audited = Audited::of(&server)
+        .with("MSSQL_MAX_WRITE_ROWS", 600)
+        .with("MSSQL_POOL_MAX", 1);
+    let (mcp, _audited) = audited
+        .with("MSSQL_REQUIRE_WRITE_PREVIEW", false)
+        .start()
+        .await;
+    let rows: Vec<Value> = (1..=600)
+        .map(|id| json!({"id": id, "a_nvarchar": "a", "a_bit": null}))
+        .collect();
+    let upsert = json!({"action": "upsert", "table_name": "AllTypes", "key": ["id"], "rows": rows, "confirmed": true});
+    for _ in 0..2 {
+        assert_has(
+            &mcp.call("modify_rows", upsert.clone()).await,
+            json!({"committed": true}),
+        );
+    }
+    let seen = server.seen();
+    assert_eq!((seen.logins.len(), &seen.loads[..]), (1, &[600, 600][..]));
+}
+
+#[tokio::test]
 async fn text_of_every_length_is_staged() {
     for (length, loaded) in [
         (1, 600),

@@ -436,6 +436,7 @@ impl Behaviour {
             }
             "sp_reset_connection" | "SET SHOWPLAN_XML OFF" => {
                 seen.lock().unwrap().resets += 1;
+                session.drop_temporary_tables();
                 if self.resets_options {
                     session.date_first = None;
                 }

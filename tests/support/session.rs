@@ -56,7 +56,15 @@ impl Session {
             self.date_first = Some(day.to_owned());
         }
         if sql.starts_with("CREATE TABLE #given") {
+            if !self.staged_types.is_empty() && sql.contains("#given1 ") {
+                return Some(tokens::error(
+                    2_714,
+                    "There is already an object named #given1.",
+                ));
+            }
             self.staged_types = types_in(sql);
+        } else if sql.starts_with("DROP TABLE #given") {
+            self.drop_temporary_tables();
         } else if sql.starts_with("INSERT BULK") {
             self.declared_types = types_in(sql);
         } else if sql.starts_with("SELECT TOP 0 * FROM #given") {
@@ -65,6 +73,10 @@ impl Session {
             return None;
         }
         Some(Reply::default())
+    }
+
+    pub fn drop_temporary_tables(&mut self) {
+        self.staged_types.clear();
     }
 
     pub fn state(&self) -> Reply {

@@ -50,6 +50,8 @@ pub struct Socket {
     awaits_reply: bool,
     /// Whether a request failed, and so may have left its transaction open.
     needs_rollback: bool,
+    /// Those that are on the session now.
+    staged_tables: Vec<String>,
     /// Why the server refused to reset a session, once it has.
     reset_refusal: Option<Failure>,
     /// Why the server refused a bulk load, once it has.
@@ -96,6 +98,7 @@ impl Socket {
             condition: Condition::Clean,
             awaits_reply: false,
             needs_rollback: false,
+            staged_tables: Vec::new(),
             reset_refusal: None,
             bulk_refusal: None,
             obeys_showplan: false,

@@ -31,8 +31,13 @@ impl Socket {
     /// Whether the session is known to be clean again.
     async fn remove(&mut self, leftover: Leftover) -> Result<bool, Failure> {
         self.roll_back().await?;
+        let tables = std::mem::take(&mut self.staged_tables);
+        if leftover != Leftover::Anything && !tables.is_empty() {
+            self.batch(&format!("DROP TABLE {};", tables.join(", ")))
+                .await?;
+        }
         match leftover {
-            Leftover::Nothing | Leftover::Transaction => Ok(true),
+            Leftover::Nothing | Leftover::Transaction | Leftover::StagedRows => Ok(true),
             Leftover::ParseOnly => {
                 self.batch("SET PARSEONLY OFF").await?;
                 self.restore().await

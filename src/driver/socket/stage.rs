@@ -22,11 +22,12 @@ impl Socket {
         for staged in write.staged.iter() {
             self.condition = Condition::Unusable;
             self.batch(&staged.definition()).await?;
+            self.staged_tables.push(staged.table.clone());
             let loaded = self.bulk_load(staged).await?;
             if loaded != Loaded::All {
                 self.insert_the_rest(staged, loaded).await?;
             }
-            self.condition = Condition::Holds(Leftover::Anything);
+            self.condition = Condition::Holds(Leftover::StagedRows);
         }
         Ok(())
     }
