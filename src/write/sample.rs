@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::capture::{Capture, ChangedRow};
 use super::packed_changes::{PackedChanges, Values};
 use crate::call::Rows;
-use crate::catalog::Column;
+use crate::catalog::{Column, Writable};
 use crate::db::rows::DEFAULT_ROWS;
 use crate::driver::{Output, ParamValue, Value};
 use crate::guard::Dml;
@@ -87,6 +87,15 @@ impl Cell {
     pub fn stored(value: Value) -> Self {
         Self::Stored(value.shortened(SHOWN_CHARACTERS))
     }
+
+    /// Values that are shown alike may still differ, if they are cut, inexact or masked.
+    fn is_surely(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Stored(Value::Cut(_) | Value::Inexact(_)), _) => false,
+            (Self::Stored(own), Self::Stored(other)) => own == other,
+            _ => false,
+        }
+    }
 }
 
 impl Sample {
@@ -107,6 +116,37 @@ impl Sample {
 
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// Of an update, keeps only the key and the columns that may differ in the rows that are shown.
+    pub(super) fn narrow(&mut self, table: &Writable) {
+        let has_both_sides = self.before.len() == self.after.len()
+            && self.before.iter().chain(&self.after).all(Option::is_some);
+        let key = table.columns_at(&table.key);
+        let is_key = |name: &String| key.iter().any(|column| column.name == *name);
+        let shown_of_key = self.columns.iter().filter(|it| is_key(&it.name)).count();
+        if self.is_empty() || !has_both_sides || key.is_empty() || shown_of_key < key.len() {
+            return;
+        }
+        let is_wanted = |(at, heading): (usize, &Heading)| {
+            let mut pairs = self
+                .before
+                .iter()
+                .flatten()
+                .zip(self.after.iter().flatten());
+            is_key(&heading.name)
+                || self
+                    .changed_columns
+                    .iter()
+                    .flatten()
+                    .any(|name| *name == heading.name)
+                || pairs.any(|(before, after)| !before[at].is_surely(&after[at]))
+        };
+        let wanted: Vec<bool> = self.columns.iter().enumerate().map(is_wanted).collect();
+        keep_wanted(&mut self.columns, &wanted);
+        for row in self.before.iter_mut().chain(&mut self.after).flatten() {
+            keep_wanted(row, &wanted);
+        }
     }
 
     /// Adds a row of a rehearsal. A value that the commit would draw anew is not shown.
@@ -136,6 +176,11 @@ impl Sample {
             }
         }
     }
+}
+
+fn keep_wanted<T>(items: &mut Vec<T>, wanted: &[bool]) {
+    let mut wanted = wanted.iter();
+    items.retain(|_| wanted.next() == Some(&true));
 }
 
 fn is_left_to_server(dml: &Dml, capture: &Capture, column: &Column) -> bool {
@@ -224,5 +269,18 @@ fn typed(text: Option<String>, column: &Column) -> Value {
             value.into()
         }
         _ => Value::Text(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_that_only_look_alike_are_not_taken_for_unchanged() {
+        let text = |length: usize| Cell::stored(Value::Text("a".repeat(length)));
+        assert!(text(SHOWN_CHARACTERS).is_surely(&text(SHOWN_CHARACTERS)));
+        assert!(!text(SHOWN_CHARACTERS + 1).is_surely(&text(SHOWN_CHARACTERS + 2)));
+        assert!(!Cell::Masked { masked: true }.is_surely(&Cell::Masked { masked: true }));
     }
 }

@@ -43,7 +43,7 @@ async fn an_order_and_its_lines_are_written_together_or_not_at_all() {
         json!({"rows_affected": 4, "messages": ["two"], "statements": [
             {"line": 3, "rows_affected": 1, "after": [[generated, "Ann", null]]},
             {"rows_affected": 2, "after": [[generated, 1, 5], [generated, 2, 7]]},
-            {"rows_affected": 1, "after": [[generated, "Ann", 2]]},
+            {"rows_affected": 1, "after": [[generated, 2]]},
             {"rows_affected": 0},
         ]}),
     );

@@ -266,7 +266,7 @@ async fn everyday_statements_preview_and_commit() {
     );
     assert_has(
         &write("UPDATE forms SET balance = 11 WHERE id = 1").await,
-        json!({"before": [[1, 10, "new"]], "after": [[1, 11, "new"]]}),
+        json!({"before": [[1, 10]], "after": [[1, 11]]}),
     );
     write("UPDATE f SET balance = g.balance FROM forms AS f JOIN forms AS g ON g.id = f.id - 1 WHERE f.id = 2").await;
     write("WITH picked AS (SELECT 3 AS id) DELETE FROM forms WHERE id IN (SELECT id FROM picked)")
@@ -284,7 +284,7 @@ async fn everyday_statements_preview_and_commit() {
         let merge = "MERGE forms AS f USING (VALUES (6)) AS s(id) ON f.id = s.id WHEN MATCHED THEN UPDATE SET note = 'seen';";
         assert_has(
             &write(merge).await,
-            json!({"before": [[6, 1, "new"]], "after": [[6, 1, "seen"]]}),
+            json!({"before": [[6, "new"]], "after": [[6, "seen"]]}),
         );
     }
     assert_eq!(
@@ -342,7 +342,7 @@ async fn structured_rows_are_typed_from_the_catalog() {
     let filters = json!([{"column": "id", "operator": "in", "value": [1, 6]}, {"column": "note", "operator": "LIKE", "value": "n%"}]);
     assert_has(
         &modify(json!({"action": "update", "set": {"balance": 0}, "filters": filters})).await,
-        json!({"before": [[1, 10, "new"]], "after": [[1, 0, "new"]]}),
+        json!({"before": [[1, 10]], "after": [[1, 0]]}),
     );
     modify(json!({"action": "delete", "filters": [{"column": "id", "operator": ">=", "value": 2}, {"column": "id", "operator": "<", "value": 5}]})).await;
     for note in ["too long", "中"] {

@@ -82,5 +82,10 @@ impl Transaction {
                 sample.add(row, dml, capture, &drawn);
             }
         }
+        for (change, changed) in self.changes().zip(changed) {
+            if let Ok(table) = change.capturable_table() {
+                changed.sample.narrow(table);
+            }
+        }
     }
 }

@@ -112,7 +112,7 @@ impl Transaction {
         &self,
         target: &Target<'_>,
         foreseen: Foreseen,
-        sample: Sample,
+        mut sample: Sample,
     ) -> Result<Outcome<Previewed>> {
         let table = &self.tables[0];
         // Only running it shows how many of its rows the server drops.
@@ -121,6 +121,7 @@ impl Transaction {
         }
         let (rows, shown) = (foreseen.counts.total(), sample.len() as u64);
         target.require_within_limit(rows)?;
+        sample.narrow(table);
         let table = table.object.full_name().to_string();
         let listing = Listing::One { table, sample };
         let plan = CapturePlan::new(self, target, Depth::Whole);
