@@ -26,7 +26,10 @@ pub enum Meaning {
     UnknownObject,
     UndeclaredVariable,
     ConstraintViolated,
+    NullNotAllowed,
     DuplicateKey,
+    /// A column is neither in `GROUP BY` nor in an aggregate.
+    NotGrouped,
     /// A number is too large for its type.
     Overflow,
     ValueDoesNotFit,
@@ -77,7 +80,9 @@ impl Meaning {
             207 => Self::UnknownColumn,
             208 => Self::UnknownObject,
             137 => Self::UndeclaredVariable,
-            513 | 515 | 547 | 550 => Self::ConstraintViolated,
+            513 | 547 | 550 => Self::ConstraintViolated,
+            515 => Self::NullNotAllowed,
+            8120 | 8121 | 8127 => Self::NotGrouped,
             2601 | 2627 => Self::DuplicateKey,
             220 | 232 | 8115 => Self::Overflow,
             235 | 241 | 242 | 244 | 245 | 248 | 293..=296 | 298 | 2628 | 3623 | 8114 | 8152 => {
@@ -113,7 +118,10 @@ impl Meaning {
 
     /// Of a constraint or a unique index.
     pub fn is_violation(self) -> bool {
-        matches!(self, Self::ConstraintViolated | Self::DuplicateKey)
+        matches!(
+            self,
+            Self::ConstraintViolated | Self::NullNotAllowed | Self::DuplicateKey
+        )
     }
 
     pub fn is_missing_permission(self) -> bool {

@@ -109,6 +109,13 @@ pub async fn diagnose(call: &Call, arguments: Arguments) -> Result<Diagnosed> {
     }
     let total = report.findings.len();
     report.findings.truncate(limit);
+    let notice = if total > limit {
+        Some(format!("These are the worst {limit} of {total} findings."))
+    } else if total == 0 && report.checked.is_empty() && !report.gaps.0.is_empty() {
+        Some("No check could run, so nothing is known.".to_owned())
+    } else {
+        None
+    };
     Ok(Diagnosed {
         place,
         topic,
@@ -118,8 +125,7 @@ pub async fn diagnose(call: &Call, arguments: Arguments) -> Result<Diagnosed> {
         gaps: report.gaps,
         plan_resources,
         measured: report.measured,
-        notice: (total > limit)
-            .then(|| format!("These are the worst {limit} of {total} findings.")),
+        notice,
     })
 }
 

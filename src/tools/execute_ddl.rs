@@ -14,8 +14,8 @@ use crate::write::migration::{self, Migration};
 use crate::write::{self, Consent, Preview, Write};
 
 const DESCRIPTION: &str = "Run CREATE, ALTER, DROP, TRUNCATE or sp_rename, alone or as a migration \
-    with DML and GO, in one transaction. Or edit a module in place, or force a plan. The first call runs nothing, and \
-    shows what would be lost. Repeat it with its `preview_token` to commit.";
+    with DML and GO, in one transaction. Or edit a module in place, or force a plan. The first call shows what would \
+    be lost, and runs nothing unless you `rehearse`. Repeat it with its `preview_token` to commit.";
 
 arguments! {
     statement: Option<String> = Kind::LongText,

@@ -13,8 +13,7 @@ use crate::rows::follow::{Wanted, links, related};
 
 use super::relationships::{INFERRED, LEARNED};
 
-const DESCRIPTION: &str = "Some rows with their parents and children in other tables, and the true count of each. \
-   ";
+const DESCRIPTION: &str = "Some rows with their parents and children in other tables, and the true count of each.";
 const DEFAULT_DEPTH: usize = 2;
 const DEFAULT_ROWS: usize = 20;
 const TRUNCATED: &str = "A table that is `truncated` shows only some of its `row_count` rows, so a row's parent or \

@@ -287,5 +287,5 @@ async fn a_hint_leaves_out_advice_that_needs_a_tool_which_is_not_on_offer() {
     let server = Server::start(|_| Some(error(547, "The server refuses.")));
     let settings = server.settings().with("MSSQL_TOOLS", "mssql_query");
     let reply = settings.start().await.query("SELECT a").await;
-    assert_eq!(reply["hint"], "A constraint refuses these values.");
+    assert_eq!(reply["hint"], "A constraint refuses this change.");
 }

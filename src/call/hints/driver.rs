@@ -304,7 +304,7 @@ fn statement_advice(meaning: Meaning) -> (Code, &'static str) {
             "Reads run inside a transaction. Hint the memory-optimized table WITH (SNAPSHOT)."
         }
         Meaning::ConstraintViolated => {
-            "A constraint refuses these values. mssql_describe_table lists the constraints."
+            "A constraint refuses this change. mssql_describe_table lists the constraints, and the tables that refer to this one."
         }
         Meaning::DuplicateKey => {
             "A row with that key exists already, or two of these rows share it. Update that row, or give another key."
@@ -314,7 +314,17 @@ fn statement_advice(meaning: Meaning) -> (Code, &'static str) {
             "A value does not fit the type. Check the column's type, or use TRY_CONVERT."
         }
         Meaning::DivideByZero => "Guard the divisor: x / NULLIF(y, 0).",
-        _ => "Correct the T-SQL and call again. mssql_describe_table shows a table's columns.",
+        Meaning::NullNotAllowed => {
+            "Give that column a value. mssql_describe_table shows which columns need one."
+        }
+        Meaning::NotGrouped => {
+            "Add that column to GROUP BY, or put it in an aggregate such as MAX."
+        }
+        Meaning::SubqueryHasManyRows => {
+            "Compare with IN or EXISTS, or make the subquery give one row."
+        }
+        Meaning::UnknownColumn => "Check the name. mssql_describe_table shows a table's columns.",
+        _ => "Correct the T-SQL and call again.",
     };
     (Code::SqlError, hint)
 }

@@ -178,7 +178,7 @@ fn without_unlisted_tools(hint: String, tools: &[Arc<Tool>], settings: &Settings
     }
     if sentences.is_empty() || tool.needs != Needs::Nothing {
         sentences.push(format!(
-            "The tool for that is turned off. Only the user can turn it on, with {}.",
+            "This needs a tool that is turned off. Only the user can turn it on, with {}.",
             tool.missing_setting(settings)
         ));
     }

@@ -102,8 +102,8 @@ fn hint_for(reason: &Reason) -> String {
              word is a name, put it in brackets."
         }
         Reason::ChangesRows => {
-            "Only #temporary tables and @table variables can be changed here. If you meant one, spell \
-             its alias as in its FROM. For a real table, use mssql_execute_write."
+            "Only #temporary tables and @table variables can be changed here, by the name or \
+             alias that their FROM gives them. For a real table, use mssql_execute_write."
         }
         Reason::ChangesSchema => {
             "Only #temporary tables and their indexes can be made or changed here. For a real \

@@ -149,7 +149,7 @@ impl<'a> Rows<'a> {
         let sentences = [
             (
                 &blank_rows,
-                "Blank rows were skipped",
+                "These rows are blank, and were skipped",
                 "If one stands for a row of NULLs or of empty text, insert it with `rows`, or give `unescape` for an export.",
             ),
             (

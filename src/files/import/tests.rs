@@ -94,13 +94,13 @@ fn a_row_that_may_not_be_data_is_named() {
             "name\r\na\r\n\r\n\"\"\r\nb\r\n\r\n",
             Doubtful::Keep,
             2,
-            "Blank rows were skipped: 3 to 4, 6.",
+            "These rows are blank, and were skipped: 3 to 4, 6.",
         ),
         (
             "id,name\n1,a\n,\n",
             Doubtful::Skip,
             1,
-            "Blank rows were skipped: 3.",
+            "These rows are blank, and were skipped: 3.",
         ),
         (
             "id,name\n-,-\n1,a\n\u{feff}ID,name\n2,b",
@@ -197,7 +197,7 @@ fn merged_cells_are_filled_and_named_with_hidden_and_blank_rows() {
     for expected in [
         "column only: B3:B4.",
         "imported too: 5.",
-        "Blank rows were skipped: 6.",
+        "These rows are blank, and were skipped: 6.",
     ] {
         assert!(notices.contains(expected), "{notices}");
     }
