@@ -1,27 +1,23 @@
-//! Growing, jittered delays. The only user of the unmaintained `backoff` crate, and only for its schedule.
+//! Growing, jittered delays.
 
 use std::time::Duration;
 
-use backoff::backoff::Backoff as _;
-use backoff::{ExponentialBackoff, ExponentialBackoffBuilder};
 use tokio::time::Instant;
 
-pub struct Delays(ExponentialBackoff);
+pub struct Delays {
+    first: Duration,
+    longest: Duration,
+    next: Duration,
+}
 
 impl Delays {
     /// Doubles from `first` up to `longest`, each within 25% either way, and never gives up.
     pub fn new(first: Duration, longest: Duration) -> Self {
-        let mut schedule = ExponentialBackoffBuilder::new();
-        schedule
-            .with_initial_interval(first)
-            .with_max_interval(longest)
-            .with_multiplier(2.0);
-        Self(
-            schedule
-                .with_randomization_factor(0.25)
-                .with_max_elapsed_time(None)
-                .build(),
-        )
+        Self {
+            first,
+            longest,
+            next: first,
+        }
     }
 
     pub fn for_outage() -> Self {
@@ -29,11 +25,13 @@ impl Delays {
     }
 
     pub fn advance(&mut self) -> Duration {
-        self.0.next_backoff().unwrap_or(self.0.max_interval)
+        let delay = self.next.mul_f64(0.75 + fastrand::f64() / 2.0);
+        self.next = self.longest.min(self.next * 2);
+        delay
     }
 
     pub fn reset(&mut self) {
-        self.0.reset();
+        self.next = self.first;
     }
 }
 
