@@ -28,7 +28,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tokio::runtime::{Builder, Runtime};
 use tracing::level_filters::LevelFilter;
 
@@ -99,6 +99,8 @@ enum Command {
     Selftest(selftest::Selftest),
     /// Print the snippet for an MCP client, and where it goes
     ClientConfig(client_config::Request),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
     /// Exit 0 if the HTTP server with these settings answers; for container health checks
     Health,
 }
@@ -136,6 +138,12 @@ pub fn main() -> ExitCode {
 fn run(arguments: Arguments) -> Result<ExitCode> {
     if let Some(Command::ClientConfig(request)) = &arguments.command {
         request.run(&arguments.sources())?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if let Some(Command::Completions { shell }) = arguments.command {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Arguments::command(), "mssql-mcp", &mut script);
+        output::print(&String::from_utf8_lossy(&script));
         return Ok(ExitCode::SUCCESS);
     }
     if let Some(Command::Setup(setup)) = &arguments.command {

@@ -1,6 +1,6 @@
 //! `query`: read-only T-SQL from a shell, to the screen or to a file.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,16 +22,18 @@ const EXPORT_TIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(clap::Args)]
 pub struct Query {
-    /// Read-only T-SQL, or - to read it from standard input
-    #[arg(
-        allow_hyphen_values = true,
-        required_unless_present = "file",
-        conflicts_with = "file"
-    )]
+    /// Read-only T-SQL. With - or none, it is read from standard input
+    #[arg(allow_hyphen_values = true, conflicts_with = "file")]
     sql: Option<String>,
     /// Read the T-SQL from a file
     #[arg(long, value_name = "SCRIPT")]
     file: Option<PathBuf>,
+    /// Text for the next ? or for @p1, @p2, …; the server converts it
+    #[arg(long = "param", value_name = "VALUE", allow_hyphen_values = true)]
+    texts: Vec<String>,
+    /// Typed values, as a JSON array or as an object by name
+    #[arg(long, value_name = "JSON", conflicts_with = "texts")]
+    params: Option<String>,
     #[arg(long)]
     connection: Option<String>,
     #[arg(long)]
@@ -95,6 +97,7 @@ impl Query {
         } else {
             query::tool_with(as_tables)
         };
+        arguments.insert("params".to_owned(), self.params()?);
         for (name, value) in [
             ("query", Some(self.text()?)),
             ("connection", self.connection),
@@ -116,14 +119,29 @@ impl Query {
         Ok(())
     }
 
+    fn params(&self) -> Result<Value> {
+        match &self.params {
+            None if self.texts.is_empty() => Ok(Value::Null),
+            None => Ok(json!(self.texts)),
+            Some(json) => serde_json::from_str(json).map_err(|cause| {
+                let hint = r#"Write it as '[7, "text", null]', or pass each value with --param."#;
+                Error::invalid(format!("--params is not JSON: {cause}."), hint)
+            }),
+        }
+    }
+
     fn text(&self) -> Result<String> {
         let (source, text) = match (&self.file, self.sql.as_deref()) {
             (Some(path), _) => (path.display().to_string(), text::read_file(path)),
-            (None, Some("-")) => (
+            (None, None) if std::io::stdin().is_terminal() => {
+                let hint = "Give it as an argument, with --file, or on standard input.";
+                return Err(Error::invalid("There is no query.", hint));
+            }
+            (None, None | Some("-")) => (
                 "Standard input".to_owned(),
                 text::read_all(std::io::stdin()),
             ),
-            (None, sql) => return Ok(sql.unwrap_or_default().to_owned()),
+            (None, Some(sql)) => return Ok(sql.to_owned()),
         };
         text.map_err(|cause| {
             Error::invalid(

@@ -366,3 +366,43 @@ fn ide_configs_are_in_step_with_the_table() {
         assert_eq!(std::fs::read_dir(folder).unwrap().count(), CLIENTS.len());
     }
 }
+
+#[tokio::test]
+async fn query_reads_stdin_and_passes_values_as_parameters() {
+    let server = Server::start(|request| {
+        Some(table(
+            &["got"],
+            json!([[json!(request.params).to_string()]]),
+        ))
+    });
+    let user = crate::support::keyring::User::without_store();
+    for (flags, expected) in [
+        (
+            &["--param", "007", "--param", "-1'"][..],
+            r#"{"@p1":"007","@p2":"-1'"}"#,
+        ),
+        (&["--params", r#"[7, "x"]"#], r#"{"@p1":7,"@p2":"x"}"#),
+        (&["--param", "1"], "2 ? placeholders"),
+        (&["--params", "[7,"], "is not JSON"),
+    ] {
+        let (_, printed) = user
+            .types(
+                "SELECT ?, ?",
+                server.settings(),
+                &[&["query"], flags].concat(),
+            )
+            .await;
+        assert!(printed.contains(expected), "{printed}");
+    }
+}
+
+#[tokio::test]
+async fn each_shell_gets_completions_with_no_settings() {
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        let (succeeded, script, _) = Settings::default().run(&["completions", shell]).await;
+        assert!(
+            succeeded && script.contains("client-config") && script.contains("password-stdin"),
+            "{shell}"
+        );
+    }
+}
