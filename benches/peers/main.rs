@@ -1,11 +1,12 @@
 //! Benchmarks against one engine, each of which prints a Markdown table. `benches/run` installs the peers first.
-//! An argument picks one of them: `peers`, `tools`, `export` or `import`.
+//! An argument picks one of them: `peers`, `tools`, `pairs`, `export` or `import`.
 
 mod beside_peers;
 mod engine;
 mod export;
 mod import;
 mod link;
+mod pairs;
 mod server;
 mod tools;
 mod transport;
@@ -32,6 +33,9 @@ fn main() {
     }
     if is_wanted("tools") {
         tools::run(&engine, &servers[0]);
+    }
+    if is_wanted("pairs") {
+        pairs::run(&engine, &servers[0]);
     }
     if is_wanted("export") {
         export::run(&engine, &servers[0]);

@@ -43,6 +43,8 @@ pub enum Mode {
     AllTools,
     /// A write may change a million rows.
     Importing,
+    /// Some columns are masked, and one may be looked up.
+    Masked,
 }
 
 #[derive(Deserialize, Default)]
@@ -190,11 +192,20 @@ impl Running<'_> {
 
     /// What one of our own tools answers, which must not be an error.
     pub fn call(&mut self, tool: &str, arguments: &Value) -> Value {
+        let reply = self.try_call(tool, arguments);
+        reply.unwrap_or_else(|error| panic!("{tool}: {error}"))
+    }
+
+    pub fn try_call(&mut self, tool: &str, arguments: &Value) -> Result<Value, Value> {
         self.send("tools/call", json!({"name": tool, "arguments": arguments}));
         let response: Value = serde_json::from_str(&self.receive()).unwrap();
         let result = &response["result"];
-        assert_ne!(result["isError"], true, "{tool}: {result}");
-        serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap()
+        let reply = serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
+        if result["isError"] == true {
+            Err(reply)
+        } else {
+            Ok(reply)
+        }
     }
 
     pub fn megabytes(&self, field: &str) -> f64 {

@@ -1,11 +1,11 @@
 //! Each of our tools as an assistant uses it, after a pause: through stdio, HTTP and the command line, on
-//! loopback and at 50 ms of round trip.
+//! loopback and at 50 ms of round trip; and there also under privacy rules, and as a login that is no sysadmin.
 
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::engine::Engine;
+use crate::engine::{Engine, Floor};
 use crate::link::SlowLink;
 use crate::server::{Mode, Running, Server};
 use crate::{IDLE, heading, median, row, timed};
@@ -18,6 +18,25 @@ const PROCEDURE: &str =
     "CREATE PROCEDURE dbo.BenchCount AS SELECT COUNT(*) AS notes FROM dbo.BenchNotes";
 const CLEANUP: &str =
     "DROP TABLE IF EXISTS dbo.BenchNotes; DROP PROCEDURE IF EXISTS dbo.BenchCount;";
+
+const LESSER_LOGIN: &str = "BenchLogin";
+const GRANTED_TABLES: [&str; 15] = [
+    "Big",
+    "BenchNotes",
+    "Categories",
+    "CustomerCustomerDemo",
+    "CustomerDemographics",
+    "Customers",
+    "Employees",
+    "EmployeeTerritories",
+    "[Order Details]",
+    "Orders",
+    "Products",
+    "Region",
+    "Shippers",
+    "Suppliers",
+    "Territories",
+];
 
 struct Job {
     name: &'static str,
@@ -32,6 +51,7 @@ enum Then {
     Nothing,
     NextPage,
     WholeView,
+    EndOfJob,
     CommitAndQuery,
     CommitAndUndo,
 }
@@ -49,17 +69,37 @@ pub fn run(engine: &Engine, ours: &Server) {
         start(engine, Mode::Http),
         start(&for_others.engine, Mode::Http),
     ];
+    let lesser = with_lesser_login(&for_others.engine, &mut floor);
+    let mut restricted = [
+        ours.start(
+            &for_others.engine,
+            &[Mode::Stdio, Mode::AllTools, Mode::Masked],
+        ),
+        start(&lesser, Mode::Stdio),
+    ];
 
     heading(
         "Job",
         &[
-            "Waits", "Logins", "stdio", "at 50 ms", "HTTP", "at 50 ms", "Command", "at 50 ms",
+            "Waits",
+            "Logins",
+            "stdio",
+            "at 50 ms",
+            "HTTP",
+            "at 50 ms",
+            "Masks, ×",
+            "No sysadmin, ×",
+            "Command",
+            "at 50 ms",
         ],
     );
     for job in jobs(&engine.database) {
         // The first turn opens the sockets that the job needs.
         job.run(&mut counted);
         others.iter_mut().for_each(|running| job.run(running));
+        let mut allowed = restricted
+            .each_mut()
+            .map(|running| job.is_allowed(running).then_some(running));
         let mut turns = Vec::new();
         for _ in 0..TURNS {
             std::thread::sleep(IDLE);
@@ -69,17 +109,61 @@ pub fn run(engine: &Engine, ours: &Server) {
             let logins = (link.logins() - before.1) as f64;
             let [stdio, http, far_http] =
                 others.each_mut().map(|running| timed(|| job.run(running)));
-            turns.push([waits, logins, stdio, far_stdio, http, far_http]);
+            let [masks, lesser] = allowed.each_mut().map(|running| match running {
+                Some(running) => timed(|| job.run(running)) / far_stdio,
+                None => f64::NAN,
+            });
+            turns.push([
+                waits, logins, stdio, far_stdio, http, far_http, masks, lesser,
+            ]);
         }
         let medians =
             (0..turns[0].len()).map(|column| median(turns.iter().map(|turn| turn[column])));
         let commands = [engine, &for_others.engine].map(|engine| job.time_as_command(ours, engine));
         row(job.name, medians.chain(commands));
     }
+    drop(restricted);
     floor.run(CLEANUP);
+    for table in GRANTED_TABLES.iter().filter(|it| **it != "BenchNotes") {
+        floor.run(&format!(
+            "REVOKE SELECT, INSERT, UPDATE, DELETE ON dbo.{table} FROM {LESSER_LOGIN}"
+        ));
+    }
+    floor.run(&format!("DROP USER {LESSER_LOGIN}"));
+    floor.run(&format!("DROP LOGIN {LESSER_LOGIN}"));
+}
+
+/// It may read and change the tables, and run the procedure.
+fn with_lesser_login(engine: &Engine, floor: &mut Floor) -> Engine {
+    let password = format!("Aa1-{}", uuid::Uuid::new_v4());
+    floor.run(&format!(
+        "CREATE LOGIN {LESSER_LOGIN} WITH PASSWORD = '{password}'"
+    ));
+    floor.run(&format!(
+        "CREATE USER {LESSER_LOGIN} FOR LOGIN {LESSER_LOGIN}"
+    ));
+    for table in GRANTED_TABLES {
+        floor.run(&format!(
+            "GRANT SELECT, INSERT, UPDATE, DELETE ON dbo.{table} TO {LESSER_LOGIN}"
+        ));
+    }
+    floor.run(&format!(
+        "GRANT EXECUTE ON dbo.BenchCount TO {LESSER_LOGIN}"
+    ));
+    Engine {
+        user: LESSER_LOGIN.to_owned(),
+        password,
+        ..engine.clone()
+    }
 }
 
 impl Job {
+    /// The rules refuse some jobs, and others need more grants.
+    fn is_allowed(&self, running: &mut Running) -> bool {
+        let first = running.try_call(&format!("mssql_{}", self.tool), &self.arguments);
+        first.is_ok_and(|it| self.then != Then::CommitAndUndo || it["undoable"] == true)
+    }
+
     fn run(&self, running: &mut Running) {
         let tool = format!("mssql_{}", self.tool);
         let first = running.call(&tool, &self.arguments);
@@ -99,6 +183,10 @@ impl Job {
                 for number in 2..=part(1)["parts"].as_u64().unwrap() {
                     part(number);
                 }
+            }
+            Then::EndOfJob => {
+                let ended = running.call("mssql_job", &json!({"job": first["job"], "wait": 20}));
+                assert_eq!(ended["state"], "done", "{ended}");
             }
             Then::CommitAndQuery => {
                 commit(running, &tool, &self.arguments, &first);
@@ -138,7 +226,7 @@ impl Job {
     }
 }
 
-fn commit(running: &mut Running, tool: &str, arguments: &Value, preview: &Value) -> Value {
+pub fn commit(running: &mut Running, tool: &str, arguments: &Value, preview: &Value) -> Value {
     let mut arguments = arguments.clone();
     arguments["preview_token"] = preview["preview_token"].clone();
     let reply = running.call(tool, &arguments);
@@ -183,8 +271,15 @@ fn jobs(database: &str) -> Vec<Job> {
             json!({"query": rows(10_000), "max_rows": 10_000}),
         )
         .then(Then::NextPage),
+        job(
+            "Query, 1 row, as a job",
+            "query",
+            json!({"query": rows(1), "background": true}),
+        )
+        .then(Then::EndOfJob),
         job("Export, 10,000 rows", "export", export(10_000)),
         job("Export, 100,000 rows", "export", export(100_000)),
+        job("Read that file", "read_file", json!({"file": "rows.csv"})),
         job(
             "Show 20 bars, and fetch the view",
             "show",
@@ -274,9 +369,14 @@ fn jobs(database: &str) -> Vec<Job> {
         job("Diagnose health", "diagnose", json!({})),
         job("Diagnose indexes", "diagnose", json!({"topic": "indexes"})),
         job(
-            "DDL preview",
+            "Preview of `DROP COLUMN`",
             "execute_ddl",
             json!({"statement": "ALTER TABLE dbo.BenchNotes DROP COLUMN note"}),
+        ),
+        job(
+            "Preview of `DROP TABLE`",
+            "execute_ddl",
+            json!({"statement": "DROP TABLE dbo.BenchNotes"}),
         ),
         job(
             "Procedure, rolled back",
