@@ -108,6 +108,12 @@ impl Grants {
         self.unmask == Some(1)
     }
 
+    /// A query still runs without `Definitions`, on the objects that the login can see.
+    pub fn first_lacking(&self, needed: &[Grant], server: &Server) -> Option<Grant> {
+        let is_lacking = |&grant: &Grant| grant != Grant::Definitions && !self.has(grant, server);
+        needed.iter().copied().find(is_lacking)
+    }
+
     pub fn is_sysadmin(&self) -> bool {
         self.sysadmin == Some(1)
     }

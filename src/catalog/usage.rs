@@ -13,6 +13,7 @@ use super::uses::Lines;
 use super::{Column, ForeignKey, Gaps, Kind, Object, Source, Wanted, all_objects};
 use crate::error::Result;
 use crate::text::same_name;
+use crate::tsql::longest_plain_run;
 use crate::tsql::{ObjectName, names_in, quote_if_needed};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -237,13 +238,7 @@ async fn modules_naming(
     object: &Object,
     gaps: &mut Gaps,
 ) -> Result<Vec<ModuleRow>> {
-    // A module's text doubles a ] in brackets and a quote in quotes, so only the longest part
-    // of the name without them is searched for.
-    let fragment = object
-        .name
-        .split([']', '\'', '"'])
-        .max_by_key(|part| part.len())
-        .unwrap_or_default();
+    let fragment = longest_plain_run(&object.name);
     match containing(&source.within(SEARCH_TIME), fragment, "used_by", gaps).await {
         Err(error) if error.is_deadline() => {
             let reason = "There was no time to search the text of every module.";

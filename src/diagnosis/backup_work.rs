@@ -61,7 +61,7 @@ impl BackupWork {
         }) = row
         else {
             return Err(unsupported(
-                "The server does not tell its backup folder, as it does from SQL Server 2019 on.",
+                "The server does not report its backup folder. That needs SQL Server 2019 or later.",
             ));
         };
         let separator = if folder.contains('\\') { '\\' } else { '/' };

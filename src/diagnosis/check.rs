@@ -98,8 +98,7 @@ impl Check {
             });
         }
         // Several of these views would not fail, but show only this session.
-        let is_lacking = |&grant: &Grant| grant != Grant::Definitions && !grants.has(grant, server);
-        let grant = self.grants.iter().copied().find(is_lacking)?;
+        let grant = grants.first_lacking(self.grants, server)?;
         Some(Obstacle {
             reason: "The login lacks a permission.",
             grant: Some(grant),

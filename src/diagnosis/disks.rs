@@ -76,7 +76,7 @@ fn disk_of<'a>(disks: &'a [Disk], folder: &str) -> Option<&'a Disk> {
 }
 
 /// With its last separator.
-fn folder_of(path: &str) -> &str {
+pub(super) fn folder_of(path: &str) -> &str {
     &path[..path.rfind(['\\', '/']).map_or(0, |at| at + 1)]
 }
 

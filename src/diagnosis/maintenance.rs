@@ -288,7 +288,7 @@ fn fragmentation(run: &mut CheckRun) -> Result<()> {
     let candidates = run.row(&CANDIDATES)?.candidates;
     if candidates > measured {
         let reason = format!(
-            "Only {measured} of {candidates} index partitions were measured, and none over 4 GB."
+            "Only {measured} of {candidates} index partitions were measured: the largest, leaving out any over 4 GB."
         );
         run.add_gap(reason, None);
     }

@@ -72,7 +72,7 @@ fn evaluate(run: &mut CheckRun) -> Result<()> {
     let mut suggestions: Vec<IndexSuggestion> = Vec::new();
     for row in rows {
         let Some(table) = tables.get(&row.object_id) else {
-            let reason = "Some are on tables that are hidden from this login.";
+            let reason = "Some suggested indexes are left out, since their tables are hidden from this login.";
             run.add_gap(reason, Some(Grant::Definitions));
             continue;
         };
@@ -135,7 +135,7 @@ impl IndexSuggestion {
             .map(|index| index.name.as_str())
             .collect();
         let mut finding = format!(
-            "{} queries would have used a new index on {}.",
+            "Queries would have used a new index {} times on {}.",
             self.uses, self.index.table
         );
         if !similar_indexes.is_empty() {

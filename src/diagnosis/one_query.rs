@@ -11,6 +11,7 @@ use super::query_store::{RECORDED, STATE, lacks_query_store, note_coverage};
 use crate::catalog::{About, Filter, Grant, Query, Row, impl_row, query};
 use crate::driver::Server;
 use crate::error::{Code, Error, Result};
+use crate::guard::PlanForcing;
 use crate::json::{compact, rounded, text_or_start};
 use crate::plan::each_element;
 use crate::tsql::name_parts;
@@ -229,10 +230,14 @@ fn failing_force(id: i64, plans: &[Plan]) -> Option<Observation<Value>> {
             plan.plan_id, plan.force_failure_count
         ),
         evidence: json!({"reason": plan.force_failure}),
-        fix: Some(format!(
-            "EXEC sys.sp_query_store_unforce_plan @query_id = {id}, @plan_id = {};",
-            plan.plan_id
-        )),
+        fix: Some(
+            PlanForcing {
+                forces: false,
+                query_id: id,
+                plan_id: plan.plan_id,
+            }
+            .sql(),
+        ),
     })
 }
 
@@ -257,10 +262,15 @@ fn faster_plan(id: i64, plans: &[Plan]) -> Option<Observation<Value>> {
             latest.plan_id, best.plan_id
         ),
         evidence: json!({"latest": latest.figures(), "cheapest": best.figures()}),
-        fix: Some(format!(
-            "EXEC sys.sp_query_store_force_plan @query_id = {id}, @plan_id = {}; -- test it with rare and common values first",
-            best.plan_id
-        )),
+        fix: Some(
+            PlanForcing {
+                forces: true,
+                query_id: id,
+                plan_id: best.plan_id,
+            }
+            .sql()
+                + " -- test it with rare and common values first",
+        ),
     })
 }
 

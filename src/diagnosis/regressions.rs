@@ -6,9 +6,11 @@ use serde_json::{Value, json};
 use super::check::{Check, CheckRun};
 use super::finding::Observation;
 use super::finding::Severity::Warning;
+use super::queries::milliseconds;
 use super::query_store::{RECORDED, STATE, lacks_query_store, note_coverage};
 use crate::catalog::{About, Filter, Grant, Query, Row, impl_row, query};
 use crate::error::Result;
+use crate::guard::PlanForcing;
 use crate::json::{rounded, text_or_start};
 
 const TEXT_CHARACTERS: usize = 600;
@@ -86,8 +88,8 @@ impl Average {
     fn shown(&self, plans: &[&PlanRuns]) -> Value {
         json!({
             "executions": rounded(self.runs, 0),
-            "avg_duration_ms": rounded(self.duration / 1e3, 2),
-            "avg_cpu_ms": rounded(self.cpu / 1e3, 2),
+            "avg_duration_ms": milliseconds(self.duration),
+            "avg_cpu_ms": milliseconds(self.cpu),
             "avg_rows": rounded(self.rows, 1),
             "plan_ids": plans.iter().map(|row| row.plan_id).collect::<Vec<_>>(),
         })
@@ -153,10 +155,12 @@ fn judge(query: &[PlanRuns]) -> Option<Observation<Value>> {
         } else {
             "sp_query_store_unforce_plan takes it back"
         };
-        fix = Some(format!(
-            "EXEC sys.sp_query_store_force_plan @query_id = {}, @plan_id = {}; -- {caution}",
-            usual.query_id, usual.plan_id
-        ));
+        let forcing = PlanForcing {
+            forces: true,
+            query_id: usual.query_id,
+            plan_id: usual.plan_id,
+        };
+        fix = Some(format!("{} -- {caution}", forcing.sql()));
         "Its plan has changed."
     };
     let sniffing = if may_be_sniffed {

@@ -127,7 +127,7 @@ impl Replica {
         } else if is_large(self.send_queue) {
             (
                 Warning,
-                "has not been sent much of the log, which a failover would lose",
+                "has much of the log still to receive, which a failover would lose",
             )
         } else if is_large(self.redo_queue) {
             (Warning, "has much log to redo, which would slow a failover")

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::backups::copy_only;
 use super::check::{Check, CheckRun};
+use super::disks::folder_of;
 use super::finding::Observation;
 use super::finding::Severity::{Critical, Info};
 use super::restore_chain::{Backup, Break, Kind, latest_before, to_moment};
@@ -122,7 +123,7 @@ fn evaluate(run: &mut CheckRun) -> Result<()> {
     run.add(Observation {
         severity: Info,
         weight: 0.0,
-        finding: "Before you mend any data, this takes a backup that disturbs no other.".to_owned(),
+        finding: "Before you repair any data, take this copy-only backup. It leaves the backup chain as it is.".to_owned(),
         evidence: json!({}),
         fix: Some(copy_only(&run.database(), "N'<path>'")),
     });
@@ -397,7 +398,7 @@ impl Chain {
 
 /// A new path in the same folder, so that no file of the original is replaced.
 fn beside(path: &str, database: &str) -> String {
-    let (folder, file) = path.split_at(path.rfind(['\\', '/']).map_or(0, |at| at + 1));
+    let (folder, file) = path.split_at(folder_of(path).len());
     let prefix = database.replace(|c: char| !c.is_alphanumeric(), "_");
     format!("{folder}{prefix}_{file}")
 }

@@ -11,6 +11,7 @@ use crate::catalog::RawSource;
 use crate::driver::Param;
 use crate::error::Result;
 use crate::quirks::pysqlbridge::without_opening_comments;
+use crate::tsql::longest_plain_run;
 use crate::tsql::{Mention, ObjectName, Role, may_be_same};
 
 const NAMES_PER_TRIP: usize = 500;
@@ -160,10 +161,4 @@ impl Receivers {
                 .iter()
                 .any(|text| has_whole_name(text, &lowered))
     }
-}
-
-/// A part of the name that is spelt the same however the name is quoted or padded.
-fn longest_plain_run(name: &str) -> &str {
-    let runs = name.trim_end().split([']', '"', '\'']);
-    runs.max_by_key(|run| run.len()).unwrap_or_default()
 }

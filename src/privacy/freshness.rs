@@ -8,7 +8,7 @@ use super::facts::{Facts, Kind, SIGNATURE, STALE, STAMP};
 use super::known::Known;
 use crate::config::Privacy;
 use crate::halt::Halt;
-use crate::tsql::{ObjectName, quote};
+use crate::tsql::{ObjectName, literal, quote};
 
 /// The rest of a `SELECT` that gives one number, and the number that it should give.
 type Measure = (String, i64);
@@ -118,7 +118,8 @@ impl<'a> Expected<'a> {
         }
     }
 
-    /// A stamp that is not known outweighs all that are.
+    /// A stamp that is not known outweighs all that are. The names cannot be parameters, since a script's opening
+    /// batch takes none. One with a line break, which a literal could lose, is refused before it gets here.
     fn objects(&self, views: &str) -> Measure {
         let count = self.stamps.len() as i64;
         let stamps = listing(self.stamps.iter().chain(&[""]).map(|stamp| literal(stamp)));
@@ -160,10 +161,4 @@ impl<'a> Expected<'a> {
 
 fn listing(items: impl Iterator<Item = String>) -> String {
     items.collect::<Vec<_>>().join(", ")
-}
-
-/// These cannot be parameters, since a script's opening batch takes none. A name with a line break,
-/// which a literal could lose, is refused before it gets here.
-fn literal(text: &str) -> String {
-    format!("N'{}'", text.replace('\'', "''"))
 }

@@ -10,6 +10,7 @@ use super::facts::{Facts, Kind, Meaning, Object};
 use super::system;
 use crate::sync::locked;
 use crate::text::same_name;
+use crate::tsql::is_system_schema;
 use crate::tsql::{Mention, ObjectName, Outline, Role, listed, quote};
 
 const MAX_NAMES: usize = 5_000;
@@ -350,7 +351,7 @@ fn without_lookup(name: &ObjectName, role: Role) -> Option<Resolved<'static>> {
         .is_some_and(|database| listed(database, "master"));
     let is_systems = match &name.schema {
         _ if is_in_master && listed(&name.name, "spt_values") => true,
-        Some(schema) => system::is_system_schema(schema),
+        Some(schema) => is_system_schema(schema),
         None => role == Role::Procedure && system::is_procedure(&name.name),
     };
     // A temporary procedure has a text that cannot be looked up.

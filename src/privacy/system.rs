@@ -56,10 +56,6 @@ const VALUE_COLUMNS: [(&str, &[&str]); 3] = [
 const BUILT_IN_SOURCES: &str = "OPENJSON STRING_SPLIT GENERATE_SERIES CHANGETABLE PREDICT \
     VECTOR_SEARCH REGEXP_MATCHES REGEXP_SPLIT_TO_TABLE AI_GENERATE_CHUNKS";
 
-pub fn is_system_schema(schema: &str) -> bool {
-    listed(schema, "sys INFORMATION_SCHEMA")
-}
-
 pub fn is_allowed(schema: Option<&str>, name: &str) -> bool {
     let lists = [
         CATALOG_VIEWS,

@@ -94,9 +94,7 @@ async fn own_query(bench: &Bench, query: &OwnQuery) -> Check {
         .sql
         .as_ref()
         .map_err(|why| Flaw::LacksFeature((*why).to_owned()))?;
-    let is_lacking =
-        |grant: &&Grant| **grant != Grant::Definitions && !bench.grants.has(**grant, &bench.server);
-    if let Some(grant) = query.grants.iter().find(is_lacking) {
+    if let Some(grant) = bench.grants.first_lacking(query.grants, &bench.server) {
         return Err(Flaw::LacksGrant(Some(grant.statement(&bench.server))));
     }
     let source = unfiltered(&bench.database);
@@ -125,7 +123,8 @@ async fn compile(socket: &mut Socket, sql: &str, params: &[Param]) -> Check {
     // An engine might take the option, and then run the text.
     let trial = socket.compile("SELECT 1", &[]).await;
     if !trial.is_ok_and(|output| output.sets.len() == 1 && texts(&output).is_empty()) {
-        let reason = "It is too costly to run, and this server cannot only compile it.";
+        let reason =
+            "It is too costly to run, and this server cannot compile it without running it.";
         return Err(Flaw::LacksFeature(reason.to_owned()));
     }
     let described = socket.compile(sql, params).await?;

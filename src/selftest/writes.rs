@@ -168,7 +168,7 @@ async fn row_cap(scratch: &mut Scratch<'_>) -> Check {
     scratch.preview(&sql, &[], 5).await?;
     require(
         scratch.preview(&sql, &[], 4).await.is_err(),
-        "A write passed its cap.",
+        "A write over its row cap was not refused.",
     )?;
     require_total(scratch, 15, "A write over its cap was not rolled back.").await
 }

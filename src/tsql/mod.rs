@@ -53,8 +53,8 @@ pub use lexical::{
 };
 pub use mention::{Lead, Mention, Role, UnnamedRead};
 pub use name::{
-    Name, ObjectName, contains_pattern, is_temporary, literal, name_parts, quote, quote_if_needed,
-    text_expression,
+    Name, ObjectName, contains_pattern, is_system_schema, is_temporary, literal, longest_plain_run,
+    name_parts, quote, quote_if_needed, text_expression,
 };
 pub use outline::Outline;
 pub use sources::{Rows, Source};

@@ -150,7 +150,17 @@ pub fn contains_pattern(text: &str) -> String {
     )
 }
 
-/// For a statement that a person will run. What this server sends has parameters instead.
+/// A part of the name that is spelt the same in a module's text, however the name is quoted or padded.
+pub fn longest_plain_run(name: &str) -> &str {
+    let runs = name.trim_end().split([']', '"', '\'']);
+    runs.max_by_key(|run| run.len()).unwrap_or_default()
+}
+
+pub fn is_system_schema(schema: &str) -> bool {
+    keywords::listed(schema, "sys INFORMATION_SCHEMA")
+}
+
+/// For a statement that a person will run, or one that cannot have parameters.
 pub fn literal(text: &str) -> String {
     format!("N'{}'", text.replace('\'', "''"))
 }

@@ -3,7 +3,8 @@
 use super::review::{Outcome, Ran};
 use super::times::is_bare_date;
 use crate::driver::ParamValue;
-use crate::tsql::{Mention, Outline, Role, listed};
+use crate::tsql::is_system_schema;
+use crate::tsql::{Mention, Outline, Role};
 
 /// A longer text is a script or a list of values, and is not worth the time.
 const MAX_BYTES: usize = 64 << 10;
@@ -34,9 +35,8 @@ pub fn may_apply(ran: &Ran) -> bool {
 }
 
 fn is_users_table(mention: &Mention) -> bool {
-    let is_systems = |schema| listed(schema, "sys INFORMATION_SCHEMA");
     mention.role == Role::Source
         && mention.cte.is_none()
         && !mention.name.is_local()
-        && !mention.name.schema().is_some_and(is_systems)
+        && !mention.name.schema().is_some_and(is_system_schema)
 }

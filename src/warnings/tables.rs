@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use crate::analysis::{Catalog, Described, Origin, Within};
 use crate::catalog::{Column, Shape};
 use crate::sync::locked;
-use crate::tsql::{Name, ObjectName, listed};
+use crate::tsql::is_system_schema;
+use crate::tsql::{Name, ObjectName};
 
 const MAX_NAMES: usize = 64;
 
@@ -71,8 +72,7 @@ impl Tables {
 impl Catalog for Tables {
     fn find(&self, name: &Name, within: Within) -> Option<Described<'_>> {
         let mut name = name.object();
-        let is_systems = |schema: &String| listed(schema, "sys INFORMATION_SCHEMA");
-        if name.database.is_some() || name.schema.as_ref().is_some_and(is_systems) {
+        if name.database.is_some() || name.schema.as_deref().is_some_and(is_system_schema) {
             return None;
         }
         if let (Within::View(view), None) = (within, &name.schema) {

@@ -53,7 +53,6 @@ impl Habits {
         links
     }
 
-    /// Roughly what it holds in memory.
     /// The declared links and the learned ones. If the database declares none, also those that names suggest.
     pub fn all_links(&self, index: &SchemaIndex, asked: &[usize]) -> Vec<Link> {
         let learned = self.links(index);
@@ -63,6 +62,7 @@ impl Habits {
         [index.links.clone(), learned].concat()
     }
 
+    /// Roughly what it holds in memory.
     pub fn bytes(&self) -> usize {
         let views: usize = self.views.values().map(BTreeSet::len).sum();
         250 * (self.joins.len() + self.filters.len() + 1) + 80 * (views + self.names.len())

@@ -114,7 +114,7 @@ fn cpu(run: &mut CheckRun) -> Result<()> {
         Some(severity) => Some((severity, FIND_THE_QUERIES)),
         None if has_queue => Some((
             Warning,
-            "Yet tasks queue for them, so a limit on it, or another program, may be keeping it from them.",
+            "Yet tasks are queuing for CPU, so a CPU limit or another program may be holding SQL Server back.",
         )),
         None => None,
     };

@@ -54,10 +54,10 @@ pub fn by_function(masked: &Masked, name: &str, word: Option<&str>, number: Opti
 pub fn exception_for(masked: &Masked) -> String {
     let values = match masked.mask {
         Mask::Last4 => "of four characters or fewer",
-        _ => "that is no plain address",
+        _ => "that is not a plain email address",
     };
     format!(
-        "In {}, a value {values} counts as stars alone.",
+        "In {}, a value {values} is masked entirely, so the query sees only asterisks for it.",
         masked.origin
     )
 }

@@ -118,7 +118,7 @@ fn numbers<'a>(table: &Table, y: Vec<usize>) -> Result<Picture<'a>> {
     if table.rows.len() > 1 {
         return Err(Error::invalid(
             format!(
-                "The chart number takes one row, and there are {}.",
+                "A `number` chart takes one row, and there are {}.",
                 table.rows.len()
             ),
             "Add them up in the query, or choose another chart.",

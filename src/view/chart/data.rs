@@ -114,7 +114,7 @@ impl<'a> Chart<'a> {
         chart.add_rows(table, columns)?;
         chart.require_few_series()?;
         if chart.slots.is_empty() {
-            let hint = "Choose other columns, or the chart table.";
+            let hint = "Choose other columns, or set `chart` to table.";
             return Err(Error::invalid("Every row has a NULL to draw.", hint));
         }
         chart.slots.sort_by(|a, b| a.at.total_cmp(&b.at));
@@ -213,7 +213,7 @@ impl<'a> Chart<'a> {
             {
                 let message =
                     format!("{name} is both above and below zero, so its area cannot be stacked.");
-                return Err(Error::invalid(message, "Use the chart bar or line."));
+                return Err(Error::invalid(message, "Set `chart` to bar or line."));
             }
         }
         Ok(())
@@ -239,7 +239,7 @@ impl<'a> Slot<'a> {
         if self.point_of(series).is_some() {
             return Err(Error::invalid(
                 format!("Several rows have {} as their `x`.", self.heading),
-                "Add them up with GROUP BY, tell them apart with `series`, or use the chart scatter.",
+                "Add them up with GROUP BY, tell them apart with `series`, or set `chart` to scatter.",
             ));
         }
         self.points.push(Point {

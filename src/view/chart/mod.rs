@@ -54,7 +54,7 @@ fn figure(chart: &Chart) -> Markup {
                 (plot::draw(chart))
             }
             @if chart.left_out > 0 {
-                (notice(&format!("Rows that a NULL leaves with no place here: {}.", chart.left_out)))
+                (notice(&format!("Rows not drawn because of a NULL: {}.", chart.left_out)))
             }
         }
     }
