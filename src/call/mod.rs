@@ -5,6 +5,7 @@ mod audited;
 pub mod background;
 pub mod check;
 mod client;
+pub mod completion;
 pub mod connections;
 mod context;
 pub mod file_arguments;

@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use super::context::Call;
-use crate::actors::{Handle, HandleKey, HandleKind};
+use super::service::Service;
+use crate::actors::{Arrival, Handle, HandleKey, HandleKind, Target};
 use crate::error::{Code, Error, Result};
+use crate::identity::Caller;
+use crate::json::MAX_INPUT_BYTES;
 
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
 const ADDRESS: &str = "mssql://query-plan/";
@@ -35,4 +38,24 @@ pub async fn xml_of(call: &Call, given: String) -> Result<String> {
     charge.grow(xml.len()).await?;
     call.memory().keep(charge);
     Ok(xml)
+}
+
+/// The XML of a plan that was kept for this caller.
+pub async fn read(service: &Service, caller: &Caller, id: &str) -> Result<Option<String>> {
+    let snapshot = service.seen_by(caller);
+    let longest = snapshot.settings.largest_result().max(MAX_INPUT_BYTES);
+    let arrival = Arrival {
+        caller: caller.clone(),
+        target: Target::default(),
+        timeout: None,
+        joins_queue: false,
+        is_job: false,
+        argument_bytes: 0,
+    };
+    let admission = service.runtime.router.admit(snapshot, arrival).await?;
+    // The text is copied out of the store, and again as it is encoded.
+    let mut charge = admission.memory.charge();
+    charge.reserve(2 * longest).await?;
+    let key = HandleKey::of(&admission.caller, HandleKind::Plan, id);
+    Ok(service.runtime.cache.get(&key, Handle::WHOLE).await?)
 }

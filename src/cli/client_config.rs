@@ -167,7 +167,7 @@ fn with_settings_at_hand(example: Launch, environment: &Variables) -> Result<Lau
     };
     if !Settings::load(&sources).is_ok_and(|settings| settings.connections.is_empty()) {
         tell(
-            "The settings in the environment cannot be printed whole with no secret. Put them in a file, and pass --env-file.\n",
+            "The snippet shows example settings, since those in the environment cannot all be printed without a secret. Put them in a file, and pass --env-file.\n",
         );
         return Ok(example);
     }

@@ -14,6 +14,7 @@ mod once;
 mod output;
 mod privacy;
 mod query;
+mod replace;
 mod schema;
 mod selftest;
 mod serve;
@@ -65,7 +66,7 @@ struct Arguments {
     /// readonly, dml or full; no connection gets more than this
     #[arg(long, global = true, value_name = "MODE")]
     access_mode: Option<String>,
-    /// The default deadline of a call; for a command, it may pass 300
+    /// The default deadline of a call; at most 300 when serving, but a command may take more
     #[arg(long, global = true, value_name = "SECONDS")]
     query_timeout: Option<String>,
     /// off, error, warn, info, debug or trace

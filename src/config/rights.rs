@@ -233,12 +233,12 @@ mod tests {
         let application = Application {
             tenant: text(),
             client: text(),
-            secret: Password::File("a".into()),
+            proof: ApplicationProof::Secret(Password::File("a".into())),
         };
         for login in [
             Login::Windows {
                 user: text(),
-                password: application.secret.clone(),
+                password: Password::File("a".into()),
             },
             Login::TokenCommand(vec![text(), text()]),
             Login::Entra(Entra::AzureCli { tenant: None }),

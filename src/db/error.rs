@@ -8,7 +8,7 @@ pub enum DatabaseError {
     Failed(#[from] Failure),
     #[error("Connection {connection} is unavailable. {cause}")]
     Outage { connection: String, cause: Failure },
-    #[error("All sockets of connection {connection} stayed in use. It may have {most}.")]
+    #[error("All sockets of connection {connection} stayed in use. Its limit is {most}.")]
     Overload { connection: String, most: usize },
     #[error("Connection {connection} has only one socket, which a job may not take.")]
     NoSocketForJobs { connection: String },

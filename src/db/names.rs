@@ -156,8 +156,13 @@ pub async fn find(database: &Database, name: &ObjectName, wanted: Wanted) -> Res
         return Ok(object.clone());
     }
     require_visible(database, name).await?;
+    Err(missing(database, name, wanted).await)
+}
+
+/// The error for a name that no object has, with the nearest that some do.
+pub async fn missing(database: &Database, name: &ObjectName, wanted: Wanted) -> Error {
     let index = index(database).await.map(|index| index.value);
-    Err(not_found(&index.unwrap_or_default(), name, wanted))
+    not_found(&index.unwrap_or_default(), name, wanted)
 }
 
 /// Refuses a name that stands for a hidden object.

@@ -115,12 +115,15 @@ pub async fn mark_masked(
     let Some(masks) = masks_on(database, &[table], Age::Fresh).await?.remove(0) else {
         return Ok(false);
     };
-    for (name, mask) in masks {
-        for column in columns.iter_mut().filter(|column| column.name == name) {
-            column.mask = Some(mask);
-        }
-    }
+    put_masks(columns, &masks);
     Ok(true)
+}
+
+pub fn put_masks(columns: &mut [Column], masks: &[(String, Mask)]) {
+    for column in columns {
+        let own = masks.iter().find(|(name, _)| *name == column.name);
+        column.mask = own.map(|(_, mask)| *mask);
+    }
 }
 
 /// The masked columns of each table, or `None` if the rules refuse to read it. Where the facts may be cached, a mask
@@ -322,8 +325,5 @@ async fn explained(database: &Database, blocked: Blocked) -> Error {
     else {
         return blocked.into();
     };
-    let index = Box::pin(names::index(database))
-        .await
-        .map(|index| index.value);
-    names::not_found(&index.unwrap_or_default(), name, Wanted::Any)
+    Box::pin(names::missing(database, name, Wanted::Any)).await
 }

@@ -165,11 +165,7 @@ async fn leave_out_masked(database: &Database, suspects: &mut Vec<Suspect>) -> R
 
 async fn send(database: &Database, sql: &str, params: &[Param]) -> Vec<ResultSet> {
     match rows::read_own(database, sql, params, MOST_PROBE_ROWS).await {
-        Ok(output)
-            if !output.remarks.stopped_early && output.sets.iter().all(|it| !it.truncated) =>
-        {
-            output.sets
-        }
+        Ok(output) if output.is_whole() => output.sets,
         Ok(_) => Vec::new(),
         Err(error) => {
             tracing::debug!(

@@ -23,13 +23,6 @@ use crate::error::Result;
 use crate::identity::Digest;
 use crate::quirks::babelfish;
 
-/// Every row and every value, up to what no real catalog reaches.
-pub(super) const WHOLE: Limits = Limits {
-    max_rows: usize::MAX,
-    max_bytes: 256 << 20,
-    max_value_bytes: None,
-};
-
 impl Database {
     pub(super) async fn share_requests<T>(&self, mut loads: BoxFuture<'_, Result<T>>) -> Result<T> {
         // A load that had to wait for this would miss the first list.
@@ -83,14 +76,12 @@ impl Database {
         let database = self.between(most_urgent.started, most_urgent.deadline);
 
         let sections: Vec<&Section> = list.iter().map(|listed| &*listed.section).collect();
-        let request = ReadRequest::sections(&sections, WHOLE);
-        let mut collector = Collector::new(WHOLE);
+        let request = ReadRequest::sections(&sections, Limits::WHOLE);
+        let mut collector = Collector::new(Limits::WHOLE);
         let reading = database.read(&request, &mut collector).await;
         let output = collector.finish(reading.clone().unwrap_or_default());
         // Alone, a query is read again with casts, or gets the error that says it is too large.
-        let is_whole = output.remarks.worth_casting.is_none()
-            && !output.remarks.stopped_early
-            && output.sets.iter().all(|set| !set.truncated);
+        let is_whole = output.remarks.worth_casting.is_none() && output.is_whole();
         if !is_whole {
             return list.into_iter().for_each(Listed::send_alone);
         }

@@ -8,9 +8,9 @@ use futures_util::future::BoxFuture;
 use super::Database;
 use super::exact::exactly;
 use super::query_list::Answer;
-use super::sharing::WHOLE;
 use crate::actors::{Lookup, Subject};
 use crate::catalog::{Filtered, Source};
+use crate::driver::Limits;
 use crate::driver::{Collector, Output, Param, ReadRequest, Section, Server};
 use crate::error::{Code, Error, Result};
 use crate::guard::Read;
@@ -109,14 +109,14 @@ async fn catalog_rows(database: &Database, sql: &str, params: &[Param]) -> Resul
             ..Output::default()
         });
     }
-    let request = ReadRequest::rows(&read.parts()[0], params, WHOLE);
-    let mut collector = Collector::new(WHOLE);
+    let request = ReadRequest::rows(&read.parts()[0], params, Limits::WHOLE);
+    let mut collector = Collector::new(Limits::WHOLE);
     let remarks = exactly(database, &request, &mut collector).await?;
     require_whole(collector.finish(remarks))
 }
 
 pub(super) fn require_whole(output: Output) -> Result<Output> {
-    if output.remarks.stopped_early || output.sets.iter().any(|set| set.truncated) {
+    if !output.is_whole() {
         return Err(Error::new(
             Code::Unsupported,
             "This catalog is too large to load.",

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::sharing::WHOLE;
 use super::sources::require_whole;
 use super::{Database, rows};
 use crate::catalog::Source;
+use crate::driver::Limits;
 use crate::driver::{Output, Param, Server};
 use crate::error::Result;
 use crate::guard::Read;
@@ -41,6 +41,6 @@ impl Source for UserRows {
 
     async fn fetch(&self, sql: &str, params: &[Param]) -> Result<Output> {
         let read = Read::check_own(sql)?;
-        require_whole(Box::pin(rows::read(&self.0, &read, params, WHOLE)).await?)
+        require_whole(Box::pin(rows::read(&self.0, &read, params, Limits::WHOLE)).await?)
     }
 }

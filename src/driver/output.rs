@@ -24,6 +24,15 @@ pub struct Limits {
     pub max_value_bytes: Option<usize>,
 }
 
+impl Limits {
+    /// Every row and every value. For a sink that keeps no rows, the bytes are those of one.
+    pub const WHOLE: Self = Self {
+        max_rows: usize::MAX,
+        max_bytes: 256 << 20,
+        max_value_bytes: None,
+    };
+}
+
 /// Takes rows as they arrive.
 pub trait Sink: Send {
     /// Forgets all that it was given, before a request is sent again.
@@ -92,6 +101,13 @@ pub struct ResultSet<R = Vec<Value>> {
     pub columns: Vec<Column>,
     pub rows: Vec<R>,
     pub truncated: bool,
+}
+
+impl<R> Output<R> {
+    /// Whether no row was left out.
+    pub fn is_whole(&self) -> bool {
+        !self.remarks.stopped_early && self.sets.iter().all(|set| !set.truncated)
+    }
 }
 
 /// A form in which a row is kept in memory.

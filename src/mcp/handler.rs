@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{app, confirmation, progress, prompts, resources};
+use crate::call::completion;
 use crate::call::{self, Answer, Client, Needs, Progress, Service, overview};
 use crate::config::Settings;
 use crate::error::{Code, Error, Result};
@@ -258,7 +259,7 @@ impl ServerHandler for Handler {
         let schema = chosen("schema");
         let caller = self.caller(&context);
         let argument = &request.argument;
-        let candidates = overview::candidates(
+        let candidates = completion::candidates(
             &self.service,
             &caller,
             &argument.name,

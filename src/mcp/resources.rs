@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{app, prompts};
 use crate::call::{Answer, Client, Service, overview, quote_name};
+use crate::call::{completion, plans};
 use crate::config::Settings;
 use crate::error::{Code, Error, Result};
 use crate::identity::Caller;
@@ -202,7 +203,7 @@ pub fn listed(settings: &Settings) -> Vec<Resource> {
         .filter(|route| !route.path.contains('{'))
         .map(|route| resource(route, route.path, route.name.into()))
         .collect();
-    for database in overview::configured_databases(settings) {
+    for database in completion::configured_databases(settings) {
         for route in offered(settings).filter(|route| route.path.contains("{database}")) {
             let path = route.path.replace(
                 "{database}",
@@ -240,7 +241,7 @@ pub async fn read(service: &Arc<Service>, caller: Caller, uri: &str) -> Result<R
         }
         Source::Plan => {
             let id = arguments["cursor"].as_str().unwrap_or_default();
-            let plan = overview::plan(service, &caller, id).await?;
+            let plan = plans::read(service, &caller, id).await?;
             Answer::Page(
                 plan.ok_or_else(|| not_found("The plan has expired. Explain the query again."))?,
             )

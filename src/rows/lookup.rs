@@ -12,12 +12,6 @@ use crate::guard::Read;
 pub const VALUES_PER_REQUEST: usize = 2_000;
 const QUERIES_PER_REQUEST: usize = 100;
 const REQUESTS_AT_ONCE: usize = 3;
-/// Values are never cut, and the memory budget bounds how many are kept.
-pub const WHOLE_ROWS: Limits = Limits {
-    max_rows: usize::MAX,
-    max_bytes: 256 << 20,
-    max_value_bytes: None,
-};
 
 pub struct Lookup<'a> {
     pub table: &'a Writable,
@@ -72,8 +66,8 @@ pub async fn look_up(database: &Database, lookups: &[Lookup<'_>]) -> Result<Vec<
 
 /// Every row of each result set, or an error.
 pub async fn read_whole(database: &Database, sql: &str, params: &[Param]) -> Result<Vec<Vec<Row>>> {
-    let output = rows::read(database, &Read::check_own(sql)?, params, WHOLE_ROWS).await?;
-    if output.remarks.stopped_early || output.sets.iter().any(|set| set.truncated) {
+    let output = rows::read(database, &Read::check_own(sql)?, params, Limits::WHOLE).await?;
+    if !output.is_whole() {
         return Err(Error::new(
             Code::Unsupported,
             "These rows take more than 256 MB.",

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use futures_util::FutureExt;
 
 use crate::catalog::{Object, Wanted, Writable};
+use crate::db::privacy::put_masks;
 use crate::db::privacy::{self, Age};
 use crate::db::sources::{hidden, unfiltered};
 use crate::db::{Database, names};
@@ -91,10 +92,7 @@ impl Tables {
                 *slot = None;
                 continue;
             };
-            for column in &mut table.columns {
-                let own = masks.iter().find(|(name, _)| *name == column.name);
-                column.mask = own.map(|(_, mask)| *mask);
-            }
+            put_masks(&mut table.columns, &masks);
         }
         Ok(())
     }

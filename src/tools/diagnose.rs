@@ -172,7 +172,7 @@ fn topic_of(arguments: &Arguments) -> Result<&'static str> {
     if topic == "query" && arguments.query_id.is_none() {
         return Err(Error::invalid(
             "The topic query needs a `query_id`.",
-            "The topics top_queries and regressions give each query's.",
+            "The topics top_queries and regressions give each query's `query_id`.",
         ));
     }
     Ok(topic)

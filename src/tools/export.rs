@@ -5,21 +5,16 @@ use tokio::time::timeout_at;
 
 use crate::call::arguments::{Kind, arguments};
 use crate::call::notes::Notes;
+use crate::call::open_file;
 use crate::call::{Call, Needs, Params, Reply, Tool, check, masked_notice, mend};
 use crate::db::{Database, review, rows};
 use crate::driver::{Column, Limits, Sink, Value, Warning};
 use crate::error::{Error, Result};
-use crate::files::{Destination, Export, Exported, Format, Options, TextColumn, folder};
+use crate::files::{Destination, Export, Exported, Format, Options, TextColumn};
 use crate::warnings;
 
 const DESCRIPTION: &str = "Write all the rows of read-only T-SQL to a file for the user, without \
     returning them. The name's ending picks the format.";
-/// Of one row. The file has a limit of its own.
-const LIMITS: Limits = Limits {
-    max_rows: usize::MAX,
-    max_bytes: 256 << 20,
-    max_value_bytes: None,
-};
 pub(super) const OVER_HTTP: &str = "The file is on the machine that runs this server, and is not served over \
     HTTP. Only someone who can read that folder can fetch it.";
 
@@ -79,9 +74,7 @@ pub fn tool() -> Tool {
 
 async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
     let settings = &call.snapshot.settings;
-    let folder = call.files_folder().await?;
-    let folder = folder.ok_or_else(|| Error::internal("There is no folder."))?;
-    let path = folder::path_in(&folder, arguments.file.trim())?;
+    let path = open_file::path_of(&call, arguments.file.trim()).await?;
     let options = Options {
         format: Format::of(&path)?,
         destination: Destination::File {
@@ -144,7 +137,7 @@ pub async fn write(
         rows::Want::Rows,
         &read,
         &params,
-        LIMITS,
+        Limits::WHOLE,
         &mut export,
     )
     .await

@@ -13,7 +13,8 @@ use crate::rows::follow::{Wanted, links, related};
 
 use super::relationships::{INFERRED, LEARNED};
 
-const DESCRIPTION: &str = "Some rows with their parents and children in other tables, and the true count of each.";
+const DESCRIPTION: &str =
+    "Some rows with their parents and children in other tables, and the true count of each.";
 const DEFAULT_DEPTH: usize = 2;
 const DEFAULT_ROWS: usize = 20;
 const TRUNCATED: &str = "A table that is `truncated` shows only some of its `row_count` rows, so a row's parent or \
@@ -26,7 +27,7 @@ arguments! {
     filters: Vec<Map<String, Value>> = Kind::Objects(filter::schema),
     /// Only these paths, such as Orders.OrderLines.Products
     include: Vec<String> = Kind::Texts,
-    /// Links to follow without include. Default 2
+    /// How many links away, without include. Default 2
     depth: Option<usize> = Kind::Count(Wanted::MOST_STEPS as u64),
     /// Undeclared keys, such as child.x -> parent.y
     links: Vec<String> = Kind::Texts,

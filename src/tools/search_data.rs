@@ -416,19 +416,9 @@ async fn searches_of<'a>(
     let masks = privacy::masks_on(database, &tables, Age::Cached).await?;
     let mut searches = Vec::new();
     for (&(table, columns), masks) in group.iter().zip(masks) {
-        let masks = masks.unwrap_or_default();
-        let marked = |&column: &&Column| Column {
-            mask: masks
-                .iter()
-                .find(|(name, _)| *name == column.name)
-                .map(|(_, mask)| *mask),
-            ..column.clone()
-        };
-        searches.push(Search::new(
-            table,
-            columns.iter().map(marked).collect(),
-            keyword,
-        ));
+        let mut marked: Vec<Column> = columns.iter().copied().cloned().collect();
+        privacy::put_masks(&mut marked, &masks.unwrap_or_default());
+        searches.push(Search::new(table, marked, keyword));
     }
     Ok(searches)
 }

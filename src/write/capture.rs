@@ -300,11 +300,7 @@ impl<'a> Capture<'a> {
         let mut values = row.into_iter();
         let step = values.next()?.as_u64()?;
         let statement = values.next()?.as_u64()? as usize;
-        let event = match values.next()?.as_str()? {
-            "INSERT" => Action::Insert,
-            "UPDATE" => Action::Update,
-            _ => Action::Delete,
-        };
+        let event = event_named(values.next()?.as_str()?);
         let (mut before, mut after) = (Vec::new(), Vec::new());
         if self.has_before {
             before = values.by_ref().take(self.columns.len()).collect();
@@ -377,3 +373,12 @@ pub fn sum_of(sizes: impl Iterator<Item = Option<String>>) -> String {
 
 /// What a value counts for beside its text or its bytes.
 pub const BYTES_PER_VALUE: usize = 8;
+
+/// As a capture's clause writes it.
+pub(super) fn event_named(name: &str) -> Action {
+    match name {
+        "INSERT" => Action::Insert,
+        "UPDATE" => Action::Update,
+        _ => Action::Delete,
+    }
+}

@@ -3,7 +3,7 @@
 //! | Files | Their job |
 //! |---|---|
 //! | `protocol`, `attempt`, `approval`, `question` | Check, preview, approve, audit, and send once |
-//! | `change` | `Write`, which is every change but a procedure and a `backup`: a transaction and the way to preview it |
+//! | `change` | `Write`, which is every change but a procedure, a `backup` and a `forced_plan`: a transaction and the way to preview it |
 //! | `row_edit`, `bulk/`, `by_key/`, `migration/`, `undo/` | Each makes one kind of `Write` |
 //! | `transaction/` | Runs a script with a rollback, or commits it, and reads the reply |
 //! | `own_script`, `counting`, `own_transactions`, `built_text`, `capture`, `wrapper`, `procedure` | The T-SQL that is sent |

@@ -3,6 +3,7 @@
 use serde::ser::{Error as _, Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use super::capture::event_named;
 use crate::tsql::Action;
 
 pub struct PackedChanges {
@@ -37,11 +38,7 @@ impl PackedChanges {
     fn change<'a>(&self, line: &'a str) -> Option<Change<'a>> {
         let mut parts = line.splitn(4, '\t');
         let step = parts.next()?.trim_matches('"').parse().ok()?;
-        let event = match parts.nth(1)?.trim_matches('"') {
-            "INSERT" => Action::Insert,
-            "UPDATE" => Action::Update,
-            _ => Action::Delete,
-        };
+        let event = event_named(parts.nth(1)?.trim_matches('"'));
         let values = parts.next()?;
         let (before, after) = match self.values_before.checked_sub(1) {
             None => ("", values),

@@ -84,7 +84,9 @@ impl From<ImportError> for Error {
             ImportError::UnsureSeparator { .. } => {
                 "`separator` says which, or is none for a file of one column."
             }
-            ImportError::Totals { .. } => "Give that as `range`, or one that has the row too.",
+            ImportError::Totals { .. } => {
+                "If it is a total, give that `range`. If it is data, give a `range` that ends with it."
+            }
             ImportError::SeveralSheets(_) | ImportError::NoSuchSheet { .. } => {
                 "`sheet` names the one to read."
             }

@@ -9,7 +9,8 @@ use toml_edit::DocumentMut;
 
 use crate::cli::client_config::{Client, Launch};
 use crate::cli::launch::SERVER_NAME;
-use crate::cli::settings_file::{free_name, implicit_table, replace_file, unwritable};
+use crate::cli::replace::{replace_file, unwritable};
+use crate::cli::settings_file::{free_name, implicit_table};
 use crate::error::Result;
 use crate::folders;
 use crate::text::read_file;

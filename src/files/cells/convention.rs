@@ -45,8 +45,7 @@ pub struct FileEvidence {
 impl Family {
     pub fn of(column: &Column) -> Self {
         match column.sql_type.base() {
-            "tinyint" | "smallint" | "int" | "bigint" | "decimal" | "numeric" | "money"
-            | "smallmoney" | "real" | "float" => Self::Number,
+            _ if column.sql_type.is_number() => Self::Number,
             "date" | "smalldatetime" | "datetime" | "datetime2" | "datetimeoffset" => Self::Date,
             _ => Self::Other,
         }

@@ -37,7 +37,7 @@ pub fn iso_date(text: &str, order: Option<DateOrder>) -> Result<String, &'static
             None if date.first == date.second => (date.first, date.second),
             None => {
                 return Err(
-                    "has a date whose day may come before or after its month, and its other dates do not settle which; `date_order` says",
+                    "has a date whose day may come before or after its month, and its other dates do not settle which; give `date_order`",
                 );
             }
         };

@@ -40,8 +40,8 @@ pub fn plain_number(text: &str, mark: DecimalMark) -> Result<String, &'static st
         DecimalMark::Comma => Ok(by_comma),
         DecimalMark::LikelyPoint if !text.contains(',') => Ok(by_point),
         DecimalMark::LikelyPoint | DecimalMark::Unknown => Err(
-            "has a mark that may part thousands or decimals, and its other values do not settle which; \
-             `decimal_mark` says",
+            "has a point or comma that may separate thousands or decimals, and its other values do not settle \
+             which; give `decimal_mark`",
         ),
     }
 }

@@ -292,7 +292,7 @@ impl Parser {
         })
     }
 
-    /// Without a word, the core takes an open quote to run to the end of the file, and drops the
+    /// The core silently takes an open quote to run to the end of the file, and drops the
     /// quotes of `"A" sings "B"`.
     fn is_closed(&self, raw: &[u8]) -> bool {
         let has_ending = raw.last().is_some_and(|byte| self.is_ending(byte));

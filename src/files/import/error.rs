@@ -59,7 +59,7 @@ pub enum ImportError {
         "Row {row} may be the header, but it has gaps, and row {rival} has words in every column."
     )]
     TwoHeaders { row: u32, rival: u32 },
-    #[error("The file's form does not settle what parts the columns of row {row}{}.", aside(.text))]
+    #[error("It is unclear which character separates the columns of row {row}{}.", aside(.text))]
     UnsureSeparator { row: u32, text: Option<String> },
     #[error("Row {row}, the last, may be a total or data{}. Without it the table is {without}.", aside(.text))]
     Totals {

@@ -126,9 +126,13 @@ impl Footer {
     }
 }
 
-/// As sqlcmd and SSMS print it.
 pub fn is_count(cell: &Cell) -> bool {
-    matches!(cell, Cell::Text(text) if text.starts_with('(') && text.trim_end().ends_with(" affected)"))
+    matches!(cell, Cell::Text(text) if is_count_text(text))
+}
+
+/// As sqlcmd and SSMS print it.
+pub fn is_count_text(text: &str) -> bool {
+    text.starts_with('(') && text.trim_end().ends_with(" affected)")
 }
 
 /// The label of a row that seems to add up the others.

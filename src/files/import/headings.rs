@@ -1,6 +1,7 @@
 //! What a program prints among its rows: the header again, and sqlcmd's rule and count.
 
 use super::cell::Cell;
+use super::footer::is_count_text;
 use super::header::Heading;
 use super::row_set::RowSet;
 use crate::text::same_name;
@@ -47,7 +48,7 @@ impl<'a> Headings<'a> {
         let is_rule = self.follows_header && all(|text, _| is_dashes(text));
         // sqlcmd draws a dash under each character of a name.
         let is_whole_rule = is_rule && all(|text, name| text.len() >= name.chars().count());
-        let is_count = all(|text, _| text.starts_with('(') && text.ends_with(" affected)"));
+        let is_count = all(|text, _| is_count_text(text));
         self.follows_header = is_header;
         if !(is_header || is_rule || is_count) {
             true

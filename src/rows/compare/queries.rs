@@ -260,7 +260,7 @@ async fn require_same_tokens(both: &Sides<Query<'_>>, masked: &BTreeSet<String>)
         format!(
             "Masked values cannot be compared between two databases, and these queries use {names}."
         ),
-        "Leave those columns out of both, or compare the tables with `rows`, which does so itself.",
+        "Leave those columns out of both, or compare the tables with `rows`, which skips masked columns.",
     ))
 }
 

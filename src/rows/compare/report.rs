@@ -193,7 +193,7 @@ impl Report {
             ),
             (
                 !self.repeated_keys.is_empty(),
-                "The key is not unique, so rows that share one were compared as a multiset.",
+                "The key is not unique, so rows that share one were matched by all their values.",
             ),
             (
                 !self.inexact.is_empty(),

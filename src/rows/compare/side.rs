@@ -7,11 +7,12 @@ use super::ledger::{Entry, Ledger, Shape};
 use crate::catalog::{Column, Lock, Writable};
 use crate::db::Database;
 use crate::db::rows::{Want, read_into};
+use crate::driver::Limits;
 use crate::driver::{self, Param, Remarks, Value};
 use crate::error::{Code, Error, Result};
 use crate::guard::Read;
 use crate::rows::filter::{Filter, Filters};
-use crate::rows::lookup::{Lookup, WHOLE_ROWS, look_up};
+use crate::rows::lookup::{Lookup, look_up};
 use crate::rows::values::{Row, select_list};
 
 /// One of two tables that are compared.
@@ -143,7 +144,7 @@ pub async fn fill(
     read: &Read,
     params: &[Param],
 ) -> Result<Remarks> {
-    let remarks = read_into(database, Want::Rows, read, params, WHOLE_ROWS, ledger).await?;
+    let remarks = read_into(database, Want::Rows, read, params, Limits::WHOLE, ledger).await?;
     ledger.require_whole()?;
     if ledger.seen.result_sets != 1 {
         return Err(Error::invalid(

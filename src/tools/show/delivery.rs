@@ -10,9 +10,10 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
+use crate::call::open_file;
 use crate::call::{Call, Place, Reply, pages};
-use crate::error::{Code, Error, Result};
-use crate::files::{self, Destination, folder};
+use crate::error::{Error, Result};
+use crate::files::{self, Destination};
 use crate::sync::off_thread;
 use crate::tools::export::OVER_HTTP;
 use crate::view::{Markup, page};
@@ -36,14 +37,7 @@ pub struct Shown {
 /// Under an export's rules.
 pub async fn destination_of(call: &Call, name: &str, may_overwrite: bool) -> Result<Destination> {
     call.require_tool("mssql_export", "Writing a file")?;
-    let folder = call.files_folder().await?.ok_or_else(|| {
-        Error::new(
-            Code::QueryRefused,
-            "Files are turned off.",
-            "Only the user can turn them on, by setting MSSQL_FILES_DIR for this server.",
-        )
-    })?;
-    let path = folder::path_in(&folder, name.trim())?;
+    let path = open_file::path_of(call, name.trim()).await?;
     if !is_page(&path) {
         let hint = "Give a name such as sales.html. mssql_export writes other formats.";
         return Err(Error::invalid("The file's name must end in .html.", hint));

@@ -26,7 +26,7 @@ impl Mapping {
             Value::Null => Ok((heading.clone(), String::new())),
             Value::String(name) => Ok((heading.clone(), name.trim().to_owned())),
             _ => Err(Error::invalid(
-                format!("In `columns`, {heading} has no column's name."),
+                format!("In `columns`, {heading} must map to a column name, as text."),
                 r#"Write {"Heading": "column", "3": ""}, where an empty name skips a column."#,
             )),
         };

@@ -16,7 +16,7 @@ pub struct Plan {
     pub table: Writable,
     /// Positions among the table's columns.
     pub columns: Vec<usize>,
-    /// This and all that follows has positions among `columns`. It is empty for an insert.
+    /// Positions among `columns`, as in the fields below. An insert has no key.
     pub key: Vec<usize>,
     /// The columns in which NULL leaves the value to the server.
     pub optional: Vec<usize>,
@@ -133,7 +133,7 @@ impl Plan {
         if self.groups.len() > MOST_GROUPS {
             return Err(Error::invalid(
                 format!(
-                    "The rows are blank in more than {MOST_GROUPS} different sets of {}.",
+                    "The rows have more than {MOST_GROUPS} different combinations of blanks in {}.",
                     self.defaulted().join(", ")
                 ),
                 "Skip some of those with `columns`, so that all rows get their defaults, or have the user fill them in.",

@@ -71,7 +71,7 @@ fn name_and_text(description: &Map<String, Value>, number: usize) -> Result<(&st
     let field = |name: &str| description.get(name).and_then(Value::as_str);
     let (Some(name), Some(text), 2) = (field("name"), field("text"), description.len()) else {
         return Err(Error::invalid(
-            format!("Description {number} is not complete."),
+            format!("Description {number} must have just `name` and `text`, both as text."),
             FORM,
         ));
     };

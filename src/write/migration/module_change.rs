@@ -36,7 +36,9 @@ pub async fn edit(
     for (edit, number) in edits.iter().zip(1..) {
         let Some(parts) = find_and_replacement(edit) else {
             return Err(Error::invalid(
-                format!("Edit {number} is not complete."),
+                format!(
+                    "Edit {number} must have just `find` and `replace` as text, and something to find."
+                ),
                 EDIT_FORM,
             ));
         };

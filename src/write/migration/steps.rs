@@ -189,7 +189,7 @@ pub(super) async fn add_details(
             detailed += 1;
             if detailed > MAX_DETAILED {
                 let reason = format!(
-                    "Only the first {MAX_DETAILED} that lose something or their name were examined."
+                    "Only the first {MAX_DETAILED} objects that are renamed or may lose data were examined."
                 );
                 gaps.add("objects", reason, None);
                 break;

@@ -120,12 +120,7 @@ impl Targets {
         let is_created = verb_on_whole_target(statement) == Some(Verb::Create);
         let exists = self.named.contains_key(name);
         if !is_created && !exists {
-            let index = names::index(target.database).await.map(|index| index.value);
-            return Err(names::not_found(
-                &index.unwrap_or_default(),
-                name,
-                Wanted::Any,
-            ));
+            return Err(names::missing(target.database, name, Wanted::Any).await);
         }
         // Without a schema, a name may be found in dbo and yet be made elsewhere.
         let is_same_place = name.schema.is_some() || target.server.user.as_deref() == Some("dbo");
@@ -223,12 +218,7 @@ async fn require_named_part(
             let table = renames::objects_in(ddl)
                 .pop()
                 .unwrap_or(ObjectName::parse(""));
-            let index = names::index(database).await.map(|index| index.value);
-            return Err(names::not_found(
-                &index.unwrap_or_default(),
-                &table,
-                Wanted::TableOrView,
-            ));
+            return Err(names::missing(database, &table, Wanted::TableOrView).await);
         }
         (_, Some((table, column))) => (&table.object, column),
         _ => return Ok(()),
