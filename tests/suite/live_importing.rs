@@ -560,7 +560,10 @@ async fn skipped_rows_are_named_in_the_preview_or_else_in_the_commit() {
         let mut call = import("im_skips", "a.csv");
         call[flag] = true.into();
         let reply = mcp.call("modify_rows", call).await;
-        assert_mentions(&reply["notice"], "Blank rows were skipped: 4.");
+        assert_mentions(
+            &reply["notice"],
+            "These rows are blank, and were skipped: 4.",
+        );
         assert_mentions(&reply["notice"], "count the rows were skipped: 2, 5.");
     }
     assert_eq!(

@@ -16,6 +16,7 @@ mod connections;
 mod diagnosis;
 mod dialects;
 mod docs;
+mod entra;
 mod env_files;
 mod exactness;
 mod exploring;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, Lines};
 use tokio::process::{Child, Command};
 
-use crate::logins::{closed_port, entra};
+use crate::entra::{closed_port, entra};
 use crate::network::assert_works;
 use crate::support::client::Settings;
 use crate::support::keyring::User;

@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::net::TcpStream;
 use tokio::net::windows::named_pipe::ServerOptions;
 
-use crate::logins::{closed_port, entra};
+use crate::entra::{closed_port, entra};
 use crate::network::{assert_works, attempt};
 use crate::support::client::Settings;
 use crate::support::server::{Server, Tls};
