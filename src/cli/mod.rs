@@ -144,7 +144,9 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
     if let Some(Command::Completions { shell }) = arguments.command {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut Arguments::command(), "mssql-mcp", &mut script);
-        output::print(&String::from_utf8_lossy(&script));
+        // For bash, the library spells the dash in our name in two ways, so that no command's flags would be found.
+        let script = String::from_utf8_lossy(&script).replace("mssql__subcmd__mcp", "mssql__mcp");
+        output::print(&script);
         return Ok(ExitCode::SUCCESS);
     }
     if let Some(Command::Setup(setup)) = &arguments.command {

@@ -406,3 +406,14 @@ async fn each_shell_gets_completions_with_no_settings() {
         );
     }
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn bash_completes_a_commands_flags() {
+    let (_, script, _) = Settings::default().run(&["completions", "bash"]).await;
+    let typing = "COMP_WORDS=(mssql-mcp client-config --d); COMP_CWORD=2
+        _mssql__mcp mssql-mcp --d client-config; echo $COMPREPLY";
+    let mut bash = std::process::Command::new("bash");
+    let output = bash.args(["-c", &(script + typing)]).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "--docker\n");
+}
