@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex};
 use serde_json::json;
 use tokio_rustls::rustls::{ServerConnection, StreamOwned};
 
-use crate::network::{assert_works, attempt};
+#[cfg(unix)]
+use crate::network::assert_works;
+use crate::network::attempt;
 use crate::support::client::Settings;
 use crate::support::proxy::Proxy;
 use crate::support::server::{Server, settings_for};
