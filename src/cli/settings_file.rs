@@ -14,7 +14,7 @@ use crate::{folders, tools};
 pub(super) type Fields = Vec<(&'static str, String)>;
 
 /// Setting a connection up again replaces all of these.
-const OF_LOGIN: [&str; 12] = [
+const OF_LOGIN: [&str; 10] = [
     "auth",
     "username",
     "user",
@@ -25,8 +25,6 @@ const OF_LOGIN: [&str; 12] = [
     "password_file",
     "password_command",
     "password_keyring",
-    "ca_file",
-    "trust_server_certificate",
 ];
 
 const OF_PLACE: [&str; 4] = ["host", "port", "database", "proxy"];
@@ -123,6 +121,9 @@ impl SettingsFile {
             let is_replaced = OF_LOGIN.iter().any(|it| squash(it) == squash(key));
             !is_replaced || fields.iter().any(|(name, _)| *name == key)
         });
+        if fields.iter().any(|(key, _)| *key == "ca_file") {
+            table.remove("trust_server_certificate");
+        }
         for (key, text) in fields {
             if is_new || !OF_PLACE.contains(key) {
                 table[key] = value(text);

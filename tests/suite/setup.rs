@@ -378,3 +378,20 @@ async fn client_config_prints_the_connection_that_is_set_but_no_secret_and_never
         );
     }
 }
+
+#[tokio::test]
+async fn setting_up_again_keeps_the_ca_file() {
+    let (server, user) = (server(), User::without_store());
+    let host = format!("127.0.0.1,{}", server.port);
+    let answers = ["--host", &host, "--user", "reader", "--password-in-file"];
+    for more in [
+        &["--trust-certificate"][..],
+        &["--ca-file", &ca_file()],
+        &[],
+    ] {
+        let (succeeded, printed) = set_up(&user, &[&answers, more].concat()).await;
+        assert!(succeeded, "{printed}");
+    }
+    let own = user.read(OWN_FILE);
+    assert!(own.contains("ca_file") && !own.contains("trust"), "{own}");
+}

@@ -158,13 +158,14 @@ impl Setup {
     }
 
     async fn try_first(&self, draft: &mut Draft) -> Result<Trial> {
-        self.manner.sign_in(&draft.settings()?.1).await?;
+        let (_, connection) = draft.settings()?;
+        self.manner.sign_in(&connection).await?;
         let error = match draft.try_out().await {
             Err(error) if error.code == Code::Certificate => error,
             outcome => return outcome,
         };
-        let is_verified = draft.connection.get("ca_file").is_some();
-        if is_verified || !error.message.contains("its certificate") {
+        // Someone who has named a CA wants the certificate verified.
+        if connection.link.ca_file.is_some() || !error.message.contains("its certificate") {
             return Err(error);
         }
         tell(&error.message);
