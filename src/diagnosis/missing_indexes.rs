@@ -220,7 +220,7 @@ mod tests {
         assert_lines(
             &evaluated(CHECK, json!([objects, indexes, index_columns, rows])),
             &[
-                "Warning: 200 queries…\"estimated_saving\":1200…[\"Near\"]…ON dbo.T (a, [b, odd]) \
+                "Warning: Queries…200 times…\"estimated_saving\":1200…[\"Near\"]…ON dbo.T (a, [b, odd]) \
                  INCLUDE (d, c);",
                 "Info…IX_T_q_… ON dbo.T (q) INCLUDE (r);",
             ],
