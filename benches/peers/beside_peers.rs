@@ -14,6 +14,8 @@ const IN_POINT: &str = "VINET";
 const ROUNDS: usize = 20;
 const POINTS_EACH_ROUND: usize = 200;
 const BURST_TIME: Duration = Duration::from_secs(6);
+/// An engine may take seconds over the first query of each new session.
+const WARMING_TIME: Duration = Duration::from_secs(20);
 const STDIO: &[Mode] = &[Mode::Stdio];
 
 pub fn run(engine: &Engine, servers: &[Server]) {
@@ -151,13 +153,13 @@ fn burst(running: &mut Running) -> (f64, f64) {
         let rate = answered as f64 / started.elapsed().as_secs_f64();
         (rate, (CALLS - answered) as f64)
     };
-    let mut for_a_while = || {
+    let mut for_a_while = |time| {
         let started = Instant::now();
-        let bursts = std::iter::from_fn(|| (started.elapsed() < BURST_TIME).then(&mut once));
+        let bursts = std::iter::from_fn(|| (started.elapsed() < time).then(&mut once));
         bursts.collect::<(Vec<_>, Vec<_>)>()
     };
-    for_a_while();
-    let (rates, failures) = for_a_while();
+    for_a_while(WARMING_TIME);
+    let (rates, failures) = for_a_while(BURST_TIME);
     (median(rates), failures.iter().sum())
 }
 

@@ -29,11 +29,11 @@ pub fn run(engine: &Engine, ours: &Server) {
     let (_, check) = own.find(|(name, _)| name == "privacy/freshness").unwrap();
     let check = check.sql.unwrap();
     pair(
-        "Its two checks of the schema alone, by the bare driver",
+        "The same, against its two checks of the schema by the bare driver",
         51,
         || {
             let checks = timed(|| (0..2).for_each(|_| floor.run(&check)));
-            [checks, call(&mut plain, "mssql_query", &by_id)]
+            [call(&mut masked, "mssql_query", &by_id), checks]
         },
     );
     let customer = |column, value| json!({"query": format!("SELECT * FROM Customers WHERE {column} = ?"), "params": [value]});
