@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::packed_changes::PackedChanges;
+use super::packed_changes::{PackedChanges, event_named};
 use super::target::Target;
 use super::{key_hash, reports};
 use crate::catalog::{Column, Writable};
@@ -373,12 +373,3 @@ pub fn sum_of(sizes: impl Iterator<Item = Option<String>>) -> String {
 
 /// What a value counts for beside its text or its bytes.
 pub const BYTES_PER_VALUE: usize = 8;
-
-/// As a capture's clause writes it.
-pub(super) fn event_named(name: &str) -> Action {
-    match name {
-        "INSERT" => Action::Insert,
-        "UPDATE" => Action::Update,
-        _ => Action::Delete,
-    }
-}

@@ -3,7 +3,6 @@
 use serde::ser::{Error as _, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::capture::event_named;
 use crate::tsql::Action;
 
 pub struct PackedChanges {
@@ -67,5 +66,14 @@ impl Serialize for Values<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let list = RawValue::from_string(format!("[{}]", self.0.replace('\t', ",")));
         list.map_err(S::Error::custom)?.serialize(serializer)
+    }
+}
+
+/// As a capture's clause writes it.
+pub(super) fn event_named(name: &str) -> Action {
+    match name {
+        "INSERT" => Action::Insert,
+        "UPDATE" => Action::Update,
+        _ => Action::Delete,
     }
 }
