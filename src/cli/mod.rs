@@ -162,8 +162,12 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
     let files = watch::read(&sources);
     let mut settings = tools::load_settings(&sources)?;
     // A client's server reads only what the client names, but a person should not have to name what `setup` wrote.
-    if !arguments.is_serving() && settings.connections.is_empty() && sources.files().is_empty() {
-        sources.config_file = settings_file::existing();
+    let has_no_settings = settings.connections.is_empty() && sources.files().is_empty();
+    if has_no_settings
+        && !arguments.is_serving()
+        && let Some(path) = settings_file::existing()
+    {
+        sources.config_file = Some(path);
         settings = tools::load_settings(&sources)?;
     }
     if let Some(time) = arguments.long_timeout() {

@@ -262,24 +262,22 @@ impl LoginParts {
                 })
             }
             (method @ (Method::ServicePrincipal | Method::OnBehalfOf), user) => {
-                let proof_of = |secret: Option<Password>, certificate: Option<String>| {
-                    let certificate =
-                        certificate.map(|it| ApplicationProof::Certificate(it.into()));
-                    certificate.or(secret.map(ApplicationProof::Secret))
+                let (tenant, client) = (tenant(self.tenant)?, client(user)?);
+                let proof = if let Some(path) = self.certificate {
+                    ApplicationProof::Certificate(path.into())
+                } else if let Some(secret) = password {
+                    ApplicationProof::Secret(secret)
+                } else if let Some(secret) = variable("AZURE_CLIENT_SECRET") {
+                    ApplicationProof::Secret(Password::Given(secret.into()))
+                } else if let Some(path) = variable("AZURE_CLIENT_CERTIFICATE_PATH") {
+                    ApplicationProof::Certificate(path.into())
+                } else {
+                    return Err(lacks("password (the client secret) or client_certificate"));
                 };
-                let shared_secret = variable("AZURE_CLIENT_SECRET");
-                let proof = proof_of(password, self.certificate)
-                    .or(proof_of(
-                        shared_secret.map(|it| Password::Given(it.into())),
-                        None,
-                    ))
-                    .or(proof_of(None, variable("AZURE_CLIENT_CERTIFICATE_PATH")));
                 let application = Application {
-                    tenant: tenant(self.tenant)?,
-                    client: client(user)?,
-                    proof: proof.ok_or_else(|| {
-                        lacks("password (the client secret) or client_certificate")
-                    })?,
+                    tenant,
+                    client,
+                    proof,
                 };
                 match method {
                     Method::OnBehalfOf => Login::OnBehalfOf(application),
