@@ -123,15 +123,7 @@ async fn a_managed_identitys_token_is_reused_until_it_expires_or_is_refused() {
             assert_has(&mcp.query("SELECT 2").await, json!({"rows": [[2]]}));
             proxy.cut_all();
         }
-        assert_eq!(
-            server
-                .seen()
-                .logins
-                .iter()
-                .map(|login| login.token.clone().unwrap())
-                .collect::<Vec<_>>(),
-            expected
-        );
+        assert_eq!(server.tokens(), expected);
         assert!(asked.lock().unwrap()[0].contains("database.windows.net"));
         assert!(!mcp.heard().log.concat().contains("token-"));
     }
@@ -198,15 +190,7 @@ async fn the_azure_cli_or_any_command_can_supply_the_token() {
     let command =
         |line: &str| entra(server.port, "token-command", &closed).with("MSSQL_TOKEN_COMMAND", line);
     assert_works(command("/bin/sh -c 'echo from-command'")).await;
-    assert_eq!(
-        server
-            .seen()
-            .logins
-            .iter()
-            .map(|login| login.token.clone().unwrap())
-            .collect::<Vec<_>>(),
-        ["from-az", "from-command"]
-    );
+    assert_eq!(server.tokens(), ["from-az", "from-command"]);
 
     let failure = attempt(command("/bin/sh -c 'echo leaked; exit 3'")).await;
     assert!(

@@ -490,12 +490,7 @@ async fn each_caller_logs_in_as_themselves_and_never_as_the_application() {
     for user in ["ann", "bob", "ann"] {
         assert_eq!(query(&signed_in(user)).await["rows"], json!([[7]]));
     }
-    let tokens: Vec<_> = server
-        .seen()
-        .logins
-        .iter()
-        .map(|login| login.token.clone().unwrap())
-        .collect();
+    let tokens: Vec<_> = server.tokens();
     assert_eq!(tokens, ["sql-for-eve", "sql-for-ann", "sql-for-bob"]);
 
     let one_factor = signed_in("dan");

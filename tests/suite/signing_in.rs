@@ -115,12 +115,7 @@ async fn one_sign_in_serves_every_process_until_it_lapses() {
     }
     assert_mentions(&query("c").await["error"], "has lapsed");
 
-    let mut tokens: Vec<String> = server
-        .seen()
-        .logins
-        .iter()
-        .map(|it| it.token.clone().unwrap())
-        .collect();
+    let mut tokens: Vec<String> = server.tokens();
     for token in &tokens {
         let claims: Value = jsonwebtoken::dangerous::insecure_decode_claims(token).unwrap();
         assert_has(

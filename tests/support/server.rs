@@ -227,6 +227,12 @@ impl Server {
         self.seen.lock().unwrap()
     }
 
+    /// The access token of each login so far.
+    pub fn tokens(&self) -> Vec<String> {
+        let token = |login: &Login| login.token.clone().unwrap();
+        self.seen().logins.iter().map(token).collect()
+    }
+
     pub fn settings(&self) -> Settings {
         let mut settings = settings_for(self.port);
         if let Some(login) = self.login.clone() {
